@@ -1,0 +1,4 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+libraries runtime runtime.cc
+linked runtime main.cc
