@@ -1,0 +1,73 @@
+// Package backend is the contract between the two back ends and the recorder.
+//
+// Times are CLOCK_MONOTONIC in nanoseconds. Process and thread ids are those of
+// ortrace's own pid namespace.
+package backend
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
+)
+
+// Backend traces one command and its descendants, or one running process and
+// its later descendants. Call Launch or Attach once, then Detach, then Close.
+// No method but Place may be called from inside a call to the Sink.
+type Backend interface {
+	Placer
+	// Launch starts a command and returns its pid once it has been executed. An
+	// execve that fails is returned as a wrapped syscall.Errno.
+	Launch(cmd *Command, sink Sink) (pid int, err error)
+	// Attach joins a running process. After an error the process is as it was.
+	Attach(pid int, sink Sink) error
+	// Done is closed once the Sink has been told of the end of the root process.
+	Done() <-chan struct{}
+	// Capture hands every live process to Sink.Capture, and leaves them running.
+	Capture(reason trace.CaptureReason)
+	// Kill ends every traced process and returns when the Sink has been told.
+	Kill()
+	// Detach lets go of every process that is left, unharmed, and delivers the
+	// last events. The Sink is not called afterwards.
+	Detach() error
+	// Close frees the kernel's resources, which may be slow.
+	Close() error
+}
+
+// Placer puts probes into a process.
+type Placer interface {
+	// Place adds probes to one mapping of a binary. It is called from inside a call to the
+	// Sink, maybe several times for one mapping. A forked child inherits its parent's
+	// probes and an exec drops them. It returns the probes that could not be placed.
+	Place(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe) []Refusal
+	// Forget drops the probes of a mapping that is already gone, without touching its addresses.
+	Forget(pid int, binary *symbolize.Binary, bias uint64)
+}
+
+// Refusal is a probe that could not be placed.
+type Refusal struct {
+	Probe *probe.Probe
+	Err   error
+}
+
+// Command is a program to launch.
+type Command struct {
+	Path string
+	Args []string
+	Env  []string
+	Dir  string
+	// Stdin, Stdout and Stderr are never nil. Every other descriptor that ortrace inherited is inherited too.
+	Stdin, Stdout, Stderr *os.File
+	// User, if set, is who the command runs as.
+	User *syscall.Credential
+}
+
+// Now returns the time on the clock that events use.
+func Now() int64 {
+	var ts unix.Timespec
+	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts) // This clock always exists.
+	return ts.Nano()
+}
