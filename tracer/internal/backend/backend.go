@@ -63,6 +63,15 @@ type Command struct {
 	Stdin, Stdout, Stderr *os.File
 	// User, if set, is who the command runs as.
 	User *syscall.Credential
+	// Signals is what the command starts with.
+	Signals Signals
+	// Stopped, if set, is told when job control stops the command and when it continues.
+	Stopped func(stopped bool)
+}
+
+// Signals is the signal state that survives execve. Bit n-1 stands for signal n.
+type Signals struct {
+	Ignored, Blocked uint64
 }
 
 // Now returns the time on the clock that events use.
