@@ -1,0 +1,12 @@
+//go:build !linux
+
+package symbolize
+
+import (
+	"os"
+	"path/filepath"
+)
+
+func openIn(root, path string) (*os.File, error) {
+	return openFile(filepath.Join(root, path))
+}
