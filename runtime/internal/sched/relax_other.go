@@ -1,0 +1,5 @@
+//go:build linux && cgo && !amd64
+
+package sched
+
+func relax() {}
