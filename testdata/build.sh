@@ -24,7 +24,7 @@ compile() {
 	*".cc "*) compiler="$CXX -std=c++17" ;;
 	*) compiler=$CC ;;
 	esac
-	$compiler $OPT $symbols -Wall -pthread ${EXTRA_FLAGS:-} -I../.. -L"$out" \
+	$compiler $OPT $symbols -Wall -pthread ${EXTRA_FLAGS:-} -I../.. -I../../.. -L"$out" \
 		-Wl,--disable-new-dtags,-rpath,'$ORIGIN' "$@" -ldl -o "$target"
 }
 

@@ -1,0 +1,105 @@
+//go:build linux
+
+package corpus
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/ortrace/ortrace/internal/fixture"
+)
+
+// A toolchain is one way to build a case.
+type toolchain struct {
+	name, cc, cxx, opt string
+	strip              bool
+}
+
+var toolchains = []toolchain{
+	{"gcc-O2", "gcc", "g++", "-O2", false},
+	{"gcc-O0", "gcc", "g++", "-O0", false},
+	{"clang-O2", "clang", "clang++", "-O2", false},
+	{"clang-O0", "clang", "clang++", "-O0", false},
+	{"stripped", "gcc", "g++", "-O2", true},
+}
+
+func full() bool { return os.Getenv("ORTRACE_CORPUS") == "full" }
+
+// toolchains returns the first one and another that the case's name picks, or all in a full run.
+func (c testCase) toolchains() []toolchain {
+	if full() {
+		return toolchains
+	}
+	others := toolchains[1:]
+	return []toolchain{toolchains[0], others[crc32.ChecksumIEEE([]byte(c.name()))%uint32(len(others))]}
+}
+
+// build returns the directory that holds the case's programs.
+func (c testCase) build(t *testing.T, tc toolchain) string {
+	t.Helper()
+	c.need(t)
+	command := []string{"CC=" + fixture.Need(t, tc.cc), "CXX=" + fixture.Need(t, tc.cxx), "OPT=" + tc.opt, "STRIP=0"}
+	if tc.strip {
+		command[3] = "STRIP=1"
+	}
+	command = append(command, "sh", filepath.Join(c.dir, "build.sh"))
+
+	cache := os.Getenv("ORTRACE_CORPUS_CACHE")
+	if cache == "" {
+		out := fixture.Dir(t)
+		fixture.Run(t, "env", append(command, out)...)
+		return out
+	}
+	if !filepath.IsAbs(cache) {
+		cache = fixture.Path(cache)
+	}
+	out := filepath.Join(cache, c.name()+"-"+tc.name+"-"+c.digest(t, tc))
+	if _, err := os.Stat(out); err == nil {
+		return out
+	}
+	// The rename keeps an interrupted or concurrent build out of the cache.
+	partial := fmt.Sprintf("%s.%d", out, os.Getpid())
+	t.Cleanup(func() { _ = os.RemoveAll(partial) })
+	fixture.Run(t, "env", append(command, partial)...)
+	if err := os.Rename(partial, out); err != nil && !errors.Is(err, os.ErrExist) {
+		t.Fatal(err)
+	}
+	return out
+}
+
+// digest covers everything that a build depends on.
+func (c testCase) digest(t *testing.T, tc toolchain) string {
+	t.Helper()
+	inputs := fmt.Appendln(nil, tc, c.dir, os.Getenv("EXTRA_FLAGS"), fixture.Run(t, tc.cc, "--version"))
+	if slices.Contains(c.Needs, "rustc") {
+		inputs = fmt.Appendln(inputs, os.Getenv("RUSTC"), fixture.Run(t, "rustc", "--version"))
+	}
+	if slices.Contains(c.Needs, "ort") {
+		inputs = fmt.Appendln(inputs, fixture.ORT(t))
+	}
+	entries, err := os.ReadDir(c.dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := []string{fixture.Path("testdata", "build.sh"), fixture.Path("testdata", "case.h")}
+	for _, entry := range entries {
+		if entry.Name() != "case.json" {
+			files = append(files, filepath.Join(c.dir, entry.Name()))
+		}
+	}
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		inputs = fmt.Appendf(inputs, "%s %q\n", file, text)
+	}
+	sum := sha256.Sum256(inputs)
+	return fmt.Sprintf("%x", sum[:8])
+}

@@ -1,0 +1,108 @@
+//go:build linux
+
+package corpus
+
+import (
+	"bytes"
+	"encoding/json"
+	"go/version"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/ortrace/ortrace/internal/fixture"
+)
+
+// The values of "class" that name no finding.
+const (
+	correct   = "none"       // there is only a good program
+	noFinding = "no-finding" // there is only a bad program, whose failure is not ortrace's to explain
+)
+
+// A testCase is a folder with a build.sh and a case.json.
+type testCase struct {
+	dir string
+
+	Summary    string   `json:"summary"`
+	Class      string   `json:"class"`
+	AlsoFair   []string `json:"also_fair"`
+	Outcome    string   `json:"outcome"`
+	MustName   []string `json:"must_name"`
+	Needs      []string `json:"needs"`
+	NativeRate float64  `json:"native_rate"`
+	Stripped   string   `json:"stripped"`
+}
+
+func (c testCase) name() string { return filepath.Base(c.dir) }
+
+func loadCase(t *testing.T, dir string) testCase {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join(dir, "case.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	c := testCase{dir: dir}
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.DisallowUnknownFields()
+	if err := decoder.Decode(&c); err != nil {
+		t.Fatalf("%s: %v", dir, err)
+	}
+	return c
+}
+
+func loadCases(t *testing.T) []testCase {
+	t.Helper()
+	var cases []testCase
+	for _, root := range []string{fixture.Path("testdata", "cases"), fixture.Path("testdata", "healthy", "crashes")} {
+		entries, err := os.ReadDir(root)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, entry := range entries {
+			cases = append(cases, loadCase(t, filepath.Join(root, entry.Name())))
+		}
+	}
+	return cases
+}
+
+// need ends the test unless this machine can build the case and show its bug.
+func (c testCase) need(t *testing.T) {
+	t.Helper()
+	for _, need := range c.Needs {
+		switch need {
+		case "ort":
+			fixture.ORT(t)
+		case "m32":
+			fixture.NeedM32(t)
+		case "musl-gcc", "rustc":
+			fixture.Need(t, need)
+		case "glibc<2.41":
+			libc := strings.TrimSpace(fixture.Run(t, "getconf", "GNU_LIBC_VERSION"))
+			// A glibc version orders like a Go version.
+			if version.Compare(strings.Replace(libc, "glibc ", "go", 1), "go2.41") >= 0 {
+				t.Skipf("%s lets only one thread run exit", libc)
+			}
+		default:
+			t.Fatalf("unknown need %q", need)
+		}
+	}
+}
+
+func TestEveryClassHasThreeCases(t *testing.T) {
+	count := map[string]int{}
+	for _, c := range loadCases(t) {
+		count[c.Class]++
+		if c.Summary == "" || c.Outcome == "" {
+			t.Errorf("%s lacks a summary or an outcome", c.name())
+		}
+		if c.Class != correct && c.Class != noFinding && len(c.MustName) == 0 {
+			t.Errorf("%s names no party", c.name())
+		}
+	}
+	for class, n := range count {
+		if n < 3 {
+			t.Errorf("class %q has %d cases, want at least 3", class, n)
+		}
+	}
+}

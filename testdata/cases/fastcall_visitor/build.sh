@@ -1,0 +1,4 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+# A frame pointer would repair the caller's stack, so these flags override OPT.
+twins -m32 -O2 -fomit-frame-pointer main.cc

@@ -1,0 +1,3 @@
+#include "case.h"
+
+int main() { dlclose(LOAD(PLUGIN)); }

@@ -1,0 +1,3 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+compile good $(ort_flags) main.c -L"$ORT_ROOT/lib" -lonnxruntime

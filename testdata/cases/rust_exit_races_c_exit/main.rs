@@ -1,0 +1,7 @@
+extern "C" {
+    fn broker_connect();
+}
+
+fn main() {
+    unsafe { broker_connect() }
+}

@@ -1,0 +1,3 @@
+#include "case.h"
+
+void filter_close(void) { puts("closed"); }

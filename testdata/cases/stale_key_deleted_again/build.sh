@@ -1,0 +1,4 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+libraries tls tls.c
+hosts tls main.c

@@ -1,0 +1,5 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+# A frame pointer would repair the caller's stack, so these flags override OPT.
+libraries port -m32 port.c
+hosts port -m32 -O2 -fomit-frame-pointer main.c

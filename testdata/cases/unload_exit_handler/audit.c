@@ -1,0 +1,3 @@
+#include "case.h"
+
+void audit_flush(void) { puts("flushed"); }

@@ -1,0 +1,1 @@
+int wizard_run(int (*finished)(void)) { return finished() + 1; }

@@ -1,0 +1,4 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+libraries profiler profiler.c
+hosts profiler main.c

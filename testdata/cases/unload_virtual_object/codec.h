@@ -1,0 +1,4 @@
+struct Codec {
+    virtual ~Codec() {}
+    virtual int frames() const = 0;
+};

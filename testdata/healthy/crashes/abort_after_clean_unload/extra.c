@@ -1,0 +1,3 @@
+#include "case.h"
+
+__attribute__((destructor)) static void extra_fini(void) { puts("unloaded"); }

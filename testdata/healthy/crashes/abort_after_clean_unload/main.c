@@ -1,0 +1,6 @@
+#include "case.h"
+
+int main(void) {
+    dlclose(LOAD("libextra.so"));
+    abort();
+}

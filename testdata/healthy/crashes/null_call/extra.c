@@ -1,0 +1,1 @@
+int extra_version(void) { return 1; }

@@ -1,0 +1,9 @@
+#include <stdexcept>
+#include <thread>
+
+static std::thread background;
+
+int main() {
+    background = std::thread([] { pause(); });
+    throw std::runtime_error("bad argument");
+}
