@@ -8,7 +8,8 @@ NOINLINE static void *listen_for_ever(void *) {
 }
 
 struct Listener {
-    pthread_t thread = SPAWN(listen_for_ever);
+    pthread_t thread;
+    Listener() { thread = SPAWN(listen_for_ever); }
     NOINLINE ~Listener() {
         pthread_cancel(thread);
         pthread_join(thread, nullptr);

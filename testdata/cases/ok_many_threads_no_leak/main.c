@@ -18,6 +18,7 @@ NOINLINE static void *resident(void *arg) {
     brief(arg);
     for (;;)
         pause();
+    return arg;
 }
 
 int main(void) {
