@@ -37,6 +37,8 @@ type ThreadCapture struct {
 	Stack *Stack
 	// Wait is zero for a thread that was not in a system call.
 	Wait Wait
+	// Interrupted is the index of the outermost frame that a signal handler interrupted, or 0.
+	Interrupted int
 }
 
 // WaitKind is what a thread waits in.
