@@ -1,0 +1,383 @@
+package timeline
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// A timeline keeps everything until it passes one of these budgets. It then gives
+// up detail, the oldest and least telling first, and keeps its totals exact.
+const (
+	// checkEvery is the number of events between two looks at the budgets.
+	checkEvery = 1 << 15
+	// Up to maxThreads finished threads are kept whole. A trace with more cannot be
+	// shown whole anyway, so from then on only the last recentThreads are sure to be.
+	maxThreads, recentThreads = 51_000, 4_000
+	// maxSpared is the number of eventful threads that each group keeps whole.
+	maxSpared = 100
+	// Beyond maxSpans, short spans outside teardown merge, but for each thread's last recentSpans.
+	maxSpans, recentSpans = 900_000, 16
+	// maxHistory bounds each list of things that are over, such as deleted keys.
+	maxHistory = 50_000
+	// maxCalls bounds the calls of a thread that is not yet on its way out.
+	maxCalls = 200_000
+	// Beyond maxRecords, processes that exited long ago are dropped. Beyond fullRecords, the fold stops.
+	maxRecords, fullRecords = 1_000_000, 4_000_000
+	// A thread and a process take as much memory as this many records.
+	threadRecords, processRecords = 4, 8
+)
+
+type budget struct {
+	spent int
+	// overflowed reports that threads have been folded.
+	overflowed bool
+	// spans is the number that the last merge could not go below.
+	spans int
+	// droppedProcesses and droppedRecords count what was given up, until droppedUntil.
+	droppedProcesses, droppedRecords int
+	droppedUntil                     time.Duration
+	full                             bool
+}
+
+// spend notes that the fold has done some work, and may have kept as many records.
+func (b *Builder) spend(work int) { b.spent += work }
+
+// check keeps the timeline within its budgets. It is called between events.
+func (b *Builder) check() {
+	if b.spent < checkEvery {
+		return
+	}
+	b.spent = 0
+	var finished, spans, records int
+	for _, p := range b.tl.Processes {
+		if p.live != nil {
+			b.dropHistory(p)
+		}
+		records += p.records()
+		for _, t := range p.Threads {
+			spans += len(t.States)
+			if t.foldable() && !t.spared {
+				finished++
+			}
+		}
+	}
+	if finished > maxThreads || finished > 2*recentThreads && (b.overflowed || records > maxRecords) {
+		b.overflowed = true
+		b.foldThreads(finished - recentThreads)
+		return
+	}
+	if spans > max(maxSpans, b.spans+b.spans/2) {
+		b.mergeSpans()
+	}
+	if records > maxRecords {
+		records = b.dropProcesses(records)
+	}
+	b.full = records+b.spans/2+len(b.tl.Notes)+len(b.tl.Gaps)+len(b.tl.Extras) > fullRecords
+	// Looking costs time in proportion to what is kept.
+	b.spent = -records / 16
+}
+
+// admit adds gaps for what the fold itself left out.
+func (b *Builder) admit() {
+	gap := func(kind trace.GapKind, since, until time.Duration, format string, args ...any) {
+		b.tl.Gaps = append(b.tl.Gaps, &trace.Gap{At: trace.At{Time: until}, Kind: kind, Since: since, Text: fmt.Sprintf(format, args...)})
+	}
+	if b.droppedProcesses > 0 {
+		gap(trace.GapDetail, 0, b.droppedUntil, "%d processes that exited normally are counted but not examined, to save memory", b.droppedProcesses)
+	}
+	if b.droppedRecords > 0 {
+		gap(trace.GapDetail, 0, b.droppedUntil, "%d old records, such as deleted keys and unloaded libraries, are counted but not examined, to save memory", b.droppedRecords)
+	}
+	if b.full {
+		b.tl.CutShort = true
+		gap(trace.GapLost, b.tl.End, b.tl.End, "the rest of the trace was not read: it needs more than the limit of %d records in memory", fullRecords)
+	}
+}
+
+// records estimates the memory that a process takes, without its spans.
+func (p *Process) records() int {
+	n := processRecords + len(p.Modules) + len(p.Keys) + len(p.Exits) + len(p.Dlcloses) + len(p.FailedKeys) + len(p.FailedThreads) +
+		len(p.StrayDeletes) + len(p.Throws) + len(p.Extras) + (len(p.Lost)+len(p.ran))/8
+	if !p.Forked || p.live != nil && p.live.waiting != nil {
+		n += len(p.Handlers)
+	} else {
+		n += len(p.Handlers) - p.inherited
+	}
+	for _, t := range p.Threads {
+		n += threadRecords + len(t.Calls) + len(t.Registrations) + len(t.Joins) + len(t.Attachments)
+	}
+	for _, g := range p.Groups {
+		n += threadRecords + 2*len(g.Calls) + g.Unjoined
+	}
+	for _, c := range p.Captures {
+		n += 1 + len(c.Threads)
+	}
+	for _, o := range p.Objects {
+		n += 2 + len(o.Creations) + len(o.Releases)
+	}
+	return n
+}
+
+func (t *Thread) foldable() bool { return t.Fate == Finished && !t.IsMain() }
+
+type groupKey struct {
+	stack         *trace.Stack
+	routine, body *trace.Location
+}
+
+type totalKey struct {
+	kind     trace.DestructorKind
+	function *trace.Location
+}
+
+// foldThreads folds the n threads that finished first.
+func (b *Builder) foldThreads(n int) {
+	var threads []*Thread
+	for _, p := range b.tl.Processes {
+		for _, t := range p.Threads {
+			if t.foldable() && !t.spared {
+				threads = append(threads, t)
+			}
+		}
+	}
+	sort.SliceStable(threads, func(i, j int) bool { return threads[i].End < threads[j].End })
+	for _, t := range threads[:n] {
+		t.Process.fold(t)
+	}
+	folded := func(t *Thread) bool { return t != nil && t.Group != nil }
+	for _, p := range b.tl.Processes {
+		p.Threads = slices.DeleteFunc(p.Threads, folded)
+		for _, o := range p.Objects {
+			o.Threads = slices.DeleteFunc(o.Threads, folded)
+		}
+		for _, t := range p.Threads {
+			joins := len(t.Joins)
+			if t.Joins = slices.DeleteFunc(t.Joins, func(j *Join) bool { return folded(j.Target) }); len(t.Joins) < joins {
+				// The spans that waited for those threads would keep them in memory.
+				t.merge(b.tl.End/4096, threads[n-1].End, func(s *Span) bool { return s.Join != nil && folded(s.Join.Target) })
+			}
+		}
+	}
+}
+
+func (p *Process) fold(t *Thread) {
+	key := groupKey{t.Created.Stack, t.Routine, t.Body}
+	g := p.groups[key]
+	if g == nil {
+		g = &Group{Stack: key.stack, Routine: t.Routine, Body: t.Body, totals: map[totalKey]*CallTotal{}}
+		if p.groups == nil {
+			p.groups = map[groupKey]*Group{}
+		}
+		p.groups[key] = g
+	}
+	if t.eventful && g.spared < maxSpared {
+		g.spared++
+		t.spared = true
+		return
+	}
+	if g.Count++; g.Count == 1 {
+		p.Groups, g.Start = append(p.Groups, g), t.Start
+		if t.Named {
+			g.Name = t.Name
+		}
+	}
+	g.Start, g.End = min(g.Start, t.Start), max(g.End, t.End)
+	for _, c := range t.Calls {
+		g.total(c).Count++
+	}
+	for piece := range t.Pieces() {
+		if piece.Call == nil {
+			g.Times[piece.Phase].Add(piece.Times())
+		} else {
+			g.total(piece.Call).Times[piece.Phase].Add(piece.Times())
+		}
+	}
+	if t.Unjoined() {
+		g.Unjoined++
+	} else {
+		p.forget(t)
+	}
+	t.Group, t.Phases, t.States, t.Calls, t.Registrations, t.Joins, t.Attachments = g, nil, nil, nil, nil, nil, nil
+	// Threads that create or join one another would otherwise form a chain that is never freed.
+	t.Created.Thread, t.Created.Call, t.DetachedBy, t.Cancelled, t.Quit = nil, nil, nil, nil, nil
+	if t.Joined != nil {
+		t.Joined = &foldedJoin
+	}
+}
+
+// foldedJoin marks a folded thread as joined.
+var foldedJoin = Join{Finished: true}
+
+func (g *Group) total(c *Call) *CallTotal {
+	key := totalKey{c.Kind, c.Function}
+	total := g.totals[key]
+	if total == nil {
+		total = &CallTotal{Kind: c.Kind, Function: c.Function}
+		g.totals[key], g.Calls = total, append(g.Calls, total)
+	}
+	return total
+}
+
+// mergeSpans halves the number of spans, with a grain that grows until it has.
+func (b *Builder) mergeSpans() {
+	for grain := b.tl.End/(1<<20) + 1; ; grain *= 4 {
+		b.spans = 0
+		for _, p := range b.tl.Processes {
+			for _, t := range p.Threads {
+				t.merge(grain, b.tl.End, func(*Span) bool { return false })
+				b.spans += len(t.States)
+			}
+		}
+		if b.spans <= maxSpans/2 || grain > b.tl.End {
+			return
+		}
+	}
+}
+
+// merge joins neighbouring spans before a time into mixed spans no longer than grain,
+// within the running phase only. Spans for which stale holds lose their join.
+func (t *Thread) merge(grain, before time.Duration, stale func(*Span) bool) {
+	phases, kept := t.Phases, t.States[:0]
+	for i, s := range t.States {
+		if stale(&s) {
+			s.Join = nil
+		}
+		for len(phases) > 1 && phases[0].End < s.End {
+			phases = phases[1:]
+		}
+		if n := len(kept); n > 0 && i < len(t.States)-recentSpans && s.End <= before && phases[0].Phase == Running {
+			if last := &kept[n-1]; last.Start >= phases[0].Start && s.End-last.Start <= grain {
+				if last.Mixed == nil {
+					times := last.Times(last.Start, last.End)
+					*last = Span{Start: last.Start, Mixed: &times}
+				}
+				last.Mixed.Add(s.Times(s.Start, s.End))
+				last.End, last.State = s.End, commonest(*last.Mixed)
+				continue
+			}
+		}
+		kept = append(kept, s)
+	}
+	if len(kept) < len(t.States) {
+		t.States = slices.Clone(kept)
+	}
+}
+
+// dropOld removes the older half of the entries that are over from a list that has grown too long.
+func dropOld[T any](b *Builder, list []T, over func(T) bool) []T {
+	if len(list) <= maxHistory {
+		return list
+	}
+	n := 0
+	for _, entry := range list {
+		if over(entry) {
+			n++
+		}
+	}
+	if n <= maxHistory {
+		return list
+	}
+	n -= maxHistory / 2
+	b.droppedRecords, b.droppedUntil = b.droppedRecords+n, b.tl.End
+	// A fork may share the array, so it cannot be changed in place.
+	kept := make([]T, 0, len(list)-n)
+	for _, entry := range list {
+		if n > 0 && over(entry) {
+			n--
+		} else {
+			kept = append(kept, entry)
+		}
+	}
+	return kept
+}
+
+func always[T any](T) bool { return true }
+
+// dropHistory keeps a process that runs for days, loading and unloading, from growing for ever.
+func (b *Builder) dropHistory(p *Process) {
+	dropped := b.droppedRecords
+	p.Keys = dropOld(b, p.Keys, func(k *Key) bool { return k.Deleted != nil })
+	p.StrayDeletes = dropOld(b, p.StrayDeletes, always)
+	p.FailedKeys = dropOld(b, p.FailedKeys, always)
+	p.FailedThreads = dropOld(b, p.FailedThreads, always)
+	p.Throws = dropOld(b, p.Throws, always)
+	p.Dlcloses = dropOld(b, p.Dlcloses, func(d *Dlclose) bool { return d.Finished })
+	p.Modules = dropOld(b, p.Modules, func(m *Module) bool { return m.Unloaded != nil })
+	p.Objects = dropOld(b, p.Objects, func(o *Object) bool { return o.Destroyed })
+	for _, m := range p.Modules {
+		m.Dlcloses = dropOld(b, m.Dlcloses, always)
+	}
+	if len(p.Exits) == 0 && len(p.Captures) == 0 {
+		p.Extras = dropOld(b, p.Extras, func(e Extra) bool { return e.Call != nil && e.Call.Dlclose != nil })
+		if handlers := dropOld(b, p.Handlers, func(r *Registration) bool { return p.ran[r] }); len(handlers) < len(p.Handlers) {
+			ran := map[*Registration]bool{}
+			for _, r := range handlers {
+				if p.ran[r] {
+					ran[r] = true
+				}
+			}
+			p.Handlers, p.ran, p.inherited, p.live.waiting, p.live.indexed = handlers, ran, 0, nil, 0
+		}
+	}
+	for t := range p.live.alive {
+		t.Attachments = dropOld(b, t.Attachments, func(a Attachment) bool { return a.Detached })
+		if len(t.Calls)+len(t.Phases) > maxCalls && t.live.base == Running {
+			b.dropCalls(t)
+		}
+	}
+	if b.droppedRecords == dropped {
+		return
+	}
+	clear(p.live.modules)
+	for _, m := range p.Modules {
+		p.live.modules[m.Module] = m
+	}
+	kept := map[*Object]bool{}
+	for _, o := range p.Objects {
+		kept[o] = true
+	}
+	maps.DeleteFunc(p.live.objects, func(_ objectKey, o *Object) bool { return !kept[o] })
+}
+
+// dropCalls drops the older half of a thread's dlclose phases with their calls. That time then counts as running.
+func (b *Builder) dropCalls(t *Thread) {
+	i := len(t.Phases) / 2
+	for i > 0 && t.Phases[i].Phase != Running {
+		i--
+	}
+	cut := t.Phases[i].Start
+	n := sort.Search(len(t.Calls), func(i int) bool { return t.Calls[i].Start >= cut })
+	b.droppedRecords, b.droppedUntil = b.droppedRecords+n+i, b.tl.End
+	t.Calls, t.Phases = slices.Clone(t.Calls[n:]), slices.Clone(t.Phases[i:])
+	t.Phases[0].Start = t.Start
+}
+
+// dropProcesses drops the oldest processes that exited with no other thread or
+// destructor under way, then others that exited, and returns the records left.
+func (b *Builder) dropProcesses(records int) int {
+	root := b.tl.Processes[0].PID
+	for _, quietOnly := range []bool{true, false} {
+		b.tl.Processes = slices.DeleteFunc(b.tl.Processes, func(p *Process) bool {
+			exited := p.Outcome.Kind == trace.OutcomeExit || p.Next != nil
+			if records <= maxRecords*3/4 || !exited || p.PID == root || quietOnly && (len(p.Threads) > 1 || p.Outcome.Code != 0) {
+				return false
+			}
+			records -= p.records()
+			b.droppedProcesses++
+			b.droppedUntil = max(b.droppedUntil, p.End)
+			if b.byPID[p.PID] == p {
+				delete(b.byPID, p.PID)
+			}
+			// Its children still point to it.
+			*p = Process{PID: p.PID, Path: p.Path, Command: p.Command, Start: p.Start, End: p.End, Outcome: p.Outcome, Next: p.Next,
+				Threads: []*Thread{{Process: p, Number: 1, TID: p.PID, Group: &Group{}}}}
+			return true
+		})
+	}
+	return records
+}
