@@ -1,0 +1,230 @@
+package record
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/tracer/inspect"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/evidence"
+	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+const (
+	// lastRound is PTHREAD_DESTRUCTOR_ITERATIONS, in glibc and in musl.
+	lastRound = 4
+	// maxNesting bounds a thread's running calls, which pile up if their returns are lost.
+	maxNesting = 64
+)
+
+// call is a destructor that is running. One that is left out of the trace has no event.
+type call struct {
+	kind  trace.DestructorKind
+	event *trace.Call
+}
+
+func (p *process) keyCreateReturn(t *thread, hit *backend.Hit) {
+	event := t.making
+	if event == nil {
+		return
+	}
+	t.making = nil
+	event.At = p.at(hit.At)
+	if event.Errno = int(int32(hit.Values[0])); event.Errno != 0 {
+		p.emit(event)
+		return
+	}
+	event.Key = int(uint32(hit.Values[1]))
+	p.addKey(hit.At, event)
+}
+
+func (p *process) addKey(at backend.At, event *trace.KeyCreate) {
+	p.keys[event.Key] = event
+	p.emit(event)
+	if event.Destructor != nil {
+		p.probeDirectly(at, probe.KeyCall, event.Destructor.Addr)
+	}
+}
+
+// register records a thread_local destructor of t or an exit handler. Without a stack it was recovered.
+func (p *process) register(at backend.At, t *thread, kind trace.DestructorKind, h inspect.Handler, stack *trace.Stack) {
+	if h.Function == 0 || p.isLoaders(kind, h.Function) {
+		return
+	}
+	event := &trace.Register{At: p.at(at), Kind: kind, Function: p.space.Function(h.Function), Stack: stack, Recovered: stack == nil}
+	if owner := p.space.Loaded(h.DSO); owner != nil {
+		event.Owner = owner.Module
+	}
+	if kind == trace.TLSDestructor {
+		event.Object = p.local(t, h)
+		if t.locals == nil {
+			t.locals = map[uint64]trace.Pointer{}
+		}
+		t.locals[h.Object] = event.Object
+		p.probeDirectly(at, probe.TLSCall, h.Function)
+	} else {
+		event.Object = p.space.Pointer(h.Object)
+		p.registered = append(p.registered, event)
+		p.pending++
+		p.probeDirectly(at, probe.HandlerCall, h.Function)
+	}
+	p.emit(event)
+}
+
+// local names a thread_local object. The block of a library that was opened later
+// has no fixed place and is looked up in the thread, if that is still there.
+func (p *process) local(t *thread, h inspect.Handler) trace.Pointer {
+	object := p.space.ThreadPointer(h.Object, t.tp)
+	if owner := p.space.Loaded(h.DSO); object.Variable == nil && owner != nil && owner.StaticTLS == 0 && owner.LinkMap != 0 {
+		if base, ok := p.inspect(p.memory()).TLSBlock(t.tp, owner.LinkMap); ok {
+			if found, ok := p.space.TLSPointer(owner, base, h.Object); ok {
+				return found
+			}
+		}
+	}
+	return object
+}
+
+// isLoaders recognises the exit handler by which the loader runs the ELF destructors.
+// The trace shows those, and counts only the program's own handlers.
+func (p *process) isLoaders(kind trace.DestructorKind, function uint64) bool {
+	return kind == trace.ExitHandler && p.loader != nil && !p.loader.Probes.Libc && p.loader.Contains(function)
+}
+
+func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
+	function, object := hit.Values[0], hit.Values[1]
+	if function == 0 {
+		return
+	}
+	if p.isLoaders(kind, function) || p.direct[hit.Probe.Kind] && !p.calledByLibc(hit) {
+		t.push(call{kind: kind})
+		return
+	}
+	p.endThreadDestructor(hit.At, t)
+	event := &trace.Call{At: p.at(hit.At), Kind: kind, Function: p.space.Function(function)}
+	switch kind {
+	case trace.KeyDestructor:
+		event.Object = p.space.ThreadPointer(object, t.tp)
+		event.Key = p.keyOf(t, hit)
+		// libc goes through the keys in order, once a round.
+		if t.round == 0 || event.Key >= 0 && event.Key <= t.lastKey {
+			t.round++
+		}
+		event.Round, t.lastKey = t.round, event.Key
+		if !p.examined[event.Function] {
+			p.examined[event.Function] = true
+			evidence.Destructor(event.At, p.space, function, p.emit)
+		}
+	case trace.TLSDestructor:
+		if event.Object = t.locals[object]; event.Object.Addr == 0 {
+			event.Object = p.space.ThreadPointer(object, t.tp)
+		}
+		event.Held = [2]uint64(hit.Values[2:4])
+	case trace.ExitHandler:
+		event.Object, event.Held = p.space.Pointer(object), [2]uint64(hit.Values[2:4])
+		p.pending = max(p.pending-1, 0)
+	}
+	t.push(call{kind, event})
+	p.Counts.Destructors.Add(1)
+	p.emit(event)
+}
+
+func (t *thread) push(c call) {
+	if len(t.running) < maxNesting {
+		t.running = append(t.running, c)
+	}
+}
+
+// keyOf returns the key of a destructor call. Where the call site does not tell,
+// it is the next key in libc's order that has this destructor, or -1.
+func (p *process) keyOf(t *thread, hit *backend.Hit) int {
+	if key := hit.Values[2]; key != probe.NoKey {
+		return int(uint32(key))
+	}
+	first := -1
+	for _, key := range sortedKeys(p.keys) {
+		if d := p.keys[key].Destructor; d == nil || d.Addr != hit.Values[0] {
+			continue
+		}
+		if t.round == 0 || key > t.lastKey {
+			return key
+		}
+		if first < 0 {
+			first = key
+		}
+	}
+	return first
+}
+
+func (p *process) returned(t *thread, kind trace.DestructorKind, hit *backend.Hit) time.Duration {
+	n := len(t.running)
+	if n <= t.floor || t.running[n-1].kind != kind {
+		return 0
+	}
+	var left uint64
+	if kind == trace.KeyDestructor && t.round >= lastRound {
+		left = hit.Values[0]
+	}
+	if p.pop(hit.At, t, left) && kind == trace.ExitHandler {
+		return p.shaker.afterHandler(p)
+	}
+	return 0
+}
+
+// endThreadDestructor ends a key or thread_local destructor whose return was not
+// probed. Those never nest, so whatever libc does next shows that it is over.
+func (p *process) endThreadDestructor(at backend.At, t *thread) {
+	if n := len(t.running); n > t.floor && t.closing == 0 && belongsToThread(t.running[n-1].kind) {
+		p.pop(at, t, 0)
+	}
+}
+
+func belongsToThread(kind trace.DestructorKind) bool {
+	return kind == trace.KeyDestructor || kind == trace.TLSDestructor
+}
+
+// pop ends the innermost call and reports whether it is in the trace.
+func (p *process) pop(at backend.At, t *thread, left uint64) bool {
+	c := t.running[len(t.running)-1]
+	t.running = t.running[:len(t.running)-1]
+	if c.event == nil {
+		return false
+	}
+	if belongsToThread(c.kind) {
+		t.finished = append(t.finished, c.event)
+	} else {
+		p.finished = append(p.finished, c.event)
+	}
+	p.emit(&trace.Return{At: p.at(at), Left: left})
+	return true
+}
+
+func (p *process) exit(t *thread, hit *backend.Hit) {
+	stack := p.stack(hit)
+	// The last thread to finish calls exit from libc itself, with its destructors behind it.
+	if stack != nil && !slices.ContainsFunc(stack.Locations, func(l *trace.Location) bool { return l.Module == nil || !l.Module.System }) {
+		p.endThreadDestructor(hit.At, t)
+	}
+	t.exiting, t.floor = true, len(t.running)
+	p.emit(&trace.Exit{At: p.at(hit.At), Status: int(int32(hit.Values[0])), Stack: stack})
+}
+
+// rustClasses are the exception class of a Rust panic, "MOZ\0RUST", in the two byte orders that Rust has used.
+var rustClasses = []uint64{0x4d4f5a0052555354, 0x54535552005a4f4d}
+
+func (p *process) throw(t *thread, hit *backend.Hit) {
+	if !t.exiting && t.closing == 0 && len(t.running) == 0 {
+		return
+	}
+	t.throw = &trace.Throw{At: p.at(hit.At), Type: "exception", Stack: p.stack(hit)}
+	// A 32-bit program's class is fetched in part.
+	if slices.ContainsFunc(rustClasses, func(class uint64) bool { return class == hit.Values[0] || class&0xffffffff == hit.Values[0] }) {
+		t.throw.Type = "Rust panic"
+	} else if name, ok := strings.CutPrefix(symbolize.Demangle("_ZTS"+strings.TrimPrefix(hit.Text, "*")), "typeinfo name for "); ok {
+		t.throw.Type = name
+	}
+	p.emit(t.throw)
+}

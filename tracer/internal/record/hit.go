@@ -1,0 +1,91 @@
+package record
+
+import (
+	"time"
+
+	"github.com/ortrace/ortrace/symbolize/unwind"
+	"github.com/ortrace/ortrace/tracer/inspect"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// destructorKinds gives the kind of destructor that a probe is about.
+var destructorKinds = [...]trace.DestructorKind{
+	probe.KeyCall: trace.KeyDestructor, probe.KeyReturn: trace.KeyDestructor,
+	probe.TLSRegister: trace.TLSDestructor, probe.TLSCall: trace.TLSDestructor, probe.TLSReturn: trace.TLSDestructor,
+	probe.HandlerRegister: trace.ExitHandler, probe.HandlerCall: trace.ExitHandler, probe.HandlerReturn: trace.ExitHandler,
+	probe.FiniCall: trace.ELFDestructor, probe.FiniReturn: trace.ELFDestructor,
+}
+
+// Hit implements backend.Sink.
+func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
+	p, t := r.thread(hit.At)
+	if p == nil {
+		return 0
+	}
+	if hit.Probe.Decode != nil {
+		hit.Probe.Decode(&hit.Values, hit.Bias)
+	}
+	if hit.Probe.Kind != probe.Loader { // The loader starts with no thread pointer, or a passing one.
+		p.identify(t, hit.TP)
+	}
+	at, v := r.at(hit.At), &hit.Values
+	switch kind := hit.Probe.Kind; kind {
+	case probe.Loader:
+		return p.loaderHit(hit)
+	case probe.Dlclose:
+		p.dlclose(t, hit)
+	case probe.DlcloseReturn:
+		p.dlcloseReturn(t, hit)
+
+	case probe.ThreadCreate:
+		p.threadCreate(t, hit)
+	case probe.ThreadCreateReturn:
+		p.threadCreateReturn(t, hit)
+	case probe.ThreadQuit:
+		r.emit(&trace.ThreadQuit{At: at, Stack: p.stack(hit)})
+	case probe.Join:
+		r.emit(&trace.Join{At: at, Target: p.handles[v[0]], Handle: v[0], Timed: v[1] == 1, Stack: p.stack(hit)})
+	case probe.Detach:
+		r.emit(&trace.Detach{At: at, Target: p.handles[v[0]]})
+	case probe.Cancel:
+		r.emit(&trace.Cancel{At: at, Target: p.handles[v[0]], Stack: p.stack(hit)})
+
+	case probe.KeyCreate:
+		t.making = &trace.KeyCreate{Holder: p.space.Pointer(v[0]), Destructor: p.space.Function(v[1]), Stack: p.stack(hit)}
+	case probe.KeyCreateReturn:
+		p.keyCreateReturn(t, hit)
+	case probe.KeyDelete:
+		key := int(uint32(v[0]))
+		delete(p.keys, key)
+		r.emit(&trace.KeyDelete{At: at, Key: key, Value: v[1], Stack: p.stack(hit)})
+
+	case probe.TLSRegister, probe.HandlerRegister:
+		p.register(hit.At, t, destructorKinds[kind], inspect.Handler{Function: v[0], Object: v[1], DSO: v[2]}, p.stack(hit))
+	case probe.KeyCall, probe.TLSCall, probe.HandlerCall, probe.FiniCall:
+		p.call(t, destructorKinds[kind], hit)
+	case probe.KeyReturn, probe.TLSReturn, probe.HandlerReturn, probe.FiniReturn:
+		return p.returned(t, destructorKinds[kind], hit)
+
+	case probe.Exit:
+		p.exit(t, hit)
+	case probe.ExitNow:
+		return r.shaker.step(p)
+	case probe.Throw:
+		p.throw(t, hit)
+	default:
+		p.objectHit(t, hit)
+	}
+	return 0
+}
+
+// stack unwinds the thread of a hit.
+func (p *process) stack(hit *backend.Hit) *trace.Stack {
+	if hit.Stack == nil {
+		return nil
+	}
+	var complete bool
+	p.frames, complete = unwind.Walk(p.space.Arch, hit.Regs, hit.Stack, p.space, p.frames[:0])
+	return p.space.Stack(p.frames, complete)
+}

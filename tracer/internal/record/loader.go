@@ -1,0 +1,147 @@
+package record
+
+import (
+	"fmt"
+	"io"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/inspect"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/space"
+	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// The values of r_debug.r_state.
+const (
+	listConsistent = 0
+	listDeleting   = 2
+)
+
+// loaderHit follows the loader, which reports before and after each change to its list.
+func (p *process) loaderHit(hit *backend.Hit) time.Duration {
+	list := hit.Loader
+	if list == nil {
+		var err error
+		if list, err = inspect.Loader(hit.Memory, p.space.Arch, hit.Values[0]); err != nil {
+			p.Gap(hit.At, trace.GapDetail, hit.Time, 0, fmt.Sprintf("cannot read the loader's list of libraries: %v", err))
+			return 0
+		}
+	}
+	if list.State == listDeleting && p.unloading == 0 {
+		p.unloading, p.unloader = hit.Time, hit.TID
+	}
+	if list.State != listConsistent {
+		return 0
+	}
+	var stack *trace.Stack
+	if slices.ContainsFunc(p.space.Images(), func(im *space.Image) bool { return im.LinkMap != 0 }) {
+		stack = p.stack(hit)
+	}
+	loaded, unloaded := p.update(hit.At, list.Libraries, stack)
+	p.unloading = 0
+	if hit.Memory == nil {
+		for _, im := range loaded {
+			p.placedLate(hit.At, im)
+		}
+	}
+	if stack == nil {
+		p.out.hurry()
+	}
+	if unloaded {
+		return p.shaker.step(p)
+	}
+	return 0
+}
+
+// update makes the space match the loader's list.
+func (p *process) update(at backend.At, list []backend.Library, stack *trace.Stack) (loaded []*space.Image, unloaded bool) {
+	if len(list) == 0 {
+		return nil, false
+	}
+	listed := make(map[*space.Image]bool, len(list))
+	var fresh []backend.Library
+	for _, lib := range list {
+		if im := p.space.Loaded(lib.Dynamic); im != nil && im.Dynamic == lib.Dynamic {
+			listed[im] = true
+			if im.LinkMap == 0 {
+				im.LinkMap = lib.LinkMap
+			}
+		} else if lib.Dynamic != 0 {
+			fresh = append(fresh, lib)
+		}
+	}
+	for _, im := range slices.Clone(p.space.Images()) {
+		if !listed[im] && im.LinkMap != 0 && !im.Module.Main {
+			p.unload(at, im)
+			unloaded = true
+		}
+	}
+	for _, lib := range fresh {
+		loaded = append(loaded, p.loadLibrary(at, lib, stack))
+	}
+	if stack == nil {
+		p.findStaticTLS(loaded)
+	}
+	if p.direct[probe.FiniCall] {
+		p.probeELFDestructors(at)
+	}
+	return loaded, unloaded
+}
+
+// findStaticTLS places the TLS blocks of the libraries that a program starts with.
+func (p *process) findStaticTLS(images []*space.Image) {
+	live := p.inspect(p.memory())
+	for _, im := range images {
+		if im.Binary == nil {
+			continue
+		}
+		if size, _ := im.Binary.TLS(); size != 0 {
+			im.StaticTLS, _ = live.StaticTLS(im.LinkMap)
+		}
+	}
+}
+
+// placedLate says what may have been missed in a library that ran on while its probes were placed.
+func (p *process) placedLate(at backend.At, im *space.Image) {
+	switch {
+	case im.Probes.Libc:
+		p.recoverState(at)
+		p.lateGap(at, "its probes were placed while it was starting")
+	case slices.ContainsFunc(im.Probes.Probes, func(pr *probe.Probe) bool { return pr.Object != nil }):
+		p.emit(&trace.Gap{
+			At: p.at(backend.At{Time: backend.Now(), PID: p.pid}), Kind: trace.GapLibrary, Since: p.elapsed(at.Time), Module: im.Module,
+			Text: filepath.Base(im.Module.Path) + " ran while its probes were placed; --backend ptrace sees its first calls",
+		})
+	}
+}
+
+func (p *process) inspect(memory io.ReaderAt) *inspect.Process {
+	var images []inspect.Image
+	for _, im := range p.space.Images() {
+		if im.Binary != nil {
+			images = append(images, inspect.Image{Binary: im.Binary, Bias: im.Module.Bias})
+		}
+	}
+	return inspect.New(memory, p.space.Arch, images)
+}
+
+func (p *process) dlclose(t *thread, hit *backend.Hit) {
+	event := &trace.Dlclose{At: p.at(hit.At), Stack: p.stack(hit)}
+	for _, im := range p.space.Images() {
+		if im.LinkMap != 0 && im.LinkMap == hit.Values[0] {
+			event.Module = im.Module
+		}
+	}
+	t.closing++
+	p.emit(event)
+}
+
+func (p *process) dlcloseReturn(t *thread, hit *backend.Hit) {
+	if t.closing > 0 {
+		t.closing--
+		p.emit(&trace.DlcloseReturn{At: p.at(hit.At)})
+	}
+}

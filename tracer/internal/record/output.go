@@ -1,0 +1,105 @@
+package record
+
+import (
+	"io"
+	"sync"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+const (
+	// drainEvery is long enough that the writer seldom wakes on a busy machine.
+	drainEvery = 50 * time.Millisecond
+	flushEvery = 400 * time.Millisecond
+	// maxQueued bounds the memory used while the writer reads symbols or waits for the disk.
+	maxQueued = 1 << 19
+)
+
+// entry is an event to write, or a job that names what later events refer to.
+type entry struct {
+	event trace.Event
+	job   func()
+}
+
+// output names and writes events on a goroutine of its own, so that no held thread waits for either.
+type output struct {
+	mu     sync.Mutex
+	room   sync.Cond
+	queue  []entry
+	wake   chan struct{}
+	closed chan error
+}
+
+func newOutput(w io.Writer) *output {
+	o := &output{wake: make(chan struct{}, 1), closed: make(chan error)}
+	o.room.L = &o.mu
+	go o.write(w)
+	return o
+}
+
+func (o *output) add(e entry) {
+	o.mu.Lock()
+	for len(o.queue) >= maxQueued {
+		o.room.Wait()
+	}
+	o.queue = append(o.queue, e)
+	o.mu.Unlock()
+}
+
+// hurry starts on the queue now, so that names are ready by the time that the program ends.
+func (o *output) hurry() {
+	select {
+	case o.wake <- struct{}{}:
+	default:
+	}
+}
+
+// close writes what is queued and returns the first error in writing.
+func (o *output) close() error {
+	close(o.wake)
+	return <-o.closed
+}
+
+func (o *output) write(w io.Writer) {
+	writer := trace.NewWriter(w)
+	tick := time.NewTicker(drainEvery)
+	defer tick.Stop()
+	var (
+		batch   []entry
+		flushed time.Time
+		err     error
+	)
+	flush := func() {
+		if err == nil && time.Since(flushed) >= flushEvery {
+			err, flushed = writer.Flush(), time.Now()
+		}
+	}
+	for open := true; open; {
+		select {
+		case _, open = <-o.wake:
+		case <-tick.C:
+		}
+		o.mu.Lock()
+		batch, o.queue = o.queue, batch[:0]
+		o.room.Broadcast()
+		o.mu.Unlock()
+		// After an error the queue is still drained: the program must not stall on a full disk.
+		for _, e := range batch {
+			switch {
+			case err != nil:
+			case e.job != nil:
+				flush()
+				e.job()
+			default:
+				err = writer.Write(e.event)
+			}
+		}
+		clear(batch)
+		flush()
+	}
+	if err == nil {
+		err = writer.Close()
+	}
+	o.closed <- err
+}

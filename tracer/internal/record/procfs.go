@@ -1,0 +1,183 @@
+package record
+
+import (
+	"bytes"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
+)
+
+// The entries of the auxiliary vector that say where the kernel put things.
+const (
+	auxInterpreter = 7
+	auxEntry       = 9
+	auxVDSO        = 33
+)
+
+// procfs reads /proc/PID. The process may be gone at any moment, so most of its
+// methods answer with nothing rather than with an error.
+type procfs struct {
+	pid int
+	mem *os.File
+}
+
+func (p *procfs) path(name string) string { return "/proc/" + strconv.Itoa(p.pid) + "/" + name }
+
+func (p *procfs) read(name string) string {
+	data, _ := os.ReadFile(p.path(name))
+	return string(data)
+}
+
+func (p *procfs) executable() string {
+	path, _ := os.Readlink(p.path("exe"))
+	return strings.TrimSuffix(path, " (deleted)")
+}
+
+func (p *procfs) command() []string {
+	line := p.read("cmdline")
+	if line == "" {
+		return nil
+	}
+	return strings.Split(strings.TrimSuffix(line, "\x00"), "\x00")
+}
+
+func (p *procfs) threadName(tid int) string {
+	return strings.TrimSuffix(p.read(fmt.Sprintf("task/%d/comm", tid)), "\n")
+}
+
+func (p *procfs) tasks() []int {
+	entries, _ := os.ReadDir(p.path("task"))
+	tids := make([]int, 0, len(entries))
+	for _, entry := range entries {
+		if tid, err := strconv.Atoi(entry.Name()); err == nil {
+			tids = append(tids, tid)
+		}
+	}
+	return tids
+}
+
+// taskState returns a thread's scheduler state, and false if it has exited.
+func (p *procfs) taskState(tid int) (trace.State, bool) {
+	stat := p.read(fmt.Sprintf("task/%d/stat", tid))
+	// The state follows the name, which may itself hold parentheses.
+	switch rest := stat[strings.LastIndexByte(stat, ')')+1:]; {
+	case len(rest) < 2 || rest[1] == 'Z' || rest[1] == 'X':
+		return 0, false
+	case rest[1] == 'R':
+		return trace.OnCPU, true
+	case rest[1] == 'T':
+		return trace.Stopped, true
+	}
+	return trace.Blocked, true
+}
+
+// outerTIDs maps the ids that the process sees to ours. It is nil when they are the same.
+func (p *procfs) outerTIDs() map[int]int {
+	if p.innerTID(p.pid) == p.pid {
+		return nil
+	}
+	outer := map[int]int{}
+	for _, tid := range p.tasks() {
+		outer[p.innerTID(tid)] = tid
+	}
+	return outer
+}
+
+func (p *procfs) innerTID(tid int) int {
+	for line := range strings.Lines(p.read(fmt.Sprintf("task/%d/status", tid))) {
+		if ids := strings.Fields(line); len(ids) > 1 && ids[0] == "NSpid:" {
+			tid, _ = strconv.Atoi(ids[len(ids)-1])
+		}
+	}
+	return tid
+}
+
+func (p *procfs) auxv(wordSize int) (map[uint64]uint64, error) {
+	data, err := os.ReadFile(p.path("auxv"))
+	aux := map[uint64]uint64{}
+	for ; len(data) >= 2*wordSize && word(data, wordSize) != 0; data = data[2*wordSize:] {
+		aux[word(data, wordSize)] = word(data[wordSize:], wordSize)
+	}
+	return aux, err
+}
+
+func word(data []byte, size int) uint64 {
+	if size == 4 {
+		return uint64(binary.LittleEndian.Uint32(data))
+	}
+	return binary.LittleEndian.Uint64(data)
+}
+
+// memory reads the process by address, whether or not it is held.
+func (p *procfs) memory() io.ReaderAt {
+	if p.mem == nil {
+		mem, err := os.Open(p.path("mem"))
+		if err != nil {
+			return bytes.NewReader(nil)
+		}
+		p.mem = mem
+	}
+	return p.mem
+}
+
+func (p *procfs) closeMemory() {
+	if p.mem != nil {
+		p.mem.Close()
+		p.mem = nil
+	}
+}
+
+// mapping is a line of /proc/PID/maps.
+type mapping struct {
+	start, end uint64
+	path       string
+}
+
+func (p *procfs) mappingAt(addr uint64) (mapping, bool) {
+	for line := range strings.Lines(p.read("maps")) {
+		var m mapping
+		if _, err := fmt.Sscanf(line, "%x-%x", &m.start, &m.end); err != nil || addr < m.start || addr >= m.end {
+			continue
+		}
+		if fields := strings.SplitN(strings.TrimSuffix(line, "\n"), " ", 6); len(fields) == 6 {
+			m.path = strings.TrimSuffix(strings.TrimLeft(fields[5], " "), " (deleted)")
+		}
+		return m, true
+	}
+	return mapping{}, false
+}
+
+// rootID tells one view of the file system from another.
+type rootID struct{ namespace, device, inode uint64 }
+
+func rootIDOf(proc string) (rootID, bool) {
+	var namespace, root unix.Stat_t
+	if unix.Stat(proc+"/ns/mnt", &namespace) != nil || unix.Stat(proc+"/root", &root) != nil {
+		return rootID{}, false
+	}
+	return rootID{namespace.Ino, root.Dev, root.Ino}, true
+}
+
+// rootOf returns a path to a process's root directory that stays valid after the
+// process has ended, or "" if that directory is ours.
+func (r *Recorder) rootOf(pid int) string {
+	proc := "/proc/" + strconv.Itoa(pid)
+	id, ok := rootIDOf(proc)
+	if ours, _ := rootIDOf("/proc/self"); !ok || id == ours {
+		return ""
+	}
+	if r.roots[id] == nil {
+		dir, err := os.Open(proc + "/root")
+		if err != nil {
+			return proc + "/root"
+		}
+		r.roots[id] = dir
+	}
+	return fmt.Sprintf("/proc/self/fd/%d", r.roots[id].Fd())
+}

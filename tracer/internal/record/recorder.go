@@ -1,0 +1,119 @@
+// Package record turns what a back end sees into the events of a trace. It is
+// the one place that knows what a probe's hit means.
+package record
+
+import (
+	"io"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/symbolize/unwind"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// Config is what a Recorder needs.
+type Config struct {
+	Output io.Writer
+	Begin  trace.Begin
+	// Placer is nil for a snapshot, which places no probes.
+	Placer  backend.Placer
+	Symbols symbolize.Options
+	// Shake asks the back end to hold threads that tear down.
+	Shake bool
+}
+
+// Counts are running counts, which any goroutine may read.
+type Counts struct {
+	Processes, LiveThreads, Threads, Destructors, Lost atomic.Int64
+	// Held is the time, in nanoseconds, for which shaking has held threads.
+	Held atomic.Int64
+}
+
+// Recorder is the backend.Sink that writes a trace.
+type Recorder struct {
+	Counts Counts
+
+	out      *output
+	start    int64
+	placer   backend.Placer
+	shaker   *shaker
+	binaries *symbolize.Cache
+	probes   map[*symbolize.Binary]*probe.Set
+	vdsos    map[int]*symbolize.Binary // by word size
+	roots    map[rootID]*os.File
+	notes    map[string]bool
+	frames   []unwind.Frame
+
+	processes map[int]*process
+	root      int
+	outcome   trace.Outcome
+	timedOut  atomic.Bool
+}
+
+// New starts a trace.
+func New(config Config) *Recorder {
+	r := &Recorder{
+		out:       newOutput(config.Output),
+		start:     backend.Now(),
+		placer:    config.Placer,
+		binaries:  symbolize.NewCache(config.Symbols),
+		probes:    map[*symbolize.Binary]*probe.Set{},
+		vdsos:     map[int]*symbolize.Binary{},
+		roots:     map[rootID]*os.File{},
+		notes:     map[string]bool{},
+		processes: map[int]*process{},
+	}
+	if config.Shake {
+		r.shaker = &shaker{budget: shakeBudget, held: &r.Counts.Held}
+	}
+	config.Begin.UnixNano = time.Now().UnixNano()
+	r.emit(&config.Begin)
+	return r
+}
+
+// TimedOut says that ortrace is about to kill the processes that are left, so
+// that their deaths are recorded as a time-out and not as a crash.
+func (r *Recorder) TimedOut() { r.timedOut.Store(true) }
+
+// Finish ends the trace once the back end has detached, and returns the root command's outcome.
+func (r *Recorder) Finish() (trace.Outcome, error) {
+	now := backend.Now()
+	for _, pid := range sortedKeys(r.processes) {
+		r.endProcess(backend.At{Time: now, PID: pid, TID: pid}, trace.Outcome{Kind: trace.OutcomeDetached})
+	}
+	r.emit(&trace.End{At: r.at(backend.At{Time: now}), Outcome: r.outcome})
+	err := r.out.close()
+	r.binaries.Close()
+	for _, root := range r.roots {
+		root.Close()
+	}
+	return r.outcome, err
+}
+
+// Gap implements backend.Sink.
+func (r *Recorder) Gap(at backend.At, kind trace.GapKind, since int64, lost int, text string) {
+	r.Counts.Lost.Add(int64(lost))
+	r.emit(&trace.Gap{At: r.at(at), Kind: kind, Since: r.elapsed(since), Lost: lost, Text: text})
+}
+
+// Note implements backend.Sink. A note is written once, however many processes it applies to.
+func (r *Recorder) Note(text string) {
+	if text != "" && !r.notes[text] {
+		r.notes[text] = true
+		r.emit(&trace.Note{Text: text})
+	}
+}
+
+func (r *Recorder) emit(event trace.Event) { r.out.add(entry{event: event}) }
+
+func (r *Recorder) later(job func()) { r.out.add(entry{job: job}) }
+
+func (r *Recorder) elapsed(t int64) time.Duration { return time.Duration(max(t-r.start, 0)) }
+
+func (r *Recorder) at(at backend.At) trace.At {
+	return trace.At{Time: r.elapsed(at.Time), PID: at.PID, TID: at.TID}
+}
