@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/internal/cursor"
+	"github.com/ortrace/ortrace/symbolize/internal/debuginfo"
 	"github.com/ortrace/ortrace/symbolize/internal/elfimage"
 	"github.com/ortrace/ortrace/symbolize/unwind"
 )
@@ -24,18 +25,22 @@ type Binary struct {
 
 	// These are unset for an image in memory.
 	cache *Cache
-	root  string
+	roots []string // where to look for debug files
 	file  *os.File
 	info  os.FileInfo
 
-	dynamic     func() *dynamic
-	symtab      func() symbolTable
-	functions   func() symbolIndex
-	objects     func() symbolIndex
-	tlsObjects  func() symbolIndex
-	relocations func() *relocations
-	table       func() *unwind.Table
-	lookups     sync.Map // name to Symbol, for .symtab
+	dynamic      func() *dynamic
+	symtab       func() symbolTable
+	functions    func() symbolIndex
+	ownFunctions func() symbolIndex // without opening another file
+	objects      func() symbolIndex
+	tlsObjects   func() symbolIndex
+	relocations  func() *relocations
+	table        func() *unwind.Table
+	debugFile    func() debugFile
+	dwarf        func() *debuginfo.Info
+	goTable      func() *goTable
+	lookups      sync.Map // name to Symbol, for .symtab
 }
 
 // Segment is a loadable segment.
@@ -74,9 +79,19 @@ func newBinary(path string, m *elfimage.Image) (*Binary, error) {
 	}
 	b.dynamic = sync.OnceValue(func() *dynamic { return readDynamic(m) })
 	b.symtab = sync.OnceValue(func() symbolTable { return readSymtab(m) })
-	b.functions = sync.OnceValue(func() symbolIndex { return b.indexSymbols(Func) })
-	b.objects = sync.OnceValue(func() symbolIndex { return b.indexSymbols(Object) })
-	b.tlsObjects = sync.OnceValue(func() symbolIndex { return b.indexSymbols(TLS) })
+	symbols := sync.OnceValue(b.allSymbols)
+	b.ownFunctions = sync.OnceValue(func() symbolIndex { return b.indexSymbols(Func, b.symtab()) })
+	b.functions = sync.OnceValue(func() symbolIndex {
+		if b.symtab().count() > 0 {
+			return b.ownFunctions()
+		}
+		return b.indexSymbols(Func, symbols())
+	})
+	b.objects = sync.OnceValue(func() symbolIndex { return b.indexSymbols(Object, symbols()) })
+	b.tlsObjects = sync.OnceValue(func() symbolIndex { return b.indexSymbols(TLS, symbols()) })
+	b.debugFile = sync.OnceValue(b.findDebugFile)
+	b.dwarf = sync.OnceValue(b.openDWARF)
+	b.goTable = sync.OnceValue(b.readGoTable)
 	b.relocations = sync.OnceValue(b.readRelocations)
 	b.table = sync.OnceValue(b.newTable)
 	return b, nil
@@ -177,7 +192,12 @@ func (b *Binary) newTable() *unwind.Table {
 			return addr, data
 		},
 		DebugFrame: func() []byte { return m.Section(".debug_frame").Data() },
-		Go:         b.IsGo(),
+		FunctionStart: func(addr uint64) (uint64, bool) {
+			s, ok := b.ownFunctions().containing(addr)
+			return s.Addr, ok
+		},
+		Entry: m.Entry,
+		Go:    b.IsGo(),
 	})
 }
 

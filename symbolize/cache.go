@@ -12,10 +12,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
 
+	"github.com/ortrace/ortrace/symbolize/internal/debuginfod"
 	"github.com/ortrace/ortrace/symbolize/internal/elfimage"
 )
 
@@ -41,11 +43,17 @@ type Options struct {
 
 // Cache opens each file once and owns the descriptors.
 type Cache struct {
-	options Options
+	debuginfod *debuginfod.Client
 
 	mu       sync.Mutex
 	binaries map[version][]*Binary
 	files    []*os.File
+	roots    []heldRoot
+}
+
+type heldRoot struct {
+	path string
+	info os.FileInfo
 }
 
 // version tells apart the contents that one inode has had. The head holds the
@@ -57,17 +65,18 @@ type version struct {
 
 // NewCache returns an empty cache.
 func NewCache(options Options) *Cache {
-	return &Cache{options: options, binaries: map[version][]*Binary{}}
+	return &Cache{debuginfod: debuginfod.New(options.Debuginfod, options.Progress), binaries: map[version][]*Binary{}}
 }
 
 // Close releases every file. Binaries then answer from what they have already read.
 func (c *Cache) Close() {
+	c.debuginfod.Close()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, file := range c.files {
 		file.Close()
 	}
-	c.files = nil
+	c.files, c.roots = nil, nil
 	clear(c.binaries)
 }
 
@@ -126,11 +135,7 @@ func (c *Cache) binaryFor(root, path string, file *os.File) (*Binary, error) {
 			return b, nil
 		}
 	}
-	limit := int64(copyUpTo)
-	if strings.HasPrefix(path, "/usr/") || strings.HasPrefix(path, "/lib") || strings.HasPrefix(path, "/bin/") {
-		limit = copyPackagedUpTo
-	}
-	image, err := elfimage.Open(file, info, info.Size() <= limit)
+	image, err := elfimage.Open(file, info, worthCopying(path, info))
 	if err != nil {
 		return nil, err
 	}
@@ -138,8 +143,46 @@ func (c *Cache) binaryFor(root, path string, file *os.File) (*Binary, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.cache, b.root, b.file, b.info = c, root, file, info
+	b.cache, b.roots, b.file, b.info = c, c.debugRoots(root), file, info
 	c.binaries[key] = append(c.binaries[key], b)
 	c.files = append(c.files, file)
 	return b, nil
+}
+
+func worthCopying(path string, info os.FileInfo) bool {
+	if strings.HasPrefix(path, "/usr/") || strings.HasPrefix(path, "/lib") || strings.HasPrefix(path, "/bin/") {
+		return info.Size() <= copyPackagedUpTo
+	}
+	return info.Size() <= copyUpTo
+}
+
+// debugRoots returns root and then the host's. Debug files are opened late, when
+// /proc/PID/root may be gone with its process, so a foreign root is held open.
+// The caller holds the lock.
+func (c *Cache) debugRoots(root string) []string {
+	if root == "" {
+		return []string{""}
+	}
+	info, err := os.Stat(root)
+	if host, _ := os.Stat("/"); err != nil || os.SameFile(info, host) {
+		return []string{root, ""}
+	}
+	i := slices.IndexFunc(c.roots, func(held heldRoot) bool { return os.SameFile(held.info, info) })
+	if i < 0 {
+		dir, err := os.Open(root)
+		if err != nil {
+			return []string{root, ""}
+		}
+		i = len(c.roots)
+		c.roots = append(c.roots, heldRoot{fmt.Sprintf("/proc/self/fd/%d", dir.Fd()), info})
+		c.files = append(c.files, dir)
+	}
+	return []string{root, c.roots[i].path, ""}
+}
+
+// keep leaves file open until Close.
+func (c *Cache) keep(file *os.File) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.files = append(c.files, file)
 }

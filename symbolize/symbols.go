@@ -168,12 +168,16 @@ type symbolSpan struct {
 	table      uint8
 }
 
-func (b *Binary) symbolTables() []symbolTable {
-	return []symbolTable{b.dynamic().table(), b.symtab()}
+// allSymbols returns the file's .symtab, or what stands in for it in a stripped file.
+func (b *Binary) allSymbols() symbolTable {
+	if t := b.symtab(); t.count() > 0 {
+		return t
+	}
+	return b.externalSymbols()
 }
 
-func (b *Binary) indexSymbols(kind Kind) symbolIndex {
-	x := symbolIndex{tables: b.symbolTables()}
+func (b *Binary) indexSymbols(kind Kind, symtab symbolTable) symbolIndex {
+	x := symbolIndex{tables: []symbolTable{b.dynamic().table(), symtab}}
 	for n, t := range x.tables {
 		for i := range t.count() {
 			if e := t.entry(i); e.kind() == kind && e.defined() && e.section != elf.SHN_ABS && e.name != 0 {
@@ -246,6 +250,9 @@ func (b *Binary) Function(addr uint64) (Symbol, bool) {
 	if s, ok := x.containing(addr); ok {
 		return s, true
 	}
+	if s, ok := b.goTable().function(addr); ok {
+		return s, true
+	}
 	start, end, described := b.Table().Extent(addr)
 	if s, ok := x.sizeless(addr); ok {
 		if !described {
@@ -282,5 +289,9 @@ func (x symbolIndex) sizeless(addr uint64) (Symbol, bool) {
 // Name returns the readable name of the function that contains addr, from symbols alone, or nothing.
 func (b *Binary) Name(addr uint64) string {
 	s, _ := b.Function(addr)
+	if !strings.HasPrefix(s.Name, "_") && b.IsGo() {
+		// In Go a dot is part of the name, whatever follows it.
+		return strings.TrimSuffix(s.Name, ".abi0")
+	}
 	return Demangle(s.Name)
 }

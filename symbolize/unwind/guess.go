@@ -1,59 +1,250 @@
 package unwind
 
-const scanWords = 1024
+import (
+	"bytes"
+	"encoding/binary"
 
+	"github.com/ortrace/ortrace/symbolize/arch"
+)
+
+const (
+	// scanWords bounds the search for a return address.
+	scanWords = 2048
+	// scanPastPlausible is how far the search goes on for a better candidate.
+	scanPastPlausible = 128
+	// startSize covers a program's _start up to its call.
+	startSize = 48
+	// lowestCode is below anything that can be mapped.
+	lowestCode = 4096
+)
+
+// withoutTable finds the caller of a frame that no table describes, from the
+// most reliable evidence to the least. m is zero outside every module.
 func (w *walker) withoutTable(f, caller *Frame, m Module) outcome {
-	sp, ok := f.Regs.Get(w.arch.SP)
-	if !ok {
-		return lost
-	}
-	if f.Exact && w.returnThrough(sp, caller) {
-		for _, reg := range w.arch.CalleeSaved {
-			if value, ok := f.Regs.Get(reg); ok {
-				caller.Regs.Set(reg, value)
-			}
+	pc := f.PC - m.Bias
+	if m.Table == nil || m.Code == nil || len(m.Code(pc-1, 1))+len(m.Code(pc, 1)) == 0 {
+		// Either JIT code, or a call through a stale pointer that has pushed only its return address.
+		if f.Exact && w.returnsBy(leafRows[w.arch], f, caller) {
+			return found
 		}
+	} else if result := w.byCode(f, caller, m); result != lost {
+		return result
+	}
+	if w.byFramePointer(f, caller) || w.byScanning(f, caller, m) {
 		return found
 	}
-	if w.byFramePointer(f, caller) {
-		return found
-	}
-	for i := range uint64(scanWords) {
-		if w.returnThrough(sp+i*uint64(w.arch.WordSize), caller) {
-			caller.Guessed = true
+	return lost
+}
+
+// byCode reads the function's own instructions.
+func (w *walker) byCode(f, caller *Frame, m Module) outcome {
+	t, pc := m.Table, f.PC-m.Bias
+	fp, hasFP := f.Regs.Get(w.arch.FP)
+	switch {
+	case w.isSignalReturn(m, pc):
+		return w.apply(signalRow, f, caller)
+	case t.source.Entry != 0 && pc-t.source.Entry < startSize && !f.Exact, isThreadStart(m, pc):
+		return outermost
+	case t.source.Go && w.arch == arch.AMD64 && !f.Exact:
+		if hasFP && fp == 0 {
+			return outermost
+		}
+		if w.byFramePointer(f, caller) {
 			return found
 		}
 	}
+	agreesWithFP := func() bool {
+		sp, _ := caller.Regs.Get(w.arch.SP)
+		return sp == fp+2*uint64(w.arch.WordSize)
+	}
+	epilogue := t.infer(m, route{from: pc, afterCall: !f.Exact}).row
+	if w.returnsBy(epilogue, f, caller) && agreesWithFP() {
+		return found
+	}
+	var prologue *row
+	if t.source.FunctionStart != nil {
+		if start, ok := t.source.FunctionStart(f.instruction() - m.Bias); ok {
+			prologue = t.infer(m, route{from: start, to: pc}).row
+		}
+	}
+	if w.returnsBy(prologue, f, caller) || w.returnsBy(epilogue, f, caller) {
+		caller.Guessed = !agreesWithFP()
+		return found
+	}
 	return lost
+}
+
+// returnsBy applies a row that may be wrong, and accepts only a real return address.
+func (w *walker) returnsBy(r *row, f, caller *Frame) bool {
+	return r != nil && w.apply(r, f, caller) == found && w.callBefore(caller.PC).kind >= callIndirect
+}
+
+// signalReturn is "mov $SYS_rt_sigreturn, %rax; syscall", to which signal handlers return. musl's has no table.
+var signalReturn = []byte{0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}
+
+// signalRow restores the registers from the kernel's ucontext_t, which is on top of the stack.
+var signalRow = func() *row {
+	const firstRegister = 40
+	r := &row{cfa: rule{kind: ruleRegister, from: arch.RSP}, signal: true}
+	for i, reg := range []arch.Reg{
+		arch.R8, arch.R9, arch.R10, arch.R11, arch.R12, arch.R13, arch.R14, arch.R15,
+		arch.RDI, arch.RSI, arch.RBP, arch.RBX, arch.RDX, arch.RAX, arch.RCX, arch.RSP, arch.RIP,
+	} {
+		r.rules = append(r.rules, rule{kind: ruleAtOffset, reg: reg, offset: int64(firstRegister + 8*i)})
+	}
+	return r
+}()
+
+func (w *walker) isSignalReturn(m Module, pc uint64) bool {
+	return w.arch == arch.AMD64 && bytes.Equal(m.Code(pc, len(signalReturn)), signalReturn)
+}
+
+// isThreadStart recognises the child's side of clone: it clears the frame
+// pointer, as the ABI asks of the deepest frame, calls, and ends in a system call and hlt.
+func isThreadStart(m Module, pc uint64) bool {
+	const reach = 16
+	after := m.Code(pc, reach)
+	return bytes.Contains(m.Code(pc-reach, reach), []byte{0x31, 0xed}) &&
+		(bytes.Contains(after, []byte{0x0f, 0x05, 0xf4}) || bytes.Contains(after, []byte{0xcd, 0x80, 0xf4}))
 }
 
 func (w *walker) byFramePointer(f, caller *Frame) bool {
 	word := uint64(w.arch.WordSize)
 	fp, _ := f.Regs.Get(w.arch.FP)
+	sp, _ := f.Regs.Get(w.arch.SP)
 	saved, ok := w.load(fp)
 	pc, _ := w.load(fp + word)
-	if !ok || pc == 0 || fp%word != 0 {
+	if !ok || fp%word != 0 || pc < lowestCode {
 		return false
 	}
-	*caller = Frame{PC: pc}
-	caller.Regs.Set(w.arch.PC, pc)
-	caller.Regs.Set(w.arch.SP, fp+2*word)
+	switch call := w.callBefore(pc); {
+	case call.module.Table != nil && call.module.Table.source.Go && call.kind != callOutside:
+		// Go switches stacks, and makes up return addresses for goexit and for panics.
+	case fp < sp, call.kind == callNone:
+		return false
+	case call.kind == callOutside && (saved <= fp || saved%word != 0):
+		// Nothing vouches for a return into JIT code but the rest of the chain.
+		return false
+	}
+	w.returnTo(caller, pc, fp+2*word)
 	caller.Regs.Set(w.arch.FP, saved)
 	return true
 }
 
-func (w *walker) returnThrough(slot uint64, caller *Frame) bool {
-	pc, _ := w.load(slot)
-	m, ok := w.space.Find(pc - 1)
-	if !ok || m.Code == nil {
-		return false
-	}
-	c := m.Code(pc-m.Bias-6, 6)
-	if len(c) < 6 || c[1] != 0xe8 && c[0] != 0xff && c[3] != 0xff && c[4] != 0xff {
-		return false
-	}
+func (w *walker) returnTo(caller *Frame, pc, sp uint64) {
 	*caller = Frame{PC: pc}
 	caller.Regs.Set(w.arch.PC, pc)
-	caller.Regs.Set(w.arch.SP, slot+uint64(w.arch.WordSize))
+	caller.Regs.Set(w.arch.SP, sp)
+}
+
+// byScanning searches the stack for a return address. Calls that have finished
+// leave theirs behind, so the best candidate is a call to code that leads to
+// this frame with just this much stack in use. Next best is the first call
+// that could lead anywhere.
+func (w *walker) byScanning(f, caller *Frame, m Module) bool {
+	word := uint64(w.arch.WordSize)
+	sp, ok := f.Regs.Get(w.arch.SP)
+	var plausible uint64
+	for slot, end := sp, sp+scanWords*word; ok && slot < end; slot += word {
+		var pc uint64
+		pc, ok = w.load(slot)
+		call := w.callBefore(pc)
+		open := call.kind == callIndirect
+		if call.kind == callDirect {
+			r := route{from: call.target, to: unreachable}
+			if call.module.Table == m.Table {
+				r.to = f.PC - m.Bias
+			}
+			callee := call.module.Table.infer(call.module, r)
+			if w.returnsBy(callee.row, f, caller) && caller.PC == pc {
+				caller.Guessed = true
+				return true
+			}
+			open = callee.open
+		}
+		if open && plausible == 0 {
+			plausible, end = slot, min(end, slot+scanPastPlausible*word)
+		}
+	}
+	if plausible == 0 {
+		return false
+	}
+	pc, _ := w.load(plausible)
+	w.returnTo(caller, pc, plausible+word)
+	caller.Guessed = true
+	// The caller's table may need its frame pointer, which this function has either kept or saved just below.
+	fp, ok := f.Regs.Get(w.arch.FP)
+	for slot := plausible - word; !(ok && isNear(fp, plausible)) && slot >= sp && plausible-slot <= 6*word; slot -= word {
+		fp, ok = w.load(slot)
+	}
+	if ok && isNear(fp, plausible) {
+		caller.Regs.Set(w.arch.FP, fp)
+	}
 	return true
+}
+
+func isNear(fp, slot uint64) bool { return fp > slot && fp-slot < 1<<20 }
+
+type callKind uint8
+
+const (
+	callOutside callKind = iota // in no known module
+	callNone
+	callIndirect
+	callDirect
+)
+
+type call struct {
+	kind   callKind
+	module Module
+	target uint64 // at link time
+}
+
+// callBefore decodes the instruction that ends at pc, if it can be a call.
+func (w *walker) callBefore(pc uint64) call {
+	const longest = 7
+	if pc < lowestCode {
+		return call{kind: callNone}
+	}
+	m, ok := w.space.Find(pc - 1)
+	if !ok || m.Code == nil || m.Table == nil {
+		return call{kind: callOutside}
+	}
+	pc -= m.Bias
+	code := m.Code(pc-longest, longest)
+	if len(code) < longest {
+		return call{kind: callNone}
+	}
+	if code[longest-5] == 0xe8 {
+		target := pc + uint64(int32(binary.LittleEndian.Uint32(code[longest-4:])))
+		if len(m.Code(target, 1)) == 1 {
+			return call{callDirect, m, target}
+		}
+	}
+	for i := range longest - 1 {
+		if code[i] == 0xff && code[i+1]>>3&7 == 2 && 1+operandLength(code[i+1:]) == longest-i {
+			return call{kind: callIndirect, module: m}
+		}
+	}
+	if w.isSignalReturn(m, pc) {
+		return call{kind: callIndirect, module: m}
+	}
+	return call{kind: callNone, module: m}
+}
+
+// operandLength returns the length of a ModRM byte with its SIB byte and displacement.
+func operandLength(code []byte) int {
+	mode, base, length := code[0]>>6, code[0]&7, 1
+	if mode != 3 && base == 4 {
+		if length++; len(code) > 1 {
+			base = code[1] & 7
+		}
+	}
+	switch {
+	case mode == 1:
+		return length + 1
+	case mode == 2, mode == 0 && base == 5:
+		return length + 4
+	}
+	return length
 }

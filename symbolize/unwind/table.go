@@ -27,6 +27,10 @@ type Source struct {
 	EHFrame func() (addr uint64, data []byte)
 	// DebugFrame is called only for an address that .eh_frame does not cover.
 	DebugFrame func() []byte
+	// FunctionStart finds a function by its symbol. It is called only for code that no entry covers.
+	FunctionStart func(addr uint64) (start uint64, ok bool)
+	// Entry is the address of the program's first instruction.
+	Entry uint64
 	// Go says that the binary holds Go code, which always keeps frame pointers on x86-64.
 	Go bool
 }
@@ -39,8 +43,9 @@ type Table struct {
 	ehFrame    func() index
 	debugFrame func() index
 
-	mu   sync.RWMutex
-	rows map[uint64]*row // nil where no entry covers the address
+	mu       sync.RWMutex
+	rows     map[uint64]*row // nil where no entry covers the address
+	inferred map[route]inference
 }
 
 // index is a frame section with its entries sorted by address.
@@ -53,7 +58,7 @@ type span struct{ start, offset uint64 }
 
 // NewTable returns a table that reads nothing until it is used.
 func NewTable(a *arch.Arch, source Source) *Table {
-	t := &Table{arch: a, source: source, rows: map[uint64]*row{}}
+	t := &Table{arch: a, source: source, rows: map[uint64]*row{}, inferred: map[route]inference{}}
 	t.header = sync.OnceValue(t.readHeader)
 	t.ehFrame = sync.OnceValue(func() index {
 		if source.EHFrame == nil {

@@ -41,6 +41,15 @@ type Frame struct {
 	Regs arch.Regs
 }
 
+// instruction returns an address within the frame's current instruction. A call
+// that never returns may be the last one, so that PC is in the next function.
+func (f *Frame) instruction() uint64 {
+	if f.Exact {
+		return f.PC
+	}
+	return f.PC - 1
+}
+
 // outcome is the result of one attempt to find a frame's caller.
 type outcome uint8
 
@@ -111,11 +120,7 @@ func (w *walker) load(addr uint64) (uint64, bool) {
 
 // step finds the caller of f, and sets the CFA of f.
 func (w *walker) step(f, caller *Frame) outcome {
-	// A call that never returns may be the last instruction of its function.
-	at := f.PC
-	if !f.Exact {
-		at--
-	}
+	at := f.instruction()
 	m, _ := w.space.Find(at)
 	var result outcome
 	if r := m.Table.row(at - m.Bias); r == nil {
