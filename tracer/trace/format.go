@@ -1,0 +1,254 @@
+package trace
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"reflect"
+	"sync"
+)
+
+// docs/trace-format.md describes the file. The struct definitions of this package
+// are its schema, so the format's promises bind them too: a number is never given
+// to another type, and a struct gains fields only at its end and never loses one.
+
+// eventTypes gives each event its record number.
+var eventTypes = [...]Event{
+	16: (*Begin)(nil),
+	17: (*End)(nil),
+	18: (*Note)(nil),
+	19: (*Gap)(nil),
+	20: (*ProcessStart)(nil),
+	21: (*Exec)(nil),
+	22: (*ProcessExit)(nil),
+	23: (*Exit)(nil),
+	24: (*Load)(nil),
+	25: (*Unload)(nil),
+	26: (*Dlclose)(nil),
+	27: (*DlcloseReturn)(nil),
+	28: (*ThreadCreate)(nil),
+	29: (*ThreadCreateFailed)(nil),
+	30: (*ThreadName)(nil),
+	31: (*ThreadQuit)(nil),
+	32: (*ThreadExit)(nil),
+	33: (*Join)(nil),
+	34: (*Detach)(nil),
+	35: (*Cancel)(nil),
+	36: (*StateChange)(nil),
+	37: (*StateTotals)(nil),
+	38: (*KeyCreate)(nil),
+	39: (*KeyDelete)(nil),
+	40: (*Register)(nil),
+	41: (*Call)(nil),
+	42: (*Return)(nil),
+	43: (*Throw)(nil),
+	44: (*Capture)(nil),
+	45: (*ThreadCapture)(nil),
+	46: (*Object)(nil),
+	47: (*Use)(nil),
+	48: (*Effect)(nil),
+	49: (*Holder)(nil),
+	50: (*KeyValue)(nil),
+	51: (*Binding)(nil),
+	52: (*Imbalance)(nil),
+	53: (*TailCall)(nil),
+}
+
+// Record numbers below firstEvent have no time. They fill the tables that events refer to.
+const (
+	recordReset = iota
+	recordString
+	recordModule
+	recordLocation
+	recordStack
+	recordVariable
+	tableCount
+
+	firstEvent = 16
+)
+
+var sharedTypes = [tableCount]reflect.Type{
+	recordModule:   reflect.TypeFor[Module](),
+	recordLocation: reflect.TypeFor[Location](),
+	recordStack:    reflect.TypeFor[Stack](),
+	recordVariable: reflect.TypeFor[Variable](),
+}
+
+const (
+	magic         = "\x89ortrace"
+	formatVersion = 1
+	// A block starts with the size of its payload and a checksum, of four bytes each.
+	blockHeader = 8
+)
+
+// A block has three columns. Times are most of a trace and compress best apart from
+// the rest, and their low bytes, which are noise, apart from their high bytes.
+const (
+	columnRecords = iota
+	columnTimeLow
+	columnTimeHigh
+	columnCount
+)
+
+// The limits of the format. A reader refuses a file beyond them, and a writer never makes one.
+const (
+	// maxBlock bounds a block, both as stored and unpacked.
+	maxBlock = 4 << 20
+	// maxRatio bounds the unpacked size of a block against its stored size.
+	maxRatio  = 32
+	maxString = 16 << 10
+	// maxList bounds every slice, and so the depth of a stack.
+	maxList = 4096
+	// maxTables bounds the cost of the definitions between two resets.
+	maxTables = 64 << 20
+)
+
+// tableCost estimates the memory that a reader needs for a definition.
+func tableCost(number, size int) int {
+	if number == recordString {
+		return 64 + size
+	}
+	return 64 + 16*size
+}
+
+// checksum covers a block's size as well as its payload, so that zeroed bytes are no valid block.
+func checksum(size, payload []byte) uint32 {
+	return crc32.Update(crc32.ChecksumIEEE(size), crc32.IEEETable, payload)
+}
+
+// The errors of [NewReader].
+var (
+	ErrEmpty        = errors.New("the file is empty")
+	ErrNotTrace     = errors.New("not an ortrace trace")
+	ErrNewerVersion = errors.New("the trace needs a newer ortrace")
+)
+
+// DamageError reports a trace that is cut, corrupt or beyond the format's
+// limits. The events before it are sound.
+type DamageError struct {
+	// Offset is the position in the file of the block that cannot be read.
+	Offset int64
+	// Err is the cause. It is [io.ErrUnexpectedEOF] for a file that just stops.
+	Err error
+}
+
+func (e *DamageError) Error() string {
+	if errors.Is(e.Err, errCut) {
+		return fmt.Sprintf("the trace is cut short at byte %d", e.Offset)
+	}
+	return fmt.Sprintf("the trace is damaged at byte %d: %v", e.Offset, e.Err)
+}
+
+func (e *DamageError) Unwrap() error { return e.Err }
+
+// encoding is how a field is stored.
+type encoding uint8
+
+const (
+	asBool encoding = iota
+	asByte
+	asInteger
+	asString
+	asReference
+	asList
+	asStruct
+)
+
+// field says how to code one value in memory.
+type field struct {
+	encoding encoding
+	offset   uintptr
+	typ      reflect.Type
+	size     uintptr
+	signed   bool
+	// slot is where an integer's previous value is kept. It is 0 in definitions, which hold no deltas.
+	slot int
+	// table is the record number of what a reference points to.
+	table int
+	// fields are those of a struct or an array, or the one element of a list.
+	fields []field
+}
+
+// schema is what the struct definitions say about the records.
+type schema struct {
+	records [len(eventTypes)]field
+	numbers map[reflect.Type]int
+	slots   int
+}
+
+var loadSchema = sync.OnceValue(func() *schema {
+	s := &schema{numbers: map[reflect.Type]int{}, slots: 1}
+	for number, typ := range sharedTypes {
+		if typ != nil {
+			s.records[number] = s.compile(typ, 0, false)
+		}
+	}
+	for number, event := range eventTypes {
+		if event != nil {
+			typ := reflect.TypeOf(event)
+			record := s.compile(typ.Elem(), 0, true)
+			record.fields = record.fields[1:] // At comes first, and has a coding of its own.
+			s.records[number], s.numbers[typ] = record, number
+		}
+	}
+	return s
+})
+
+func (s *schema) compile(typ reflect.Type, offset uintptr, deltas bool) field {
+	f := field{offset: offset, typ: typ, size: typ.Size()}
+	switch kind := typ.Kind(); kind {
+	case reflect.Bool:
+		f.encoding = asBool
+	case reflect.Uint8:
+		f.encoding = asByte
+	case reflect.Int, reflect.Int32, reflect.Int64, reflect.Uint16, reflect.Uint32, reflect.Uint64:
+		f.encoding, f.signed = asInteger, kind <= reflect.Int64
+		if deltas {
+			f.slot = s.slots
+			s.slots++
+		}
+	case reflect.String:
+		f.encoding = asString
+	case reflect.Slice:
+		f.encoding, f.fields = asList, []field{s.compile(typ.Elem(), 0, deltas)}
+	case reflect.Array:
+		f.encoding = asStruct
+		for i := range uintptr(typ.Len()) {
+			f.fields = append(f.fields, s.compile(typ.Elem(), i*typ.Elem().Size(), deltas))
+		}
+	case reflect.Struct:
+		f.encoding = asStruct
+		for member := range typ.Fields() {
+			f.fields = append(f.fields, s.compile(member.Type, member.Offset, deltas))
+		}
+	default:
+		for number, shared := range sharedTypes {
+			if kind == reflect.Pointer && typ.Elem() == shared {
+				f.encoding, f.table = asReference, number
+				return f
+			}
+		}
+		panic("trace: the format has no encoding for " + typ.String())
+	}
+	return f
+}
+
+// history is what deltas are taken against. The writer and the reader keep it in step through the whole file.
+type history struct {
+	at       At
+	previous []uint64
+	// recent has the latest thread ids, the most recent first, and newest the last one that was not among them.
+	recent [4]int
+	newest int
+}
+
+// touch makes tid the most recent id, in place of the one at index i.
+func (h *history) touch(i, tid int) {
+	for ; i > 0; i-- {
+		h.recent[i] = h.recent[i-1]
+	}
+	h.recent[0] = tid
+}
+
+func zigzag(n uint64) uint64   { return n<<1 ^ uint64(int64(n)>>63) }
+func unzigzag(n uint64) uint64 { return n>>1 ^ -(n & 1) }
