@@ -1,0 +1,244 @@
+package text
+
+import (
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// nameWidth is the length beyond which a name loses its template arguments.
+const nameWidth = 72
+
+var plainSpelling = strings.NewReplacer(
+	"std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >", "std::string",
+	"std::__cxx11::", "std::", "std::__1::", "std::", "[abi:cxx11]", "", "(anonymous namespace)::", "",
+)
+
+// Short shortens a C++ or Rust name. It drops what programmers do not write, and then
+// replaces template arguments and parameters with "...", the deepest first, until the name fits a line.
+func Short(name string) string {
+	name = plainSpelling.Replace(name)
+	for depth := 3; depth >= 0 && len(name) > nameWidth; depth-- {
+		name = elide(name, depth)
+	}
+	return Clip(name, 2*nameWidth)
+}
+
+// elide replaces what is nested in more than keep brackets.
+func elide(name string, keep int) string {
+	if keep == 0 && strings.HasPrefix(name, "<") {
+		return name // In Rust's <Type as Trait>::method, the brackets hold the name itself.
+	}
+	var b strings.Builder
+	depth, start := 0, 0
+	for i := 0; i < len(name); i++ {
+		// The brackets of operator<< and of -> open and close nothing.
+		if strings.HasSuffix(name[:i], "operator") || name[i] == '-' {
+			for i < len(name)-1 && strings.IndexByte("<>=-", name[i]) >= 0 {
+				i++
+			}
+		}
+		switch name[i] {
+		case '<', '(':
+			if depth++; depth == keep+1 {
+				b.WriteString(name[start : i+1])
+				start = i + 1
+			}
+		case '>', ')':
+			if depth--; depth == keep && i-start > len("...") {
+				b.WriteString("...")
+				start = i
+			}
+		}
+	}
+	if depth != 0 {
+		return name
+	}
+	return b.String() + name[start:]
+}
+
+// Source formats a position as "file.c:14", or returns "" if there is none.
+func Source(file string, line int) string {
+	switch {
+	case file == "":
+		return ""
+	case line <= 0:
+		return path.Base(file)
+	}
+	return path.Base(file) + ":" + strconv.Itoa(line)
+}
+
+// Caller returns the innermost frame of a stack that the program's author wrote: one outside
+// the system's modules and, if there is such a frame, not from the C++ or Rust standard library.
+// The location is nil if there is none.
+func Caller(s *trace.Stack) (*trace.Location, trace.Frame) {
+	first := s.Caller()
+	if first == nil {
+		return nil, trace.Frame{}
+	}
+	for _, l := range s.Locations {
+		if l == nil || l.Module != nil && l.Module.System {
+			continue
+		}
+		if len(l.Frames) == 0 {
+			return l, trace.Frame{Function: l.Name()}
+		}
+		for _, f := range l.Frames {
+			if f.Function != "" && !Standard(f.Function, f.File) {
+				return l, f
+			}
+		}
+	}
+	return first, trace.Frame{Function: first.Name()}
+}
+
+// Standard reports whether a function is from the C++ or Rust standard library, or the C runtime's start files.
+func Standard(function, file string) bool {
+	function = strings.TrimPrefix(function, "<")
+	for _, prefix := range []string{"std::", "__gnu_cxx::", "__gthread_", "core::", "alloc::"} {
+		if strings.HasPrefix(function, prefix) {
+			return true
+		}
+	}
+	return function == "_start" || function == "atexit" || strings.HasPrefix(file, "/rustc/") || strings.Contains(file, "/include/c++/")
+}
+
+// Site names the [Caller] of a stack, as in "unload_cache (main.c:31)", or returns "".
+func Site(s *trace.Stack) string {
+	l, f := Caller(s)
+	switch {
+	case l == nil:
+		return ""
+	case f.File != "":
+		return Short(f.Function) + " (" + Source(f.File, f.Line) + ")"
+	case len(l.Frames) > 0 && l.Module != nil && !l.Module.Main:
+		return Short(f.Function) + " (" + l.Module.Name() + ")"
+	}
+	return Short(f.Function)
+}
+
+// Label names a thread in a word or two: "main", its own name, or "thread 3".
+func Label(t *timeline.Thread) string {
+	switch {
+	case t == nil:
+		return "an unknown thread"
+	case t.IsMain():
+		return "main"
+	case t.Named && t.Name != "":
+		return t.Name
+	}
+	return "thread " + strconv.Itoa(t.Number)
+}
+
+// Thread names a thread uniquely in its process: `main`, `thread 2 "io"` or `thread 3`.
+func Thread(t *timeline.Thread) string {
+	if t != nil && !t.IsMain() && t.Named && t.Name != "" {
+		return fmt.Sprintf(`thread %d "%s"`, t.Number, t.Name)
+	}
+	return Label(t)
+}
+
+// Routine names what a thread was started to run, or returns "". Where that is only
+// the standard library's trampoline, it names the function that created the thread.
+func Routine(entry *trace.Location, created *trace.Stack) string {
+	if entry != nil && !Standard(entry.Symbol(), "") && (entry.Module == nil || !entry.Module.System) {
+		return Short(entry.Symbol())
+	}
+	if l, f := Caller(created); l != nil {
+		return "from " + Short(f.Function)
+	}
+	if entry != nil {
+		return Short(entry.Symbol())
+	}
+	return ""
+}
+
+// Object names a runtime object, as in "ONNX Runtime session 2".
+func Object(o *timeline.Object) string { return fmt.Sprintf("%s %s %d", o.Runtime, o.Type, o.Number) }
+
+// Outcome says how a process ended, as the predicate of a sentence.
+func Outcome(o trace.Outcome) string {
+	switch o.Kind {
+	case trace.OutcomeExit:
+		return "exited with status " + strconv.Itoa(o.Code)
+	case trace.OutcomeSignal:
+		return "was killed by " + trace.SignalName(o.Signal)
+	case trace.OutcomeTimeout:
+		return "timed out"
+	case trace.OutcomeDetached:
+		return "was left running"
+	}
+	return "was still running when the trace stopped"
+}
+
+// Kind names a kind of destructor in prose.
+func Kind(k trace.DestructorKind) string {
+	switch k {
+	case trace.KeyDestructor:
+		return "key destructor"
+	case trace.TLSDestructor:
+		return "thread_local destructor"
+	case trace.ExitHandler:
+		return "exit handler"
+	case trace.ELFDestructor:
+		return "ELF destructor"
+	}
+	return "destructor"
+}
+
+// Wait says what a captured thread waits for, as in `joining thread 2 "io"`, or returns "".
+func Wait(c *timeline.ThreadCapture) string {
+	w, on, owner := c.Wait, "", ""
+	if w.On.Addr != 0 || w.On.Variable != nil {
+		on = " " + Short(w.On.Name())
+	}
+	switch o := c.Owner; {
+	case o == nil && w.Owner != 0:
+		owner = "tid " + strconv.Itoa(w.Owner)
+	case o == nil:
+	case o.Process != c.Thread.Process:
+		owner = Thread(o) + " of the parent, which the fork did not copy"
+	case o.Fate == timeline.Finished && o.End <= c.Time:
+		owner = Thread(o) + ", which has exited"
+	default:
+		owner = Thread(o)
+	}
+	var s string
+	switch w.Kind {
+	case trace.WaitNone:
+		return ""
+	case trace.WaitSleep:
+		return "sleeping"
+	case trace.WaitJoin:
+		if s, owner = "joining "+owner, ""; w.Owner == 0 {
+			s += "a thread"
+		}
+	case trace.WaitMutex:
+		s = "waiting for mutex" + on
+	case trace.WaitLoaderLock:
+		s = "waiting for the loader lock"
+	case trace.WaitRWLock:
+		s = "waiting for rwlock" + on
+	case trace.WaitCondition:
+		s = "waiting on condition variable" + on
+	case trace.WaitOnce:
+		s = "waiting for the one-time initialization" + on
+	case trace.WaitSemaphore, trace.WaitBarrier, trace.WaitFutex:
+		s = "waiting on " + w.Kind.String() + on
+	default:
+		if s = "in " + w.Syscall; w.Syscall == "" {
+			s += "a system call"
+		}
+	}
+	if owner != "" {
+		s += ", held by " + owner
+	}
+	if w.Timed {
+		s += ", with a time limit"
+	}
+	return s
+}
