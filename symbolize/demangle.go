@@ -13,6 +13,9 @@ var cloneSuffix = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^([\w$]+?)(\.(cold|isra|constprop|part|lto_priv|localalias|llvm|__uniq|specialized|[0-9]+))+$`)
 })
 
+// noise is what a demangled name has and the same name from DWARF does not.
+var noise = strings.NewReplacer("[abi:cxx11]", "", "()::", "::", "() const::", "::")
+
 // Demangle returns the qualified name for a C++ or Rust symbol, with template
 // arguments but without parameters, a hash or a suffix such as .cold.
 func Demangle(name string) string {
@@ -23,5 +26,6 @@ func Demangle(name string) string {
 		return name
 	}
 	// Substitutions let a short symbol expand exponentially: stop at 16 KiB.
-	return demangle.Filter(name, demangle.NoParams, demangle.NoEnclosingParams, demangle.MaxLength(14))
+	name = demangle.Filter(name, demangle.NoParams, demangle.NoEnclosingParams, demangle.MaxLength(14))
+	return noise.Replace(name)
 }

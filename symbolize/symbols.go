@@ -108,6 +108,15 @@ func (t symbolTable) symbol(i uint64) Symbol {
 	return e.symbol(string(cursor.String(t.names, uint64(e.name))), t.dynamic != nil)
 }
 
+// isCodeLabel recognises assembly that declares no type, such as musl's _start.
+func (t symbolTable) isCodeLabel(e symbolEntry) bool {
+	if elf.ST_TYPE(e.info) != elf.STT_NOTYPE || t.dynamic != nil {
+		return false
+	}
+	sections := t.image.Sections()
+	return int(e.section) < len(sections) && sections[e.section].Flags&elf.SHF_EXECINSTR != 0
+}
+
 // named yields the entries with a name. It searches the strings first, which
 // settles the common case of an absent name at the speed of memory.
 func (t symbolTable) named(name string) iter.Seq[symbolEntry] {
@@ -180,7 +189,7 @@ func (b *Binary) indexSymbols(kind Kind, symtab symbolTable) symbolIndex {
 	x := symbolIndex{tables: []symbolTable{b.dynamic().table(), symtab}}
 	for n, t := range x.tables {
 		for i := range t.count() {
-			if e := t.entry(i); e.kind() == kind && e.defined() && e.section != elf.SHN_ABS && e.name != 0 {
+			if e := t.entry(i); (e.kind() == kind || kind == Func && t.isCodeLabel(e)) && e.defined() && e.section != elf.SHN_ABS && e.name != 0 {
 				x.spans = append(x.spans, symbolSpan{start: e.addr, end: e.addr + e.size, index: uint32(i), table: uint8(n)})
 			}
 		}
@@ -255,6 +264,7 @@ func (b *Binary) Function(addr uint64) (Symbol, bool) {
 	}
 	start, end, described := b.Table().Extent(addr)
 	if s, ok := x.sizeless(addr); ok {
+		s.Kind = Func
 		if !described {
 			return s, true
 		}

@@ -41,8 +41,6 @@ func (w *walker) byCode(f, caller *Frame, m Module) outcome {
 	t, pc := m.Table, f.PC-m.Bias
 	fp, hasFP := f.Regs.Get(w.arch.FP)
 	switch {
-	case w.isSignalReturn(m, pc):
-		return w.apply(signalRow, f, caller)
 	case t.source.Entry != 0 && pc-t.source.Entry < startSize && !f.Exact, isThreadStart(m, pc):
 		return outermost
 	case t.source.Go && w.arch == arch.AMD64 && !f.Exact:
@@ -95,8 +93,16 @@ var signalRow = func() *row {
 	return r
 }()
 
-func (w *walker) isSignalReturn(m Module, pc uint64) bool {
-	return w.arch == arch.AMD64 && bytes.Equal(m.Code(pc, len(signalReturn)), signalReturn)
+// trampoline returns the row of a signal trampoline that starts at pc, or nil.
+// glibc begins its entry one byte early for the sake of unwinders; the i386 vDSO of recent kernels does not.
+func (w *walker) trampoline(m Module, pc uint64) *row {
+	if r := m.Table.row(pc); r != nil && r.signal {
+		return r
+	}
+	if w.arch == arch.AMD64 && m.Code != nil && bytes.Equal(m.Code(pc, len(signalReturn)), signalReturn) {
+		return signalRow
+	}
+	return nil
 }
 
 // isThreadStart recognises the child's side of clone: it clears the frame
@@ -174,7 +180,7 @@ func (w *walker) byScanning(f, caller *Frame, m Module) bool {
 	caller.Guessed = true
 	// The caller's table may need its frame pointer, which this function has either kept or saved just below.
 	fp, ok := f.Regs.Get(w.arch.FP)
-	for slot := plausible - word; !(ok && isNear(fp, plausible)) && slot >= sp && plausible-slot <= 6*word; slot -= word {
+	for slot := plausible - word; (!ok || !isNear(fp, plausible)) && slot >= sp && plausible-slot <= 6*word; slot -= word {
 		fp, ok = w.load(slot)
 	}
 	if ok && isNear(fp, plausible) {
@@ -226,7 +232,7 @@ func (w *walker) callBefore(pc uint64) call {
 			return call{kind: callIndirect, module: m}
 		}
 	}
-	if w.isSignalReturn(m, pc) {
+	if w.trampoline(m, pc) != nil {
 		return call{kind: callIndirect, module: m}
 	}
 	return call{kind: callNone, module: m}

@@ -80,11 +80,11 @@ func register(number uint64) arch.Reg { return arch.Reg(min(number, arch.MaxRegs
 // rowAt runs the entry's instructions up to addr. It returns nil if they are damaged.
 func (f *fde) rowAt(addr uint64, a *arch.Arch) *row {
 	var initial state
-	if !f.run(&initial, &state{}, f.initial, addr) {
+	if _, ok := f.run(&initial, &state{}, f.initial, addr); !ok {
 		return nil
 	}
 	s := initial
-	if !f.run(&s, &initial, f.program, addr) || s.cfa.kind == ruleUnset {
+	if _, ok := f.run(&s, &initial, f.program, addr); !ok || s.cfa.kind == ruleUnset {
 		return nil
 	}
 	s.regs[a.PC] = s.regs[register(f.returnAddress)]
@@ -102,10 +102,11 @@ func (f *fde) rowAt(addr uint64, a *arch.Arch) *row {
 	return r
 }
 
-func (f *fde) run(s, initial *state, program []byte, addr uint64) bool {
+// run leaves the rules for addr in s, and returns the address of the next row.
+func (f *fde) run(s, initial *state, program []byte, addr uint64) (loc uint64, ok bool) {
 	var remembered []state
 	c := cursor.Cursor{Data: program}
-	for loc := f.start; c.More() && loc <= addr; {
+	for loc = f.start; c.More() && loc <= addr; {
 		op := c.Byte()
 		low := uint64(op & 0x3f)
 		if op >= cfaAdvanceLoc {
@@ -130,11 +131,11 @@ func (f *fde) run(s, initial *state, program []byte, addr uint64) bool {
 			s.regs[reg] = initial.regs[reg]
 		case cfaRememberState:
 			if remembered = append(remembered, *s); len(remembered) > maxRememberedStates {
-				return false
+				return loc, false
 			}
 		case cfaRestoreState:
 			if len(remembered) == 0 {
-				return false
+				return loc, false
 			}
 			*s, remembered = remembered[len(remembered)-1], remembered[:len(remembered)-1]
 		case cfaDefCFA:
@@ -154,7 +155,7 @@ func (f *fde) run(s, initial *state, program []byte, addr uint64) bool {
 			s.regs[reg] = f.rule(op, &c)
 		}
 	}
-	return !c.Failed
+	return loc, !c.Failed
 }
 
 // rule decodes the rest of an instruction whose first operand is a register.

@@ -30,8 +30,8 @@ type Space interface {
 // Frame is one call in progress.
 type Frame struct {
 	PC uint64
-	// Exact says that PC is the instruction itself, as in the first frame or one
-	// interrupted by a signal. Otherwise it is a return address.
+	// Exact says that PC is the instruction itself, as in the first frame, a
+	// signal trampoline or the frame it interrupted. Otherwise it is a return address.
 	Exact bool
 	// Guessed says that neither a table nor a frame pointer led to this frame.
 	Guessed bool
@@ -122,12 +122,18 @@ func (w *walker) load(addr uint64) (uint64, bool) {
 func (w *walker) step(f, caller *Frame) outcome {
 	at := f.instruction()
 	m, _ := w.space.Find(at)
+	r := m.Table.row(at - m.Bias)
+	if r == nil {
+		r = w.trampoline(m, f.PC-m.Bias)
+	}
 	var result outcome
-	if r := m.Table.row(at - m.Bias); r == nil {
+	if r == nil {
 		result = w.withoutTable(f, caller, m)
 	} else if r.golang {
 		result = w.leaveGo(r, f, caller)
 	} else {
+		// A handler returns to the first instruction of the trampoline, which follows no call.
+		f.Exact = f.Exact || r.signal
 		result = w.apply(r, f, caller)
 	}
 	if result == found {
@@ -192,6 +198,10 @@ func (w *walker) leaveGo(r *row, f, caller *Frame) outcome {
 	hasFrame := uint64(r.cfa.offset) > word
 	if hasFrame && !f.Exact && !r.outermost && w.byFramePointer(f, caller) {
 		return found
+	}
+	// A goroutine starts as if goexit had called it, with no frame pointer.
+	if fp, ok := f.Regs.Get(w.arch.FP); ok && fp == 0 && !f.Exact {
+		return outermost
 	}
 	result := w.apply(r, f, caller)
 	if cfa, _ := caller.Regs.Get(w.arch.SP); result == found && hasFrame {
