@@ -25,7 +25,8 @@ func TestLibrary(t *testing.T) {
 	library := filepath.Join(prefix, "lib", "libortrace_rt.so")
 
 	t.Run("exports", func(t *testing.T) { checkExports(t, library) })
-	t.Run("markers", func(t *testing.T) { checkMarkers(t, library) })
+	t.Run("marker notes", func(t *testing.T) { checkMarkerNotes(t, library) })
+	t.Run("markers fire", func(t *testing.T) { checkMarkersFire(t, prefix) })
 	t.Run("header", checkHeader)
 	t.Run("pkg-config", func(t *testing.T) { checkInstallation(t, prefix) })
 	t.Run("api", func(t *testing.T) {
@@ -88,28 +89,6 @@ func checkExports(t *testing.T, library string) {
 	}
 	if soname, _ := f.DynString(elf.DT_SONAME); !slices.Equal(soname, []string{"libortrace_rt.so.1"}) {
 		t.Errorf("soname = %q", soname)
-	}
-}
-
-// checkMarkers has binutils read the notes of a stripped copy.
-func checkMarkers(t *testing.T, library string) {
-	stripped := filepath.Join(t.TempDir(), "stripped.so")
-	fixture.Run(t, fixture.Need(t, "strip"), "-o", stripped, library)
-	notes := fixture.Run(t, fixture.Need(t, "readelf"), "--notes", stripped)
-	site := regexp.MustCompile(`Provider: ortrace\s+Name: (\w+)\s+Location: .* Semaphore: 0x0+\s+Arguments:(?: 8@%?\w+){3}\n`)
-	var got []string
-	for _, m := range site.FindAllStringSubmatch(notes, -1) {
-		got = append(got, m[1])
-	}
-	slices.Sort(got)
-	want := []string{
-		"env_create", "env_destroy", "env_release",
-		"pool_create", "pool_destroy", "pool_release", "pool_worker",
-		"session_create", "session_destroy", "session_release",
-		"thread_attach", "thread_detach",
-	}
-	if !slices.Equal(got, want) {
-		t.Errorf("markers = %q, want %q in\n%s", got, want, notes)
 	}
 }
 
