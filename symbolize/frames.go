@@ -67,5 +67,11 @@ func (b *Binary) variable(symbols symbolIndex, addr uint64) (Variable, bool) {
 	if d, ok := b.dwarf().Variable(s.Addr, s.Kind == TLS); ok {
 		v.Name, v.Type, v.File, v.Line = cmp.Or(d.Name, v.Name), d.Type, d.File, d.Line
 	}
+	if s.Kind == TLS {
+		// Rust's thread_local! keeps the value in a static nested within the name that was declared.
+		for _, nested := range []string{"::{constant#", "::{{constant}}", "::{K#", "::__getit::"} {
+			v.Name, _, _ = strings.Cut(v.Name, nested)
+		}
+	}
 	return v, true
 }

@@ -113,6 +113,12 @@ func TestRust(t *testing.T) {
 		if cents.Name != "shop::till::CENTS" || !strings.HasSuffix(cents.Type, "::Mutex<u64>") || cents.Line != 4 {
 			t.Errorf("CENTS = %+v", cents)
 		}
+		if !slices.ContainsFunc(b.tlsObjects().spans, func(span symbolSpan) bool {
+			v, _ := b.TLSVariable(span.start)
+			return v.Name == "shop::RECEIPT" && strings.Contains(v.Type, "String")
+		}) {
+			t.Error("no thread-local String is named shop::RECEIPT")
+		}
 	}
 }
 

@@ -187,6 +187,9 @@ func (b *Binary) allSymbols() symbolTable {
 
 func (b *Binary) indexSymbols(kind Kind, symtab symbolTable) symbolIndex {
 	x := symbolIndex{tables: []symbolTable{b.dynamic().table(), symtab}}
+	if kind == Func {
+		x.spans = make([]symbolSpan, 0, x.tables[0].count()+symtab.count())
+	}
 	for n, t := range x.tables {
 		for i := range t.count() {
 			if e := t.entry(i); (e.kind() == kind || kind == Func && t.isCodeLabel(e)) && e.defined() && e.section != elf.SHN_ABS && e.name != 0 {
@@ -194,13 +197,39 @@ func (b *Binary) indexSymbols(kind Kind, symtab symbolTable) symbolIndex {
 			}
 		}
 	}
-	slices.SortFunc(x.spans, func(a, b symbolSpan) int { return cmp.Compare(a.start, b.start) })
+	x.spans = sortByStart(x.spans)
 	var reach uint64
 	for i := range x.spans {
 		reach = max(reach, x.spans[i].end)
 		x.spans[i].reach = reach
 	}
 	return x
+}
+
+// sortByStart is a radix sort. With a comparison sort, half the wait for a binary's first name was spent here.
+func sortByStart(spans []symbolSpan) []symbolSpan {
+	const bits, mask = 11, 1<<11 - 1
+	var used uint64
+	for i := range spans {
+		used |= spans[i].start
+	}
+	sorted := make([]symbolSpan, len(spans))
+	for shift := 0; used>>shift != 0; shift += bits {
+		var next [mask + 2]uint32
+		for i := range spans {
+			next[spans[i].start>>shift&mask+1]++
+		}
+		for digit := range mask {
+			next[digit+1] += next[digit]
+		}
+		for i := range spans {
+			digit := spans[i].start >> shift & mask
+			sorted[next[digit]] = spans[i]
+			next[digit]++
+		}
+		spans, sorted = sorted, spans
+	}
+	return spans
 }
 
 // after returns the position of the first symbol that starts after addr.

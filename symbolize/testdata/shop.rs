@@ -17,4 +17,7 @@ mod till {
 
 fn main() {
     till::open();
+    RECEIPT.with(|text| println!("{text}"));
 }
+
+thread_local!(static RECEIPT: String = String::from("paid"));
