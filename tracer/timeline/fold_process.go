@@ -238,7 +238,8 @@ func (b *Builder) captureThread(p *Process, at trace.At, e *trace.ThreadCapture)
 	if t == nil || c.byThread[t] != nil {
 		return
 	}
-	tc := &ThreadCapture{Act: Act{Time: at.Time, Thread: t, Stack: e.Stack}, Wait: e.Wait, Owner: p.find(e.Wait.Owner, 0)}
+	tc := &ThreadCapture{Act: Act{Time: at.Time, Thread: t, Stack: e.Stack}, Wait: e.Wait,
+		Interrupted: e.Interrupted, Owner: p.find(e.Wait.Owner, 0)}
 	tc.Phase, tc.State = t.Phases[len(t.Phases)-1].Phase, t.span().State
 	if t.live != nil {
 		tc.Call = t.live.call

@@ -328,10 +328,13 @@ func (b *Builder) call(p *Process, at trace.At, e *trace.Call) {
 		if c.Key = p.live.keys[e.Key]; c.Key != nil {
 			c.Key.Calls++
 		}
-		t.eventful = t.eventful || e.Round > 1
+		t.eventful = t.eventful || e.Round > 1 || e.Object.Variable != nil && e.Object.Variable.TLS
 	case trace.TLSDestructor:
 		b.tl.Counts.TLSDestructors++
 		c.Registration = t.takeRegistration(keyOf(e.Function, e.Object))
+		for _, earlier := range t.Calls[max(len(t.Calls)-maxNesting, 0):] {
+			t.eventful = t.eventful || earlier.Kind == e.Kind && earlier.Object.Addr == e.Object.Addr
+		}
 	case trace.ExitHandler:
 		b.tl.Counts.ExitHandlers++
 		c.Registration = p.takeHandler(keyOf(e.Function, e.Object))

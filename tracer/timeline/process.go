@@ -197,6 +197,8 @@ type ThreadCapture struct {
 	Phase Phase
 	State trace.State
 	Wait  trace.Wait
+	// Interrupted is the index of the outermost frame that a signal handler interrupted, or 0.
+	Interrupted int
 	// Owner is the thread that Wait.Owner names. It may have ended, or be one of [Process.Lost].
 	Owner *Thread
 }

@@ -45,7 +45,11 @@ func Decode(in io.Reader) (*Timeline, error) {
 			return nil, err
 		}
 		b.tl.CutShort = true
-		b.Add(&trace.Gap{At: trace.At{Time: b.tl.End}, Since: b.tl.End, Kind: trace.GapLost, Text: err.Error() + "; what happened later is missing"})
+		gap := &trace.Gap{At: trace.At{Time: b.tl.End}, Since: b.tl.End, Kind: trace.GapDetail, Text: err.Error()}
+		if !b.ended {
+			gap.Kind, gap.Text = trace.GapLost, "whatever came later: "+gap.Text
+		}
+		b.Add(gap)
 		break
 	}
 	return b.Finish(), nil

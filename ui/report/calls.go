@@ -1,0 +1,191 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/text"
+)
+
+const (
+	// maxLines is the number of lines that an episode's calls are collapsed to.
+	maxLines = 24
+	// slowest and latest are how many such calls keep a line of their own in a long episode.
+	slowest, latest = 4, 3
+	// slow is the time from which a call is worth a line whoever wrote it, and an account of its states.
+	slow = time.Millisecond
+)
+
+// startFiles are the destructors that the toolchain adds to every module. They only call its exit handlers.
+var startFiles = []string{"__do_global_dtors_aux", "_fini", "__do_fini"}
+
+// home returns the module that a call is on behalf of. A static std::string has its destructor in libstdc++.
+func home(c *timeline.Call) *trace.Module {
+	switch {
+	case c.Object.Variable != nil && c.Object.Variable.Module != nil && c.Kind != trace.KeyDestructor:
+		return c.Object.Variable.Module
+	case c.Registration != nil && c.Registration.Owner != nil:
+		return c.Registration.Owner
+	case c.Function != nil:
+		return c.Function.Module
+	}
+	return nil
+}
+
+// routineCall reports a call that every program makes.
+func routineCall(c *timeline.Call) bool {
+	m := home(c)
+	return m != nil && m.System || c.Kind == trace.ELFDestructor && slices.Contains(startFiles, c.Function.Symbol())
+}
+
+func describeCall(c *timeline.Call) string {
+	s := text.Kind(c.Kind) + " " + text.Short(c.Function.Symbol())
+	switch {
+	case c.Kind == trace.KeyDestructor && c.KeyIndex >= 0:
+		s += " for key " + strconv.Itoa(c.KeyIndex)
+		if c.Key != nil && c.Key.Holder.Variable != nil && c.Key.Holder.Variable.Name != "" {
+			s += parenthesis(text.Short(c.Key.Holder.Name()))
+		}
+	case c.Kind != trace.KeyDestructor && c.Object.Variable != nil:
+		s += " for " + text.Short(c.Object.Name())
+	}
+	if c.Kind == trace.KeyDestructor && c.Round > 1 {
+		s += ", round " + strconv.Itoa(c.Round)
+	}
+	return s
+}
+
+// likeness is how much neighbouring calls must have in common to share a line.
+type likeness int
+
+const (
+	sameObject likeness = iota
+	sameFunction
+	sameModule
+	anyCalls
+)
+
+// collapse puts calls into lines, with as little merging as lets them fit.
+func collapse(calls []*timeline.Call) []Calls {
+	own := make(map[*timeline.Call]time.Duration, len(calls))
+	for _, c := range calls {
+		if own[c] += c.End - c.Start; c.Parent != nil {
+			own[c.Parent] -= c.End - c.Start
+		}
+	}
+	// Telling calls are never merged.
+	telling := map[*timeline.Call]bool{}
+	byTime := slices.Clone(calls)
+	slices.SortStableFunc(byTime, func(a, b *timeline.Call) int { return cmp.Compare(own[b], own[a]) })
+	for _, c := range byTime[:min(len(byTime), slowest)] {
+		telling[c] = own[c] >= slow
+	}
+	for i, c := range slices.Backward(calls) {
+		if !c.Finished {
+			for _, before := range calls[max(i-latest, 0):i] {
+				telling[before] = telling[before] || !routineCall(before)
+			}
+			for ; c != nil; c = c.Parent {
+				telling[c] = true
+			}
+			break
+		}
+	}
+	var runs [][]*timeline.Call
+	for level := sameObject; level == sameObject || len(runs) > maxLines && level <= anyCalls; level++ {
+		runs = runs[:0]
+		for start, i := 0, 1; i <= len(calls); i++ {
+			if i == len(calls) || telling[calls[i]] || telling[calls[i-1]] || !alike(calls[i-1], calls[i], level) {
+				runs, start = append(runs, calls[start:i]), i
+			}
+		}
+	}
+	lines, depths := []Calls{}, map[*timeline.Call]int{}
+	for _, run := range runs {
+		line := newCalls(run, own)
+		// Only a call with a line of its own indents those inside it.
+		for parent := run[0].Parent; parent != nil && line.Depth == 0; parent = parent.Parent {
+			line.Depth = depths[parent]
+		}
+		if len(run) == 1 && (!line.System || telling[run[0]]) {
+			depths[run[0]] = line.Depth + 1
+		}
+		line.System = line.System && !telling[run[0]]
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func alike(a, b *timeline.Call, level likeness) bool {
+	switch {
+	case level == anyCalls:
+		return true
+	case routineCall(a) || routineCall(b):
+		return routineCall(a) && routineCall(b) || level == sameModule && home(a) == home(b)
+	case level == sameModule:
+		return home(a) == home(b)
+	}
+	return a.Kind == b.Kind && address(a.Function) == address(b.Function) &&
+		(level == sameFunction || a.Kind == trace.KeyDestructor || a.Object.Variable == b.Object.Variable)
+}
+
+func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration) Calls {
+	first := run[0]
+	line := Calls{Time: first.Start, Count: len(run), Finished: true, System: true}
+	oneFunction, oneKind, rounds := true, true, 0
+	var modules []string
+	seen := map[*trace.Module]bool{nil: true}
+	for _, c := range run {
+		line.Duration, line.Finished, line.System = line.Duration+own[c], line.Finished && c.Finished, line.System && routineCall(c)
+		oneFunction, oneKind = oneFunction && address(c.Function) == address(first.Function), oneKind && c.Kind == first.Kind
+		if m := home(c); !seen[m] {
+			seen[m], modules = true, append(modules, m.Name())
+		}
+		rounds = max(rounds, c.Round)
+	}
+	noun := "destructor"
+	if oneKind {
+		noun = text.Kind(first.Kind)
+	}
+	if oneFunction {
+		frame := entryFrame(first.Function)
+		line.Function = &frame
+	}
+	switch {
+	case len(run) == 1 && (!line.System || !line.Finished || line.Duration >= slow):
+		if line.Text, line.Duration = describeCall(first), first.End-first.Start; own[first] >= slow {
+			line.States = describeStates(first.Thread.Times(first.Start, first.End))
+		}
+	case line.System:
+		line.Text, line.Function = text.Count(len(run), noun)+" of the C and C++ runtimes", nil
+	case oneFunction:
+		line.Text = fmt.Sprintf("%s %s, %s", noun, text.Short(first.Function.Symbol()), text.Count(len(run), "time"))
+		if rounds > 1 {
+			line.Text += fmt.Sprintf(", until round %d", rounds)
+		}
+	case len(modules) == 0:
+		line.Text = text.Count(len(run), noun)
+	default:
+		line.Text = text.Count(len(run), noun) + " of " + text.List(modules, len(modules), 2)
+	}
+	return line
+}
+
+// describeStates lists the states that took a twentieth of the time or more, the longest first.
+func describeStates(times timeline.StateTimes) string {
+	states := []trace.State{trace.OnCPU, trace.Runnable, trace.Blocked, trace.Stopped}
+	slices.SortStableFunc(states, func(a, b trace.State) int { return cmp.Compare(times[b], times[a]) })
+	var parts []string
+	for _, state := range states {
+		if times[state] >= times.Sum()/20 {
+			parts = append(parts, state.String()+" "+text.Duration(times[state]))
+		}
+	}
+	return strings.Join(parts, ", ")
+}

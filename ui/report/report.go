@@ -1,0 +1,314 @@
+package report
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/text"
+)
+
+// The bounds that keep a report readable, however large the trace.
+const (
+	maxGaps      = 50
+	maxProcesses = 8
+	maxOthers    = 20
+	maxObjects   = 24
+	maxHistory   = 6
+)
+
+// New returns the report on a timeline and its findings, which keep their order.
+func New(tl *timeline.Timeline, findings []trace.Finding) *Report {
+	c := tl.Counts
+	r := &Report{
+		Version: 1, Backend: tl.Begin.Backend, BackendReason: tl.Begin.Reason, Verb: tl.Begin.Verb,
+		Command: list(tl.Begin.Command), Duration: tl.End, CutShort: tl.CutShort, Outcome: newOutcome(tl.Outcome),
+		Counts: Counts{c.Processes, c.Threads, c.KeyDestructors, c.TLSDestructors, c.ExitHandlers, c.ELFDestructors, c.LostEvents},
+		Gaps:   newGaps(tl.Gaps), Notes: []Note{}, Findings: []Finding{}, Processes: []Process{},
+		outcome: "No process was traced.",
+	}
+	for _, n := range tl.Notes {
+		if len(r.Notes) < maxGaps && !slices.Contains(r.Notes, Note{n.Text}) {
+			r.Notes = append(r.Notes, Note{n.Text})
+		}
+	}
+	for _, f := range findings {
+		r.Findings = append(r.Findings, NewFinding(f))
+	}
+	r.addProcesses(tl, findings)
+	return r
+}
+
+// list returns a slice that JSON spells as [] and not as null.
+func list[T any](items []T) []T {
+	if items == nil {
+		return []T{}
+	}
+	return items
+}
+
+func newOutcome(o trace.Outcome) Outcome {
+	switch o.Kind {
+	case trace.OutcomeExit:
+		return Outcome{Kind: o.Kind.String(), Code: &o.Code}
+	case trace.OutcomeSignal:
+		return Outcome{Kind: o.Kind.String(), Signal: trace.SignalName(o.Signal)}
+	case trace.OutcomeTimeout, trace.OutcomeDetached:
+		return Outcome{Kind: o.Kind.String()}
+	}
+	return Outcome{Kind: trace.OutcomeUnknown.String()}
+}
+
+// newGaps merges gaps with the same text. If there are still too many, those that hide events come first.
+func newGaps(gaps []*trace.Gap) []Gap {
+	merged, index := []Gap{}, map[string]int{}
+	for _, g := range gaps {
+		i, ok := index[g.Text]
+		if !ok {
+			i, index[g.Text] = len(merged), len(merged)
+			merged = append(merged, Gap{Text: g.Text, Kind: g.Kind.String(), PID: g.PID, Since: g.Since, Time: g.Time})
+		}
+		m := &merged[i]
+		if m.Count, m.Since, m.Time = m.Count+1, min(m.Since, g.Since), max(m.Time, g.Time); m.PID != g.PID {
+			m.PID = 0
+		}
+	}
+	order := []string{"lost", "probe", "late", "library", "detail", "states"}
+	slices.SortStableFunc(merged, func(a, b Gap) int { return slices.Index(order, a.Kind) - slices.Index(order, b.Kind) })
+	if len(merged) <= maxGaps {
+		return merged
+	}
+	rest := merged[maxGaps-1]
+	rest.Text, rest.PID = text.Count(len(merged)-maxGaps+1, "other gap"), 0
+	return append(merged[:maxGaps-1], rest)
+}
+
+// NewFinding returns a finding as a report gives it.
+func NewFinding(f trace.Finding) Finding {
+	out := Finding{
+		Class: f.Class, Severity: f.Severity.String(), Confidence: f.Confidence.String(), Fingerprint: f.Fingerprint,
+		Count: f.Count, PID: f.PID, Command: list(f.Command), Title: f.Title, Summary: f.Summary,
+		Meanwhile: f.Meanwhile, Fix: f.Fix, Parties: list(f.Parties), Evidence: []Evidence{},
+	}
+	for _, s := range f.Evidence {
+		frames, _ := newFrames(s.Stack, nil)
+		out.Evidence = append(out.Evidence, Evidence{s.Time, s.PID, s.TID, s.Thread, s.Text, s.Source.File, s.Source.Line, frames})
+	}
+	return out
+}
+
+// crashSignals are raised by a program's own faults, unlike SIGPIPE or SIGTERM.
+var crashSignals = []string{"SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS"}
+
+func crashed(o trace.Outcome) bool {
+	return o.Kind == trace.OutcomeSignal && slices.Contains(crashSignals, trace.SignalName(o.Signal))
+}
+
+// outcomeOf tells a process that ortrace ended at the time-out from one that something else killed.
+func outcomeOf(tl *timeline.Timeline, p *timeline.Process) trace.Outcome {
+	if p == tl.Root() && tl.Outcome.Kind != trace.OutcomeUnknown {
+		return tl.Outcome
+	}
+	if c := p.Final(); c != nil && c.Reason == trace.CaptureTimeout {
+		return trace.Outcome{Kind: trace.OutcomeTimeout}
+	}
+	return p.Outcome
+}
+
+// The ranks of a process's claim to an account of its own.
+const (
+	rankError = iota
+	rankFailedRoot
+	rankFailed
+	rankWarning
+	rankRoot
+	rankOther
+)
+
+func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
+	worst := map[int]trace.Severity{}
+	for _, f := range findings {
+		worst[f.PID] = max(worst[f.PID], f.Severity)
+	}
+	root, ranks := tl.Root(), map[*timeline.Process]int{}
+	for _, p := range tl.Processes {
+		outcome, c := outcomeOf(tl, p), p.Final()
+		failed := crashed(outcome) || outcome.Kind == trace.OutcomeTimeout || c != nil && c.Reason == trace.CaptureInterrupt
+		switch {
+		case worst[p.PID] == trace.SeverityError && p.Next == nil:
+			ranks[p] = rankError
+		case p == root && (failed || outcome.Kind == trace.OutcomeSignal):
+			ranks[p] = rankFailedRoot
+		case failed:
+			ranks[p] = rankFailed
+		case worst[p.PID] == trace.SeverityWarning && p.Next == nil:
+			ranks[p] = rankWarning
+		case p == root:
+			ranks[p] = rankRoot
+		default:
+			ranks[p] = rankOther
+		}
+	}
+	size := func(p *timeline.Process) int { return len(p.Threads) + len(p.Objects) + len(p.Dlcloses) }
+	processes := slices.Clone(tl.Processes)
+	slices.SortStableFunc(processes, func(a, b *timeline.Process) int { return cmp.Or(ranks[a]-ranks[b], size(b)-size(a)) })
+
+	others, shown := map[string]int{}, map[string]bool{}
+	for _, p := range processes {
+		outcome := outcomeOf(tl, p)
+		fate := text.Outcome(outcome)
+		if p.Next != nil {
+			fate = "went on as " + p.Next.Name()
+		}
+		// One healthy run of a program stands for the rest.
+		key := p.Name() + " " + fate
+		if p == root || len(r.Processes) < maxProcesses && (ranks[p] < rankOther || size(p) > 1 && !shown[key]) {
+			account := newProcess(p, outcome, fate, tl.Begin.Verb)
+			account.root, account.failed, shown[key] = p == root, ranks[p] <= rankFailed, true
+			if r.Processes = append(r.Processes, account); p == root {
+				r.outcome = account.Summary
+			}
+			continue
+		}
+		if _, ok := others[key]; !ok && len(r.Others) >= maxOthers {
+			key = ""
+		}
+		if _, ok := others[key]; !ok {
+			others[key] = len(r.Others)
+			if key == "" {
+				r.Others = append(r.Others, Others{Outcome: newOutcome(trace.Outcome{}), text: "others"})
+			} else {
+				r.Others = append(r.Others, Others{Name: p.Name(), Outcome: newOutcome(outcome), text: key})
+			}
+		}
+		r.Others[others[key]].Count++
+	}
+}
+
+func newProcess(p *timeline.Process, outcome trace.Outcome, fate, verb string) Process {
+	out := Process{PID: p.PID, Name: p.Name(), Command: list(p.Command), Outcome: newOutcome(outcome), Objects: []Object{}}
+	if out.Summary = fmt.Sprintf("%s (pid %d) ", p.Name(), p.PID); verb == "snapshot" {
+		out.Summary += "has " + text.Count(len(p.Threads), "thread") + "."
+	} else {
+		out.Summary += fate + " after " + text.Duration(p.End-p.Start) + "."
+	}
+	if c := p.Final(); c != nil {
+		out.Message, out.Capture = strings.TrimSpace(c.Message), newCapture(p, c)
+		if c.Reason == trace.CaptureSignal {
+			out.Summary += crashSite(p, c)
+		}
+	}
+	out.Teardown, out.OmittedEpisodes = newTeardown(p)
+
+	// Objects with something wrong come before the latest of the others.
+	objects := slices.Clone(p.Objects)
+	if len(objects) > maxObjects {
+		odd := func(o *timeline.Object) int {
+			if o.Destroyed && len(o.Releases) <= len(o.Creations) {
+				return 0
+			}
+			return 1
+		}
+		slices.SortStableFunc(objects, func(a, b *timeline.Object) int { return odd(a) - odd(b) })
+		objects, out.OmittedObjects = objects[len(objects)-maxObjects:], len(objects)-maxObjects
+	}
+	slices.SortStableFunc(objects, func(a, b *timeline.Object) int { return cmp.Compare(a.Start, b.Start) })
+	for _, o := range objects {
+		out.Objects = append(out.Objects, newObject(p, o))
+	}
+	return out
+}
+
+// crashSite returns a sentence on where a thread raised the fatal signal, or "" if it came from outside.
+func crashSite(p *timeline.Process, c *timeline.Capture) string {
+	tc, name := c.Of(c.Thread), trace.SignalName(c.Signal)
+	if tc == nil || !slices.Contains(crashSignals, name) {
+		return ""
+	}
+	s := " The signal came on " + text.Thread(tc.Thread)
+	if tc.Thread.IsMain() {
+		s = " The signal came on the main thread"
+	}
+	// A crash handler that raises the signal again is not where the program went wrong.
+	stack := tc.Stack
+	if stack != nil && tc.Interrupted > 0 && tc.Interrupted < len(stack.Locations) {
+		stack = &trace.Stack{Locations: stack.Locations[tc.Interrupted:]}
+	}
+	if site := text.Site(stack); site != "" {
+		s += ", in " + site
+	}
+	if c.Code > 0 && (name == "SIGSEGV" || name == "SIGBUS") {
+		// The kernel gives no address for a general protection fault.
+		const siKernel = 0x80
+		switch {
+		case c.Code == siKernel:
+			s += ", from a malformed or misaligned address"
+		case c.Fault.Variable != nil:
+			s += fmt.Sprintf(", from address %#x in %s", c.Fault.Addr, text.Short(c.Fault.Name()))
+		case c.Fault.Addr < 4096:
+			s += fmt.Sprintf(", from a null pointer (address %#x)", c.Fault.Addr)
+		default:
+			s += fmt.Sprintf(", from address %#x", c.Fault.Addr)
+		}
+	}
+	if n := len(p.Throws); n > 0 && name == "SIGABRT" && p.Throws[n-1].Thread == tc.Thread && p.Throws[n-1].Call == tc.Call {
+		s += ", after " + cmp.Or(text.Site(p.Throws[n-1].Stack), "it") + " threw " + cmp.Or(text.Short(p.Throws[n-1].Type), "an exception")
+	}
+	return s + "."
+}
+
+func newObject(p *timeline.Process, o *timeline.Object) Object {
+	out := Object{Runtime: o.Runtime, Type: o.Type, Number: o.Number, Destroyed: o.Destroyed,
+		Creations: len(o.Creations), Releases: len(o.Releases), Threads: len(o.Threads), History: []Evidence{}}
+	if o.Owner != nil {
+		out.Owner = fmt.Sprintf("%s %d", o.Owner.Type, o.Owner.Number)
+	}
+	for _, t := range o.Threads {
+		if t.Joined != nil && t.Fate == timeline.Finished && t.End <= o.End {
+			out.Joined++
+		}
+	}
+	add := func(uses []timeline.Use, verb string) {
+		if len(uses) > maxHistory {
+			uses = slices.Concat(uses[:1], uses[len(uses)-maxHistory+1:])
+		}
+		for _, use := range uses {
+			e := Evidence{Time: use.Since, PID: p.PID, Thread: text.Label(use.Thread), Text: verb}
+			if e.Stack, _ = newFrames(use.Stack, nil); use.Thread != nil {
+				e.TID = use.Thread.TID
+			}
+			if l, f := text.Caller(outside(use.Stack, o.Module)); l != nil {
+				e.Text, e.File, e.Line = e.Text+" by "+text.Short(f.Function), f.File, f.Line
+			}
+			if use.API != "" {
+				e.Text += " with " + use.API
+			}
+			if use.Call != nil {
+				e.Text += ", in " + text.Kind(use.Call.Kind) + " " + text.Short(use.Call.Function.Symbol())
+			}
+			if o.Destroyed && use.Time > o.End {
+				e.Text += ", after it was destroyed"
+			}
+			out.History = append(out.History, e)
+		}
+	}
+	add(o.Creations, "created")
+	add(o.Releases, "released")
+	slices.SortStableFunc(out.History, func(a, b Evidence) int { return cmp.Compare(a.Time, b.Time) })
+	return out
+}
+
+// outside returns the part of a stack that called into a runtime's library, or all of it if there is none.
+func outside(s *trace.Stack, runtime *trace.Module) *trace.Stack {
+	if s == nil || runtime == nil {
+		return s
+	}
+	i := slices.IndexFunc(s.Locations, func(l *trace.Location) bool { return l != nil && l.Module != runtime })
+	if rest := (&trace.Stack{Locations: s.Locations[max(i, 0):]}); !runtime.Main && rest.Caller() != nil {
+		return rest
+	}
+	return s
+}
