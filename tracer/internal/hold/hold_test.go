@@ -1,0 +1,167 @@
+package hold
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/ortrace/ortrace/internal/fixture"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"golang.org/x/sys/unix"
+)
+
+func shell(script string) *backend.Command {
+	return &backend.Command{Path: "/bin/sh", Args: []string{"sh", "-c", script}, Env: os.Environ(), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr}
+}
+
+// run traces a command to its end and returns its status.
+func run(t *testing.T, mode Mode, cmd *backend.Command, see func(*Stop)) unix.WaitStatus {
+	t.Helper()
+	end, root := make(chan unix.WaitStatus, 1), 0
+	l := New(Config{Mode: mode, Stop: func(s *Stop) {
+		if root == 0 {
+			root = s.Thread.TID
+		}
+		see(s)
+		if s.Last && s.Thread.TID == root {
+			end <- s.Status
+		}
+	}})
+	defer l.Close(nil)
+	if _, err := l.Launch(cmd); err != nil {
+		t.Fatal(err)
+	}
+	return <-end
+}
+
+func TestInherited(t *testing.T) {
+	out, err := os.Create(t.TempDir() + "/out")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer out.Close()
+	cmd := shell("")
+	cmd.Path, cmd.Stdout = t.TempDir()+"/inherited", out
+	fixture.Run(t, "go", "build", "-buildvcs=false", "-o", cmd.Path, "./testdata/inherited")
+	cmd.Signals = backend.Signals{
+		Ignored: Bit(unix.SIGPIPE, unix.SIGTERM, unix.SIGHUP, unix.SIGTSTP, 40),
+		Blocked: Bit(unix.SIGUSR1, unix.SIGINT, unix.SIGSEGV),
+	}
+	run(t, Leaders, cmd, func(s *Stop) {
+		if s.Kind == Exec && s.Thread.TID == s.Thread.Process.loop.command.pid {
+			_ = unix.Prlimit(s.Thread.TID, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 100, Max: 200}, nil)
+			s.Thread.Process.Release(nil)
+		}
+	})
+	got, _ := os.ReadFile(out.Name())
+	if want := fmt.Sprintf("%x 100\n", cmd.Signals); string(got) != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestLaunchErrors(t *testing.T) {
+	for path, want := range map[string]syscall.Errno{"/no/such": unix.ENOENT, "/etc/passwd": unix.EACCES} {
+		l := New(Config{Stop: func(s *Stop) { t.Errorf("stop %d of a command that never started", s.Kind) }})
+		cmd := shell("")
+		cmd.Path = path
+		if _, err := l.Launch(cmd); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", path, err, want)
+		}
+		l.Close(nil)
+	}
+}
+
+func TestModes(t *testing.T) {
+	churn := fixture.Workload(t, "churn.cc")
+	for mode, clones := range map[Mode]int{EveryThread: 20, Leaders: 0} {
+		count := map[Kind]int{}
+		status := run(t, mode, shell(churn+" 20 >/dev/null; exit 3"), func(s *Stop) { count[s.Kind]++ })
+		if status.ExitStatus() != 3 || count[Exec] != 2 || count[Fork] != 1 || count[Clone] != clones || count[Exiting] != 2+clones || count[Gone] != 2+clones {
+			t.Errorf("mode %d: status %#x, stops %v", mode, status, count)
+		}
+	}
+}
+
+func TestBreakThenRelease(t *testing.T) {
+	cmd := shell("grep -q 'TracerPid:.0' /proc/$$/status && kill -TRAP $$ && exit 4")
+	cmd.Signals.Ignored = Bit(unix.SIGTRAP)
+	var kinds []Kind
+	status := run(t, Leaders, cmd, func(s *Stop) {
+		switch kinds = append(kinds, s.Kind); s.Kind {
+		case Exec:
+			if err := s.Thread.Break(s.Thread.Regs().Rip); err != nil {
+				t.Error(err)
+			}
+		case Break:
+			s.Thread.Process.Release(nil)
+		}
+	})
+	if status.ExitStatus() != 4 || !slices.Equal(kinds, []Kind{Exec, Break, Gone}) {
+		t.Errorf("status %#x, stops %v", status, kinds)
+	}
+}
+
+func TestJobControl(t *testing.T) {
+	for _, release := range []bool{false, true} {
+		var told []bool
+		pid := 0
+		cmd := shell("kill -STOP $$; sleep 0.05")
+		cmd.Stopped = func(stopped bool) {
+			if told = append(told, stopped); stopped {
+				_ = unix.Kill(pid, unix.SIGCONT)
+			}
+		}
+		run(t, Leaders, cmd, func(s *Stop) {
+			if pid == 0 {
+				if pid = s.Thread.TID; release {
+					s.Thread.Process.Release(nil)
+				}
+			}
+		})
+		if !slices.Equal(told, []bool{true, false}) {
+			t.Errorf("released %v: told %v", release, told)
+		}
+	}
+}
+
+func TestReadLeavesProcessRunning(t *testing.T) {
+	cmd := exec.Command(fixture.Workload(t, "churn.cc"), "100000000")
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	for i := range 20 {
+		l := New(Config{Mode: Mode(i % 2), Stop: func(*Stop) {}})
+		l.Do(func() {
+			p, err := l.Seize(cmd.Process.Pid)
+			if err != nil {
+				t.Error(err)
+			} else if threads := p.Read(); !slices.ContainsFunc(threads, func(t backend.Thread) bool { return t.TID == p.PID }) {
+				t.Errorf("no main thread in %v", threads)
+			}
+		})
+		l.Close(nil)
+		if err := Check(cmd.Process.Pid); err != nil {
+			t.Error(err)
+		}
+	}
+	_ = cmd.Process.Signal(unix.SIGTERM)
+	if err := cmd.Wait(); !strings.Contains(err.Error(), "terminated") {
+		t.Errorf("ended with %v", err)
+	}
+}
+
+func TestYamaIsNamed(t *testing.T) {
+	for _, c := range []struct {
+		scope            string
+		privileged, want bool
+	}{{"", false, false}, {"0", false, false}, {"1", false, true}, {"2", true, false}, {"3", true, true}} {
+		if err := explainRefusal(7, unix.EPERM, c.scope, c.privileged); strings.Contains(err.Error(), "Yama") != c.want {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
