@@ -79,7 +79,7 @@ func (b *Binary) readRelocations() *relocations {
 			}
 		}
 	}
-	add(b.image.At(tags[elf.DT_RELA], tags[elf.DT_RELASZ]), false)
+	add(b.image.At(tags[elf.DT_RELA], tags[elf.DT_RELASZ]), false) //nolint:misspell // The ELF tag is spelled so.
 	add(b.image.At(tags[elf.DT_REL], tags[elf.DT_RELSZ]), true)
 	add(b.image.At(tags[elf.DT_JMPREL], tags[elf.DT_PLTRELSZ]), tags[elf.DT_PLTREL] == uint64(elf.DT_REL))
 	if len(tags) == 0 {

@@ -124,17 +124,23 @@ func (w *walker) byFramePointer(f, caller *Frame) bool {
 		return false
 	}
 	switch call := w.callBefore(pc); {
-	case call.module.Table != nil && call.module.Table.source.Go && call.kind != callOutside:
+	case call.module.Table != nil && call.module.Table.source.Go && len(call.module.Code(pc-call.module.Bias, 1)) == 1:
 		// Go switches stacks, and makes up return addresses for goexit and for panics.
-	case fp < sp, call.kind == callNone:
+	case fp < sp, call.kind == callNone && !isBareCode(call.module, pc):
 		return false
-	case call.kind == callOutside && (saved <= fp || saved%word != 0):
-		// Nothing vouches for a return into JIT code but the rest of the chain.
+	case call.kind < callIndirect && (saved <= fp || saved%word != 0):
+		// Only the rest of the chain vouches for a return into JIT code, or into
+		// a stub that no call leads to, as after V8 deoptimizes a function.
 		return false
 	}
 	w.returnTo(caller, pc, fp+2*word)
 	caller.Regs.Set(w.arch.FP, saved)
 	return true
+}
+
+// isBareCode reports whether pc is in code that no table describes.
+func isBareCode(m Module, pc uint64) bool {
+	return m.Code != nil && len(m.Code(pc-m.Bias, 1)) == 1 && m.Table.row(pc-m.Bias) == nil
 }
 
 func (w *walker) returnTo(caller *Frame, pc, sp uint64) {
@@ -219,7 +225,7 @@ func (w *walker) callBefore(pc uint64) call {
 	pc -= m.Bias
 	code := m.Code(pc-longest, longest)
 	if len(code) < longest {
-		return call{kind: callNone}
+		return call{kind: callNone, module: m}
 	}
 	if code[longest-5] == 0xe8 {
 		target := pc + uint64(int32(binary.LittleEndian.Uint32(code[longest-4:])))

@@ -155,6 +155,20 @@ func TestExpressionOfThePLT(t *testing.T) {
 	}
 }
 
+func TestFramePointersCrossAStubThatNoCallLeadsTo(t *testing.T) {
+	code := region{0x10000, bytes.Repeat([]byte{0xcc}, 256)}
+	space := oneModule{Table: NewTable(arch.AMD64, Source{}), Code: func(addr uint64, n int) []byte { return code.read(addr, uint64(n)) }}
+	var regs arch.Regs
+	regs.Set(arch.RIP, 0x10010)
+	regs.Set(arch.RSP, 0)
+	regs.Set(arch.RBP, 8)
+	// The last link points back down the stack, so nothing vouches for its return address.
+	stack, _ := binary.Append(nil, binary.LittleEndian, []uint64{0, 24, 0x10020, 8, 0x10030})
+	if frames, _ := Walk(arch.AMD64, regs, bytes.NewReader(stack), space, nil); len(frames) != 2 || frames[1].PC != 0x10020 {
+		t.Errorf("frames = %+v, want one caller, at 0x10020", frames)
+	}
+}
+
 // FuzzWalk covers the frame sections, expressions, and the reading of code and stacks.
 func FuzzWalk(f *testing.F) {
 	parts := sections(f, fixture.Build(f, "../testdata/stacks.c", "-fno-asynchronous-unwind-tables"), ".debug_frame")
