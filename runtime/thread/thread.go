@@ -135,9 +135,12 @@ func (t *Thread) start(opts Options, fn func() error) error {
 	}
 	ready := make(chan error, 1)
 	run := func() {
-		// Never unlocked: a goroutine from Spawn takes its altered thread with it.
-		if !native.Foreign() {
-			runtime.LockOSThread()
+		// Go starts threads of its own from any thread that the program has not
+		// locked, and they would inherit this one's name and affinity. A goroutine
+		// from Spawn stays locked, so that its altered thread ends with it.
+		runtime.LockOSThread()
+		if native.Foreign() {
+			defer runtime.UnlockOSThread()
 		}
 		defer close(t.done)
 		t.tid = unix.Gettid()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"runtime"
 	"strings"
 	"sync"
 	"testing"
@@ -68,6 +69,34 @@ func TestOptionsAreInForce(t *testing.T) {
 			t.Errorf("name %q, %d CPUs, tid %d; want fourteen-bytes, CPU %d alone, tid %d", name, set.Count(), tid, cpu, th.ID())
 		}
 	}
+}
+
+func TestGoThreadsDoNotInheritTheOptions(t *testing.T) {
+	const name = "not-inherited"
+	// Each of these goroutines keeps a thread, so Go has to start new ones.
+	grow := func(struct{}) {
+		var held sync.WaitGroup
+		release := make(chan struct{})
+		defer close(release)
+		for range 20 {
+			held.Add(1)
+			go func() {
+				runtime.LockOSThread()
+				if got, _ := os.ReadFile("/proc/thread-self/comm"); string(got) == name+"\n" {
+					t.Error("one of Go's threads has inherited the name")
+				}
+				held.Done()
+				<-release
+			}()
+			held.Wait()
+		}
+	}
+	key := thread.NewKey(grow)
+	defer key.Close()
+	is(t, start(t, thread.Options{Name: name}, func() {
+		grow(struct{}{})
+		is(t, key.Set(struct{}{}), nil)
+	}).Join(), nil)
 }
 
 func TestStartFails(t *testing.T) {

@@ -40,13 +40,13 @@ func main() {
 	}
 }
 
-func run(ctx context.Context) error {
+func run(ctx context.Context) (err error) {
 	e, err := env.Acquire(env.Options{Pools: []pool.Options{{Name: "native", Workers: 2}}})
 	if err != nil {
 		return err
 	}
 	// Each worker frees its own context as it exits, before Release returns.
-	defer e.Release()
+	defer func() { err = errors.Join(err, e.Release()) }()
 	contexts, err := env.NewKey(e, func(c *C.context) { C.context_free(c) })
 	if err != nil {
 		return err

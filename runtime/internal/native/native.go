@@ -71,6 +71,9 @@ func Attach(r Record) error {
 
 //export ortraceDetach
 func ortraceDetach(value C.uintptr_t) {
+	// This keeps Go from starting its threads here, with this one's affinity.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
 	h := cgo.Handle(value)
 	h.Value().(Record).Detach()
 	h.Delete()
