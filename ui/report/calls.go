@@ -79,8 +79,8 @@ func collapse(calls []*timeline.Call) []Calls {
 			own[c.Parent] -= c.End - c.Start
 		}
 	}
-	// Telling calls are never merged.
-	telling := map[*timeline.Call]bool{}
+	// Telling calls are never merged, and the last that finished before a failure only with their equals.
+	telling, last := map[*timeline.Call]bool{}, map[*timeline.Call]bool{}
 	byTime := slices.Clone(calls)
 	slices.SortStableFunc(byTime, func(a, b *timeline.Call) int { return cmp.Compare(own[b], own[a]) })
 	for _, c := range byTime[:min(len(byTime), slowest)] {
@@ -89,7 +89,7 @@ func collapse(calls []*timeline.Call) []Calls {
 	for i, c := range slices.Backward(calls) {
 		if !c.Finished {
 			for _, before := range calls[max(i-latest, 0):i] {
-				telling[before] = telling[before] || !routineCall(before)
+				last[before] = !routineCall(before)
 			}
 			for ; c != nil; c = c.Parent {
 				telling[c] = true
@@ -97,11 +97,17 @@ func collapse(calls []*timeline.Call) []Calls {
 			break
 		}
 	}
+	apart := func(a, b *timeline.Call, level likeness) bool {
+		if last[a] || last[b] {
+			level = sameObject
+		}
+		return telling[a] || telling[b] || !alike(a, b, level)
+	}
 	var runs [][]*timeline.Call
 	for level := sameObject; level == sameObject || len(runs) > maxLines && level <= anyCalls; level++ {
 		runs = runs[:0]
 		for start, i := 0, 1; i <= len(calls); i++ {
-			if i == len(calls) || telling[calls[i]] || telling[calls[i-1]] || !alike(calls[i-1], calls[i], level) {
+			if i == len(calls) || apart(calls[i-1], calls[i], level) {
 				runs, start = append(runs, calls[start:i]), i
 			}
 		}

@@ -373,7 +373,7 @@ func (p *printer) stackHeading(s Stack, reason, signal string) {
 	if s.Destructor != "" {
 		doing += ", in " + s.Destructor
 	}
-	p.prose(2, 4, span{bold, name}, span{text: parenthesis(details) + " [" + s.Phase + "]: " + doing})
+	p.prose(2, 4, span{bold, name}, span{text: parenthesis(details+"; phase "+s.Phase) + ": " + doing})
 }
 
 func (p *printer) frames(s Stack) {

@@ -38,8 +38,8 @@ func elide(name string, keep int) string {
 	for i := 0; i < len(name); i++ {
 		// The brackets of operator<< and of -> open and close nothing.
 		if strings.HasSuffix(name[:i], "operator") || name[i] == '-' {
-			for i < len(name)-1 && strings.IndexByte("<>=-", name[i]) >= 0 {
-				i++
+			if i = len(name) - len(strings.TrimLeft(name[i:], "<>=-")); i == len(name) {
+				break
 			}
 		}
 		switch name[i] {
