@@ -52,24 +52,20 @@ func (b *Builder) check() {
 	if b.spent < checkEvery {
 		return
 	}
-	b.spent = 0
-	var finished, spans, records int
 	for _, p := range b.tl.Processes {
 		if p.live != nil {
 			b.dropHistory(p)
 		}
-		records += p.records()
-		for _, t := range p.Threads {
-			spans += len(t.States)
-			if t.foldable() && !t.spared {
-				finished++
-			}
-		}
 	}
+	b.tl.Notes = dropOld(b, b.tl.Notes, always)
+	if len(b.tl.Gaps) > maxHistory {
+		b.mergeGaps()
+	}
+	finished, spans, records := b.measure()
 	if finished > maxThreads || finished > 2*recentThreads && (b.overflowed || records > maxRecords) {
 		b.overflowed = true
 		b.foldThreads(finished - recentThreads)
-		return
+		_, spans, records = b.measure()
 	}
 	if spans > max(maxSpans, b.spans+b.spans/2) {
 		b.mergeSpans()
@@ -77,9 +73,37 @@ func (b *Builder) check() {
 	if records > maxRecords {
 		records = b.dropProcesses(records)
 	}
-	b.full = records+b.spans/2+len(b.tl.Notes)+len(b.tl.Gaps)+len(b.tl.Extras) > fullRecords
+	b.full = records+b.spans/2+len(b.tl.Extras) > fullRecords
 	// Looking costs time in proportion to what is kept.
 	b.spent = -records / 16
+}
+
+// measure counts the threads that could be folded, the spans and the other records.
+func (b *Builder) measure() (finished, spans, records int) {
+	for _, p := range b.tl.Processes {
+		records += p.records()
+		for _, t := range p.Threads {
+			if spans += len(t.States); t.foldable() {
+				finished++
+			}
+		}
+	}
+	return finished, spans, records
+}
+
+// mergeGaps replaces the older half of the gaps with one of each kind that covers them all, in every process.
+func (b *Builder) mergeGaps() {
+	var merged []*trace.Gap
+	half := len(b.tl.Gaps) / 2
+	for _, g := range b.tl.Gaps[:half] {
+		i := slices.IndexFunc(merged, func(m *trace.Gap) bool { return m.Kind == g.Kind })
+		if i < 0 {
+			i, merged = len(merged), append(merged, &trace.Gap{Kind: g.Kind, Since: g.Since, Text: "many early gaps of kind " + g.Kind.String()})
+		}
+		m := merged[i]
+		m.Since, m.Time, m.Lost = min(m.Since, g.Since), max(m.Time, g.Time), m.Lost+g.Lost
+	}
+	b.tl.Gaps = append(merged, b.tl.Gaps[half:]...)
 }
 
 // admit adds gaps for what the fold itself left out.
@@ -123,7 +147,7 @@ func (p *Process) records() int {
 	return n
 }
 
-func (t *Thread) foldable() bool { return t.Fate == Finished && !t.IsMain() }
+func (t *Thread) foldable() bool { return t.Fate == Finished && !t.IsMain() && !t.spared }
 
 type groupKey struct {
 	stack         *trace.Stack
@@ -140,7 +164,7 @@ func (b *Builder) foldThreads(n int) {
 	var threads []*Thread
 	for _, p := range b.tl.Processes {
 		for _, t := range p.Threads {
-			if t.foldable() && !t.spared {
+			if t.foldable() {
 				threads = append(threads, t)
 			}
 		}

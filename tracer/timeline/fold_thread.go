@@ -337,6 +337,7 @@ func (b *Builder) call(p *Process, at trace.At, e *trace.Call) {
 		}
 	case trace.ExitHandler:
 		b.tl.Counts.ExitHandlers++
+		b.spend(len(p.Handlers) - p.live.indexed)
 		c.Registration = p.takeHandler(keyOf(e.Function, e.Object))
 	case trace.ELFDestructor:
 		b.tl.Counts.ELFDestructors++

@@ -307,6 +307,7 @@ func TestLongAttachStaysFlat(t *testing.T) {
 	for i := range time.Duration(turns) {
 		b.Add(&trace.StateChange{At: at(100*i, 1), State: trace.OnCPU})
 		if i%4 == 0 {
+			b.Add(&trace.Gap{At: at(100*i, 1), Kind: trace.GapLibrary})
 			b.Add(&trace.KeyCreate{At: at(100*i, 1)})
 			b.Add(&trace.KeyDelete{At: at(100*i, 1)})
 			b.Add(&trace.Dlclose{At: at(100*i+1, 1), Module: lib})
@@ -322,7 +323,8 @@ func TestLongAttachStaysFlat(t *testing.T) {
 	holds(t, map[string]bool{
 		"spans have merged":     len(p.Main().States) < maxSpans,
 		"history was dropped":   max(len(p.Keys), len(p.Dlcloses)) < 2*maxHistory && len(p.Main().Phases) < maxCalls+maxHistory,
-		"and the gap admits it": len(tl.Gaps) == 1 && tl.Gaps[0].Kind == trace.GapDetail && !tl.CutShort,
+		"and the gap admits it": tl.Gaps[len(tl.Gaps)-1].Kind == trace.GapDetail && !tl.CutShort,
+		"old gaps are one":      len(tl.Gaps) < 2*maxHistory && tl.Gaps[0].Since == 0 && tl.Gaps[0].Time+400 == tl.Gaps[1].Time,
 	})
 }
 
