@@ -59,7 +59,9 @@ func (t *Thread) Step() bool {
 
 // syscall has a stopped thread make a system call, and leaves it as it was.
 func (t *Thread) syscall(c call, args ...uint64) error {
-	if t.Regs() == nil {
+	// Leaving a vfork takes as long as the child likes, and a stop that is yet to be shown would be lost.
+	e := event(t.status)
+	if t.Regs() == nil || e == unix.PTRACE_EVENT_VFORK || e == unix.PTRACE_EVENT_EXIT || t.queued && e != unix.PTRACE_EVENT_STOP {
 		return errDisturbed
 	}
 	at, err := t.Process.findSyscall(t.regs.Cs == compatCS)
@@ -79,7 +81,6 @@ func (t *Thread) syscall(c call, args ...uint64) error {
 	}
 	t.SetMask(^uint64(0))
 	// A stop inside a system call is left first, or that call's result would overwrite a register.
-	e := event(t.status)
 	ok := (e == 0 || e == unix.PTRACE_EVENT_STOP || toSyscallStop()) && t.Regs() != nil
 	saved := t.regs
 	if ok {

@@ -37,8 +37,16 @@ func (c *command) jobControl(t *Thread, stopped bool) {
 	}
 }
 
-// Launch starts a command and returns once its Exec stop has been shown. If
-// execve fails, the error is an *os.PathError with the Op "exec" and the syscall.Errno.
+// ExecError is a failure of the command's execve.
+type ExecError struct {
+	Path  string
+	Errno syscall.Errno
+}
+
+func (e *ExecError) Error() string { return "cannot run " + e.Path + ": " + e.Errno.Error() }
+func (e *ExecError) Unwrap() error { return e.Errno }
+
+// Launch starts a command and returns once its Exec stop has been shown, or else with an error such as [*ExecError].
 func (l *Loop) Launch(cmd *backend.Command) (pid int, err error) {
 	err = errors.New("the tracer is closed")
 	l.Do(func() { pid, err = l.launch(cmd) })
@@ -173,7 +181,7 @@ func (s *script) prepare(cmd *backend.Command, ours, theirs int) error {
 		}
 	}
 	s.add(signals, unix.SYS_RT_SIGPROCMASK, unix.SIG_SETMASK, pin(s, new(cmd.Signals.Blocked)), 0, sigsetSize)
-	s.add(func(errno syscall.Errno) error { return &os.PathError{Op: "exec", Path: cmd.Path, Err: errno} },
+	s.add(func(errno syscall.Errno) error { return &ExecError{cmd.Path, errno} },
 		unix.SYS_EXECVE, pin(s, path), pin(s, &args[0]), pin(s, &env[0]))
 	return nil
 }

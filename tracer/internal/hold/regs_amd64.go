@@ -94,6 +94,7 @@ type call struct{ amd64, i386 int }
 var (
 	sysClose     = call{unix.SYS_CLOSE, 6}
 	sysSigaction = call{unix.SYS_RT_SIGACTION, 174}
+	sysFutex     = call{unix.SYS_FUTEX, 240}
 	sysClone     = call{unix.SYS_CLONE, 120}
 	sysClone3    = call{unix.SYS_CLONE3, 435}
 	sysFork      = call{unix.SYS_FORK, 2}
@@ -206,6 +207,14 @@ func sleepingRegs(tid int, is32 bool) *Regs {
 		return nil
 	}
 	return r
+}
+
+// Futex returns the word on which a thread that is not stopped sleeps, or 0.
+func (t *Thread) Futex() uint64 {
+	if r := sleepingRegs(t.TID, t.regs.Cs == compatCS); r != nil && r.in(sysFutex) {
+		return *r.syscallArgs()[0]
+	}
+	return 0
 }
 
 // breakSignals is the state of SIGTRAP when a hardware breakpoint was set.

@@ -33,7 +33,7 @@ func Check(pid int) error {
 		return debugged(pid, status.Tracer)
 	}
 	self, err := ReadStatus(os.Getpid())
-	if err == nil && !self.mayTrace() && status.UIDs != [3]int{self.UIDs[0], self.UIDs[0], self.UIDs[0]} {
+	if err == nil && !self.MayTrace() && status.UIDs != [3]int{self.UIDs[0], self.UIDs[0], self.UIDs[0]} {
 		return fmt.Errorf("process %d belongs to another user (uid %d): run ortrace as that user, or as root with CAP_SYS_PTRACE", pid, status.UIDs[1])
 	}
 	return nil
@@ -59,7 +59,7 @@ func kernelThread(pid int) bool {
 func refused(pid int, err error) error {
 	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
 	self, _ := ReadStatus(os.Getpid())
-	return explainRefusal(pid, err, strings.TrimSpace(string(scope)), self.mayTrace())
+	return explainRefusal(pid, err, strings.TrimSpace(string(scope)), self.MayTrace())
 }
 
 func explainRefusal(pid int, err error, yama string, privileged bool) error {

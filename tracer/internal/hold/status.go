@@ -62,4 +62,5 @@ func ReadStatus(tid int) (Status, error) {
 	return s, err
 }
 
-func (s Status) mayTrace() bool { return s.capabilities&(1<<unix.CAP_SYS_PTRACE) != 0 }
+// MayTrace reports whether the thread has CAP_SYS_PTRACE.
+func (s Status) MayTrace() bool { return s.capabilities&(1<<unix.CAP_SYS_PTRACE) != 0 }
