@@ -1,0 +1,112 @@
+package chart_test
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/chart"
+	"github.com/ortrace/ortrace/ui/internal/sample"
+)
+
+func equal[T any](t *testing.T, what string, got, want T) {
+	t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		t.Errorf("%s (-want +got):\n%s", what, diff)
+	}
+}
+
+func names(c *chart.Chart, lists ...[]chart.Item) (names []string) {
+	for _, item := range slices.Concat(lists...) {
+		names = append(names, c.Strings[item.Name])
+	}
+	return names
+}
+
+func functions(c *chart.Chart, stack chart.Stack) (names []string) {
+	for ; stack != 0; stack = c.Stacks[stack].Caller {
+		names = append(names, c.Frames[c.Stacks[stack].Frame].Function)
+	}
+	return names
+}
+
+func arrows(c *chart.Chart) (list []string) {
+	for _, a := range c.Arrows {
+		list = append(list, c.Strings[c.Lanes[a.From].Label]+" "+c.Strings[a.Label]+" "+c.Strings[c.Lanes[a.To].Label])
+	}
+	return list
+}
+
+func TestCrash(t *testing.T) {
+	c := chart.Build(sample.Crash(t, sample.Plain()))
+	crash := sample.Late + time.Millisecond
+	equal(t, "ending", c.Sections[0].Ending, &chart.Ending{Label: "SIGSEGV", Time: crash, Lane: 1})
+	equal(t, "the view leaves out the long run", c.Findings[0].Focus, chart.Focus{From: sample.Late, To: crash, Lane: 1})
+	equal(t, "lanes involved", c.Findings[0].Lanes, []int{0, 1, 2})
+	equal(t, "library", names(c, c.Lanes[2].Bar), []string{"libcache.so mapped", "libcache.so unmapped"})
+	equal(t, "worker's teardown", names(c, c.Lanes[1].Nested...), []string{"key-destructors", "cache_release"})
+	equal(t, "arrows", arrows(c), []string{"main create io"})
+	equal(t, "gaps", c.Gaps, []chart.Gap{{From: crash - 600*time.Microsecond, To: crash - 500*time.Microsecond, Text: "7 events were lost", HidesEvents: true}})
+
+	note := c.Notes[c.Lanes[1].Nested[1][0].Note]
+	equal(t, "who made the key", fmt.Sprint(c.Strings[note.Verb], note.Lane, note.Time, functions(c, note.By)), "Key created0 800µs [cache_init main]")
+}
+
+func TestDeadlock(t *testing.T) {
+	c := chart.Build(sample.Deadlock(t), nil)
+	main := c.Lanes[0]
+	equal(t, "depth", len(main.Nested), 4)
+	equal(t, "nesting", names(c, main.Nested...), []string{"exit-handlers", "unload_cache", "dlclose(libcache.so)", "cache_release"})
+	equal(t, "arrows", arrows(c), []string{"main create io", "main joins io", "io waits for loader-lock main"})
+	equal(t, "wait", names(c, c.Lanes[1].Bar)[3], "waiting for the loader lock, held by main")
+	equal(t, "the view leaves out the run and the wait", c.Teardown, chart.Focus{From: sample.Late, To: sample.Late + time.Millisecond})
+}
+
+func TestGroupsAndJoins(t *testing.T) {
+	c := chart.Build(sample.Churn(t, 100), nil)
+	var sections []string
+	for _, s := range c.Sections[1:] {
+		sections = append(sections, fmt.Sprint(s.Label, ": ", s.End-s.First, s.Collapsed))
+	}
+	equal(t, "sections", sections, []string{"serve: 50 true", "compact: 50 true", "Libraries from dlopen: 1 false"})
+	equal(t, "joins", strings.Count(strings.Join(arrows(c), "\n"), " join main"), 100)
+	for _, lane := range c.Lanes {
+		for _, items := range append(lane.Nested, lane.Bar, lane.Marks) {
+			for i := 1; i < len(items); i++ {
+				if items[i].Start < items[i-1].End {
+					t.Fatalf("%s: %v overlaps %v", c.Strings[lane.Label], items[i], items[i-1])
+				}
+			}
+		}
+	}
+}
+
+func TestOpensOnTheChildThatCrashed(t *testing.T) {
+	events := []trace.Event{&trace.ProcessStart{At: trace.At{PID: 1, TID: 1}}}
+	for pid := 2; pid < 10; pid++ {
+		at := trace.At{Time: time.Duration(pid) * time.Second, PID: pid, TID: pid}
+		events = append(events, &trace.ProcessStart{At: at, Parent: 1, ParentThread: 1, Forked: true})
+		at.Time += time.Millisecond
+		outcome := trace.Outcome{Kind: trace.OutcomeExit}
+		if pid == 5 {
+			outcome = trace.Outcome{Kind: trace.OutcomeSignal, Signal: 6}
+			events = append(events, &trace.Capture{At: at, Reason: trace.CaptureSignal, Signal: 6})
+		}
+		events = append(events, &trace.ProcessExit{At: at, Outcome: outcome})
+	}
+	c := chart.Build(timeline.Fold(events...), nil)
+	equal(t, "focus", c.Teardown, chart.Focus{From: 5 * time.Second, To: 5*time.Second + time.Millisecond, Lane: 4})
+	equal(t, "forks", len(c.Arrows), 8)
+	equal(t, "collapsed", c.Sections[1].Collapsed, true)
+}
+
+func TestEmptyTrace(t *testing.T) {
+	c := chart.Build(timeline.Fold(), []trace.Finding{{PID: 7, Evidence: []trace.Step{{PID: 7, TID: 7}}}})
+	equal(t, "lanes", []int{len(c.Lanes), c.Teardown.Lane, c.Findings[0].Steps[0].Lane}, []int{0, chart.None, chart.None})
+}

@@ -1,0 +1,110 @@
+package chart
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/text"
+)
+
+// interned gives each distinct value of one of the chart's tables a single index.
+type interned struct {
+	strings map[string]Text
+	notes   map[Note]int32
+	frames  map[Frame]int32
+	nodes   map[Node]Stack
+	stacks  map[*trace.Stack]Stack
+	callees map[callee]Stack
+	symbols map[*trace.Location]Text
+}
+
+type callee struct {
+	location *trace.Location
+	caller   Stack
+}
+
+func intern[K comparable, I ~int32](indexes *map[K]I, table *[]K, value K) I {
+	return remember(indexes, value, func() I {
+		*table = append(*table, value)
+		return I(len(*table) - 1)
+	})
+}
+
+func remember[K comparable, V any](known *map[K]V, key K, compute func() V) V {
+	value, ok := (*known)[key]
+	if !ok {
+		if value = compute(); *known == nil {
+			*known = map[K]V{}
+		}
+		(*known)[key] = value
+	}
+	return value
+}
+
+func (b *builder) text(s string) Text { return intern(&b.strings, &b.Strings, text.Safe(s)) }
+
+func (b *builder) symbol(l *trace.Location) Text {
+	return remember(&b.symbols, l, func() Text { return b.text(text.Short(l.Symbol())) })
+}
+
+// factLines joins labels and values, and leaves out the pairs without a value.
+func factLines(pairs ...string) string {
+	var lines strings.Builder
+	for pair := range slices.Chunk(pairs, 2) {
+		if pair[1] != "" {
+			lines.WriteString(pair[0] + "\t" + text.Safe(pair[1]) + "\n")
+		}
+	}
+	return lines.String()
+}
+
+func (b *builder) note(stack Stack, origin Origin, facts ...string) int32 {
+	return intern(&b.notes, &b.Notes, Note{intern(&b.strings, &b.Strings, factLines(facts...)), stack, origin})
+}
+
+// origin is zero for what happened before ortrace joined.
+func (b *builder) origin(verb string, act timeline.Act) Origin {
+	if act.Thread == nil && act.Stack == nil {
+		return Origin{}
+	}
+	return Origin{b.text(verb), int32(b.lane(act.Thread)), act.Time, b.stack(act.Stack)}
+}
+
+func (b *builder) stack(s *trace.Stack) Stack {
+	if s == nil {
+		return 0
+	}
+	return remember(&b.stacks, s, func() (stack Stack) {
+		for _, l := range slices.Backward(s.Locations) {
+			stack = b.push(stack, l)
+		}
+		return stack
+	})
+}
+
+// push returns a stack with the frames of one more location.
+func (b *builder) push(stack Stack, l *trace.Location) Stack {
+	if l == nil {
+		return stack
+	}
+	return remember(&b.callees, callee{l, stack}, func() Stack {
+		frames := l.Frames
+		if len(frames) == 0 {
+			frames = []trace.Frame{{}}
+		}
+		for i, f := range slices.Backward(frames) {
+			if f.Function == "" {
+				f.Function = l.Name()
+			}
+			frame := Frame{
+				Function: text.Safe(text.Short(f.Function)), File: text.Safe(f.File), Line: f.Line, Module: text.Safe(l.Module.Name()),
+				System:  l.Module != nil && l.Module.System || text.Standard(f.Function, f.File),
+				Inlined: i < len(frames)-1, Guessed: l.Guessed,
+			}
+			stack = intern(&b.nodes, &b.Stacks, Node{intern(&b.frames, &b.Frames, frame), stack})
+		}
+		return stack
+	})
+}
