@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -169,7 +170,7 @@ func (b *Builder) foldThreads(n int) {
 			}
 		}
 	}
-	sort.SliceStable(threads, func(i, j int) bool { return threads[i].End < threads[j].End })
+	slices.SortStableFunc(threads, func(a, b *Thread) int { return cmp.Compare(a.End, b.End) })
 	for _, t := range threads[:n] {
 		t.Process.fold(t)
 	}
@@ -239,6 +240,13 @@ var foldedJoin = Join{Finished: true}
 
 func (g *Group) total(c *Call) *CallTotal {
 	key := totalKey{c.Kind, c.Function}
+	if len(g.Calls) <= 8 { // A search is quicker than a hash.
+		for _, total := range g.Calls {
+			if key == (totalKey{total.Kind, total.Function}) {
+				return total
+			}
+		}
+	}
 	total := g.totals[key]
 	if total == nil {
 		total = &CallTotal{Kind: c.Kind, Function: c.Function}

@@ -16,7 +16,9 @@ import (
 type Builder struct {
 	tl    Timeline
 	byPID map[int]*Process
-	ended bool
+	// latest saves looking up the same process again.
+	latest *Process
+	ended  bool
 	budget
 }
 

@@ -17,8 +17,12 @@ type liveProcess struct {
 	// byTID and byHandle hold the latest thread of each id, dead or alive.
 	byTID    map[int]*Thread
 	byHandle map[uint64]*Thread
-	keys     map[int]*Key
-	modules  map[*trace.Module]*Module
+	// latest saves looking up the same thread again.
+	latest *Thread
+	// room is an unused array for the spans of the next thread.
+	room    []Span
+	keys    map[int]*Key
+	modules map[*trace.Module]*Module
 	// waiting indexes the handlers that have not run, among the first indexed of Process.Handlers.
 	waiting     map[registrationKey][]*Registration
 	indexed     int
@@ -28,8 +32,11 @@ type liveProcess struct {
 
 // process returns the latest process with an event's pid.
 func (b *Builder) process(at trace.At) *Process {
-	if p := b.byPID[at.PID]; p != nil {
+	if p := b.latest; p != nil && p.PID == at.PID && p.live != nil {
 		return p
+	}
+	if b.latest = b.byPID[at.PID]; b.latest != nil {
+		return b.latest
 	}
 	b.tl.Counts.Processes++
 	b.tl.Counts.Threads++

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -9,6 +10,9 @@ import (
 // maxNesting bounds the depth of calls. Real destructors nest a few deep, so
 // anything beyond it comes from returns that were lost.
 const maxNesting = 64
+
+// spanRoom is more than a short thread has spans.
+const spanRoom = 128
 
 // liveThread is what the fold needs of a thread until it ends. Until then, Thread.End is the time of its latest event.
 type liveThread struct {
@@ -27,11 +31,15 @@ type liveThread struct {
 
 func (p *Process) startThread(tid int, at time.Duration) *Thread {
 	p.live.threads++
+	room := p.live.room
+	if p.live.room = nil; room == nil {
+		room = make([]Span, 0, 2)
+	}
 	t := &Thread{
 		Process: p, Number: p.live.threads, TID: tid, Name: p.live.name, Start: at, End: at,
 		Created: Act{Time: at},
 		Phases:  append(make([]PhaseSpan, 0, 3), PhaseSpan{Start: at}),
-		States:  append(make([]Span, 0, 4), Span{Start: at, State: trace.Runnable}),
+		States:  append(room, Span{Start: at, State: trace.Runnable}),
 		live:    &liveThread{},
 	}
 	p.Threads, p.live.byTID[tid], p.live.alive[t] = append(p.Threads, t), t, struct{}{}
@@ -40,7 +48,11 @@ func (p *Process) startThread(tid int, at time.Duration) *Thread {
 
 // running returns the live thread with an id, or nil.
 func (p *Process) running(tid int) *Thread {
+	if t := p.live.latest; t != nil && t.TID == tid && t.live != nil {
+		return t
+	}
 	if t := p.live.byTID[tid]; t != nil && t.live != nil {
+		p.live.latest = t
 		return t
 	}
 	return nil
@@ -149,6 +161,10 @@ func (t *Thread) end(at time.Duration, fate Fate) {
 		}
 	} else if live.join != nil {
 		live.join.End = now
+	}
+	// Growing arrays for each thread would be most of the fold's allocations, so it keeps a tight copy and passes the array on.
+	if room := t.States; cap(room) <= spanRoom {
+		t.States, t.Process.live.room = slices.Clone(room), room[:0]
 	}
 	t.live = nil
 	delete(t.Process.live.alive, t)
@@ -345,6 +361,9 @@ func (b *Builder) call(p *Process, at trace.At, e *trace.Call) {
 	// A thread whose own destructors have begun never goes back to running.
 	if c.Parent == nil && c.Dlclose == nil && (live.exiting || e.Kind == trace.KeyDestructor || e.Kind == trace.TLSDestructor) {
 		live.base = phaseOf[e.Kind]
+	}
+	if t.Calls == nil {
+		t.Calls = make([]*Call, 0, 6)
 	}
 	t.Calls, live.call = append(t.Calls, c), c
 	t.updatePhase()

@@ -13,45 +13,56 @@ import (
 // to another type, and a struct gains fields only at its end and never loses one.
 
 // eventTypes gives each event its record number.
-var eventTypes = [...]Event{
-	16: (*Begin)(nil),
-	17: (*End)(nil),
-	18: (*Note)(nil),
-	19: (*Gap)(nil),
-	20: (*ProcessStart)(nil),
-	21: (*Exec)(nil),
-	22: (*ProcessExit)(nil),
-	23: (*Exit)(nil),
-	24: (*Load)(nil),
-	25: (*Unload)(nil),
-	26: (*Dlclose)(nil),
-	27: (*DlcloseReturn)(nil),
-	28: (*ThreadCreate)(nil),
-	29: (*ThreadCreateFailed)(nil),
-	30: (*ThreadName)(nil),
-	31: (*ThreadQuit)(nil),
-	32: (*ThreadExit)(nil),
-	33: (*Join)(nil),
-	34: (*Detach)(nil),
-	35: (*Cancel)(nil),
-	36: (*StateChange)(nil),
-	37: (*StateTotals)(nil),
-	38: (*KeyCreate)(nil),
-	39: (*KeyDelete)(nil),
-	40: (*Register)(nil),
-	41: (*Call)(nil),
-	42: (*Return)(nil),
-	43: (*Throw)(nil),
-	44: (*Capture)(nil),
-	45: (*ThreadCapture)(nil),
-	46: (*Object)(nil),
-	47: (*Use)(nil),
-	48: (*Effect)(nil),
-	49: (*Holder)(nil),
-	50: (*KeyValue)(nil),
-	51: (*Binding)(nil),
-	52: (*Imbalance)(nil),
-	53: (*TailCall)(nil),
+var eventTypes = [...]func([]Event){
+	16: allocate[Begin],
+	17: allocate[End],
+	18: allocate[Note],
+	19: allocate[Gap],
+	20: allocate[ProcessStart],
+	21: allocate[Exec],
+	22: allocate[ProcessExit],
+	23: allocate[Exit],
+	24: allocate[Load],
+	25: allocate[Unload],
+	26: allocate[Dlclose],
+	27: allocate[DlcloseReturn],
+	28: allocate[ThreadCreate],
+	29: allocate[ThreadCreateFailed],
+	30: allocate[ThreadName],
+	31: allocate[ThreadQuit],
+	32: allocate[ThreadExit],
+	33: allocate[Join],
+	34: allocate[Detach],
+	35: allocate[Cancel],
+	36: allocate[StateChange],
+	37: allocate[StateTotals],
+	38: allocate[KeyCreate],
+	39: allocate[KeyDelete],
+	40: allocate[Register],
+	41: allocate[Call],
+	42: allocate[Return],
+	43: allocate[Throw],
+	44: allocate[Capture],
+	45: allocate[ThreadCapture],
+	46: allocate[Object],
+	47: allocate[Use],
+	48: allocate[Effect],
+	49: allocate[Holder],
+	50: allocate[KeyValue],
+	51: allocate[Binding],
+	52: allocate[Imbalance],
+	53: allocate[TailCall],
+}
+
+// allocate fills a slice with new events of one type, in one allocation.
+func allocate[T any, P interface {
+	*T
+	Event
+}](events []Event) {
+	values := make([]T, len(events))
+	for i := range events {
+		events[i] = P(&values[i])
+	}
 }
 
 // Record numbers below firstEvent have no time. They fill the tables that events refer to.
@@ -183,9 +194,11 @@ var loadSchema = sync.OnceValue(func() *schema {
 			s.records[number] = s.compile(typ, 0, false)
 		}
 	}
-	for number, event := range eventTypes {
-		if event != nil {
-			typ := reflect.TypeOf(event)
+	for number, allocate := range eventTypes {
+		if allocate != nil {
+			var event [1]Event
+			allocate(event[:])
+			typ := reflect.TypeOf(event[0])
 			record := s.compile(typ.Elem(), 0, true)
 			record.fields = record.fields[1:] // At comes first, and has a coding of its own.
 			s.records[number], s.numbers[typ] = record, number

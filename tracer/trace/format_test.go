@@ -87,11 +87,11 @@ func randomize(rng *rand.Rand, v reflect.Value) {
 func randomEvents(seed uint64, rounds int) (events []Event) {
 	rng := rand.New(rand.NewPCG(seed, 0))
 	for range rounds {
-		for _, e := range eventTypes {
-			if e != nil {
-				v := reflect.New(reflect.TypeOf(e).Elem())
-				randomize(rng, v.Elem())
-				events = append(events, v.Interface().(Event))
+		for _, allocate := range eventTypes {
+			if allocate != nil {
+				events = append(events, nil)
+				allocate(events[len(events)-1:])
+				randomize(rng, reflect.ValueOf(events[len(events)-1]).Elem())
 			}
 		}
 	}

@@ -31,8 +31,13 @@ type Reader struct {
 	payload      []byte
 	unpacked     [columnCount][]byte
 	// columns is what is left of the current block.
-	columns [columnCount][]byte
+	columns [columnCount]cursor
 	zstd    *zstd.Decoder
+	// fresh has unused events of each type, as allocating them one by one takes much of the time.
+	fresh [len(eventTypes)]struct {
+		events [16]Event
+		left   int
+	}
 
 	strings []string
 	tables  [tableCount][]unsafe.Pointer
@@ -75,7 +80,7 @@ func NewReader(in io.Reader) (*Reader, error) {
 // part of any other it is a [*DamageError]. Every later call returns the same error.
 func (r *Reader) Next() (Event, error) {
 	for r.err == nil {
-		if len(r.columns[columnRecords]) == 0 {
+		if !r.columns[columnRecords].more() {
 			r.readBlock()
 		} else if event := r.readRecord(); event != nil && r.err == nil {
 			return event, nil
@@ -123,14 +128,15 @@ func (r *Reader) readBlock() {
 		}
 		return
 	}
-	rest, limit := r.payload, min(maxBlock, maxRatio*uint64(size))
+	rest, limit := cursor{data: r.payload}, min(maxBlock, maxRatio*uint64(size))
 	room := limit
 	for i := range r.columns {
-		unpacked := r.uvarint(&rest)
-		if r.columns[i] = r.bytes(&rest); unpacked > room {
+		unpacked := rest.uvarint()
+		r.columns[i] = cursor{data: rest.bytes()}
+		if r.check(&rest); unpacked > room {
 			r.damaged("a block of %d bytes unpacks to more than the limit of %d", size, limit)
 		}
-		if room -= unpacked; r.err == nil && unpacked != uint64(len(r.columns[i])) {
+		if room -= unpacked; r.err == nil && unpacked != uint64(len(r.columns[i].data)) {
 			r.unpack(i, int(unpacked))
 		}
 	}
@@ -142,78 +148,95 @@ func (r *Reader) unpack(column, size int) {
 		r.zstd, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxMemory(maxBlock), zstd.WithDecodeAllCapLimit(true))
 	}
 	r.unpacked[column] = slices.Grow(r.unpacked[column][:0], size)
-	out, err := r.zstd.DecodeAll(r.columns[column], r.unpacked[column][:0:size])
+	out, err := r.zstd.DecodeAll(r.columns[column].data, r.unpacked[column][:0:size])
 	if err != nil {
 		r.damaged("a block does not unpack: %s", err.Error())
 	} else if len(out) != size {
 		r.damaged("a column unpacks to %d bytes, not %d", len(out), size)
 	}
-	r.columns[column] = out
+	r.columns[column].data = out
 }
 
-// uvarint, byte and bytes take a value from the front of data. After damage they return zero.
-func (r *Reader) uvarint(data *[]byte) uint64 {
-	value, n := binary.Uvarint(*data)
-	if n <= 0 {
-		r.damaged("a number is incomplete or too long")
-		*data = nil
+// cursor takes values from the front of some data. Once one is missing, it gives zeros.
+type cursor struct {
+	data []byte
+	// next is beyond the end of data after a value was missing.
+	next int
+}
+
+func (c *cursor) more() bool   { return c.next < len(c.data) }
+func (c *cursor) failed() bool { return c.next > len(c.data) }
+
+func (c *cursor) byte() byte {
+	if c.next++; c.failed() {
 		return 0
 	}
-	*data = (*data)[n:]
-	return value
+	return c.data[c.next-1]
 }
 
-func (r *Reader) byte(data *[]byte) byte {
-	if len(*data) == 0 {
-		r.damaged("a record is incomplete")
-		return 0
+func (c *cursor) uvarint() (value uint64) {
+	for shift := 0; ; shift += 7 {
+		b := c.byte()
+		if value |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
+			return value
+		}
 	}
-	value := (*data)[0]
-	*data = (*data)[1:]
-	return value
 }
 
-func (r *Reader) bytes(data *[]byte) []byte {
-	n := r.uvarint(data)
-	if n > uint64(len(*data)) {
-		r.damaged("a value of %d bytes has only %d", n, len(*data))
-		*data = nil
+// bytes takes a size and then as many bytes.
+func (c *cursor) bytes() []byte {
+	n := c.uvarint()
+	if c.failed() || n > uint64(len(c.data)-c.next) {
+		c.next = len(c.data) + 1
 		return nil
 	}
-	value := (*data)[:n]
-	*data = (*data)[n:]
-	return value
+	c.next += int(n)
+	return c.data[c.next-int(n) : c.next]
+}
+
+func (r *Reader) check(c *cursor) {
+	if c.failed() {
+		r.damaged("a record is incomplete")
+	}
 }
 
 // readRecord returns nil for a record that is no known event.
 func (r *Reader) readRecord() Event {
-	number := r.uvarint(&r.columns[columnRecords])
-	body := r.bytes(&r.columns[columnRecords])
-	if number < firstEvent {
-		r.define(int(number), body)
+	records, low, high := &r.columns[columnRecords], &r.columns[columnTimeLow], &r.columns[columnTimeHigh]
+	number := records.uvarint()
+	body := cursor{data: records.bytes()}
+	if r.check(records); number < firstEvent {
+		r.define(int(number), &body)
 		return nil
 	}
-	low := r.byte(&r.columns[columnTimeLow])
-	r.at.Time += time.Duration(unzigzag(r.uvarint(&r.columns[columnTimeHigh])<<8 | uint64(low)))
-	r.at.PID += int(unzigzag(r.uvarint(&body)))
-	if i := int(r.byte(&body)); i < len(r.recent) {
+	r.at.Time += time.Duration(unzigzag(high.uvarint()<<8 | uint64(low.byte())))
+	r.at.PID += int(unzigzag(body.uvarint()))
+	if i := int(body.byte()); i < len(r.recent) {
 		r.touch(i, r.recent[i])
 	} else {
-		r.newest += int(unzigzag(r.uvarint(&body)))
+		r.newest += int(unzigzag(body.uvarint()))
 		r.touch(len(r.recent)-1, r.newest)
 	}
 	r.at.TID = r.recent[0]
+	r.check(low)
+	r.check(high)
 	if number >= uint64(len(eventTypes)) || eventTypes[number] == nil {
 		return nil
 	}
-	record := &r.schema.records[number]
-	event := reflect.New(record.typ)
-	*(*At)(event.UnsafePointer()) = r.at
-	r.decode(record.fields, event.UnsafePointer(), body)
-	return event.Interface().(Event)
+	batch := &r.fresh[number]
+	if batch.left == 0 {
+		eventTypes[number](batch.events[:])
+		batch.left = len(batch.events)
+	}
+	batch.left--
+	event := batch.events[batch.left]
+	p := reflect.ValueOf(event).UnsafePointer()
+	*(*At)(p) = r.at
+	r.decode(r.schema.records[number].fields, p, &body)
+	return event
 }
 
-func (r *Reader) define(number int, body []byte) {
+func (r *Reader) define(number int, body *cursor) {
 	switch {
 	case number == recordReset:
 		r.strings, r.tables, r.cost = nil, [tableCount][]unsafe.Pointer{}, 0
@@ -221,22 +244,22 @@ func (r *Reader) define(number int, body []byte) {
 		return
 	case number >= tableCount:
 		return
-	case number == recordString && len(body) > maxString:
-		r.damaged("a name of %d bytes is beyond the limit of %d", len(body), maxString)
+	case number == recordString && len(body.data) > maxString:
+		r.damaged("a name of %d bytes is beyond the limit of %d", len(body.data), maxString)
 		return
 	}
-	if r.cost += tableCost(number, len(body)); r.cost > maxTables {
+	if r.cost += tableCost(number, len(body.data)); r.cost > maxTables {
 		r.damaged("names and stacks are beyond the limit of %d MiB", maxTables>>20)
 		return
 	}
 	if number == recordString {
-		r.strings = append(r.strings, string(body))
+		r.strings = append(r.strings, string(body.data))
 		return
 	}
 	record := &r.schema.records[number]
 	value := reflect.New(record.typ).UnsafePointer()
 	if number == recordModule {
-		serial := r.uvarint(&body)
+		serial := body.uvarint()
 		if known := r.modules[serial].Value(); known != nil {
 			r.tables[number] = append(r.tables[number], unsafe.Pointer(known))
 			return
@@ -256,46 +279,60 @@ func (r *Reader) sweep() {
 }
 
 // decode fills a struct. Fields that an earlier release did not write stay zero.
-func (r *Reader) decode(fields []field, base unsafe.Pointer, body []byte) {
-	for i := 0; i < len(fields) && len(body) > 0; i++ {
-		r.decodeField(&fields[i], unsafe.Add(base, fields[i].offset), &body)
+func (r *Reader) decode(fields []field, base unsafe.Pointer, body *cursor) {
+	for i := 0; i < len(fields) && body.more(); i++ {
+		f := &fields[i]
+		p := unsafe.Add(base, f.offset)
+		switch f.encoding {
+		case asBool:
+			*(*bool)(p) = body.byte() != 0
+		case asByte:
+			*(*byte)(p) = body.byte()
+		case asInteger:
+			value := r.previous[f.slot] + unzigzag(body.uvarint())
+			if f.store(p, value); f.slot != 0 {
+				r.previous[f.slot] = value
+			}
+		case asString:
+			*(*string)(p) = lookUp(r, r.strings, body.uvarint())
+		case asReference:
+			*(*unsafe.Pointer)(p) = lookUp(r, r.tables[f.table], body.uvarint())
+		case asList:
+			r.decodeList(f, p, body)
+		case asStruct:
+			r.decodeStruct(f, p, body)
+		}
+	}
+	r.check(body)
+}
+
+// decodeStruct narrows the cursor to a nested struct, and leaves it after the struct's last field, known or not.
+func (r *Reader) decodeStruct(f *field, p unsafe.Pointer, body *cursor) {
+	size := len(body.bytes())
+	if whole, end := len(body.data), body.next; !body.failed() {
+		body.data, body.next = body.data[:end], end-size
+		r.decode(f.fields, p, body)
+		body.data, body.next = body.data[:whole], end
 	}
 }
 
-func (r *Reader) decodeField(f *field, p unsafe.Pointer, body *[]byte) {
-	switch f.encoding {
-	case asBool:
-		*(*bool)(p) = r.byte(body) != 0
-	case asByte:
-		*(*byte)(p) = r.byte(body)
-	case asInteger:
-		value := r.previous[f.slot] + unzigzag(r.uvarint(body))
-		if f.store(p, value); f.slot != 0 {
-			r.previous[f.slot] = value
-		}
-	case asString:
-		*(*string)(p) = lookUp(r, r.strings, r.uvarint(body))
-	case asReference:
-		*(*unsafe.Pointer)(p) = lookUp(r, r.tables[f.table], r.uvarint(body))
-	case asList:
-		n := r.uvarint(body)
-		if n > maxList {
-			r.damaged("a stack or list of %d entries is beyond the limit of %d", n, maxList)
-		} else if n > uint64(len(*body)) {
-			r.damaged("a list of %d entries has only %d bytes", n, len(*body))
-		} else if n > 0 {
-			r.decodeList(f, p, int(n), body)
-		}
-	case asStruct:
-		r.decode(f.fields, p, r.bytes(body))
+func (r *Reader) decodeList(f *field, p unsafe.Pointer, body *cursor) {
+	count := body.uvarint()
+	n := int(min(count, maxList))
+	if count > maxList {
+		r.damaged("a stack or list of %d entries is beyond the limit of %d", count, maxList)
 	}
-}
-
-func (r *Reader) decodeList(f *field, p unsafe.Pointer, n int, body *[]byte) {
-	list, element := reflect.MakeSlice(f.typ, n, n), &f.fields[0]
+	if n == 0 || r.err != nil {
+		return
+	}
+	list := reflect.MakeSlice(f.typ, n, n)
 	for i := range n {
+		if !body.more() {
+			r.damaged("a list of %d entries has only %d", n, i)
+			return
+		}
 		entry := list.Index(i)
-		if r.decodeField(element, entry.Addr().UnsafePointer(), body); element.encoding == asReference && entry.IsNil() {
+		if r.decode(f.fields, entry.Addr().UnsafePointer(), body); f.fields[0].encoding == asReference && entry.IsNil() {
 			r.damaged("a stack or list has an empty entry")
 		}
 	}
