@@ -37,7 +37,7 @@ type ThreadCapture struct {
 	Stack *Stack
 	// Wait is zero for a thread that was not in a system call.
 	Wait Wait
-	// Interrupted is the index of the outermost frame that a signal handler interrupted, or 0.
+	// Interrupted is the index of the frame that faulted, if the process is ending in a handler of that fault. It is otherwise 0.
 	Interrupted int
 }
 

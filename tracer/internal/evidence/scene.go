@@ -27,6 +27,8 @@ type Scene struct {
 	Keys map[int]*trace.KeyCreate
 	// Handles maps the pthread_t of every thread that has not been joined to its id.
 	Handles map[uint64]int
+	// OuterTID maps the thread ids that the process sees to those of the trace. It is nil where they are the same.
+	OuterTID map[int]int
 }
 
 // Thread is one captured thread.

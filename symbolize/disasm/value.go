@@ -1,0 +1,137 @@
+package disasm
+
+// Base is what a [Value] is relative to.
+type Base uint8
+
+// The bases.
+const (
+	// junk is what a register holds before the function has put anything in it.
+	junk Base = iota
+	// Unknown is a value that the code computed in a way that was not followed.
+	Unknown
+	// Constant is a number or a run-time address.
+	Constant
+	// ThreadPointer is the thread pointer, below which the static TLS blocks lie.
+	ThreadPointer
+	// ThreadLocal is the start of the TLS block of the module ID.
+	ThreadLocal
+	// Argument is the function's argument ID, counted from 0.
+	Argument
+	// Stack is, with an ID of 0, the stack pointer on entry to the function.
+	Stack
+)
+
+// Value says where a word came from:
+//
+//	v := base + Offset
+//	for i := range Loads { v = word at v, plus Then[i] }
+//
+// The address base + Offset is the value's root. It is what ties a pointer to the variable that it was read from.
+type Value struct {
+	Offset int64
+	Then   [3]int32
+	ID     uint32
+	Base   Base
+	Loads  uint8
+	// Vague marks a value that is only derived from the above, as by indexing or by further loads.
+	Vague bool
+}
+
+var unknown = Value{Base: Unknown}
+
+// Number returns the value of a constant.
+func Number(n uint64) Value { return Value{Base: Constant, Offset: int64(n)} }
+
+// Known reports whether anything is known about v.
+func (v Value) Known() bool { return v.Base > Unknown }
+
+// Exact returns the number that v is, if it is one.
+func (v Value) Exact() (uint64, bool) { return uint64(v.Offset), v.is(Constant) }
+
+// Root returns the address that v was first loaded from, or v itself if it was not loaded.
+func (v Value) Root() Value { return Value{Base: v.Base, ID: v.ID, Offset: v.Offset} }
+
+// Source returns the address that v was last loaded from.
+func (v Value) Source() (Value, bool) {
+	if v.Loads == 0 {
+		return unknown, false
+	}
+	v.Loads--
+	v.Then[v.Loads], v.Vague = 0, false
+	return v, true
+}
+
+// is reports whether v is exactly a base plus an offset.
+func (v Value) is(base Base) bool { return v.Base == base && v.Loads == 0 && !v.Vague }
+
+func (v Value) plus(n int64) Value {
+	switch {
+	case !v.Known():
+		return unknown
+	case v.Vague:
+	case v.Loads == 0:
+		v.Offset += n
+	default:
+		v.Then[v.Loads-1] += int32(n)
+	}
+	return v
+}
+
+func (v Value) vague() Value {
+	if !v.Known() {
+		return unknown
+	}
+	v.Vague = true
+	return v
+}
+
+// deref returns the word at v.
+func (v Value) deref() Value {
+	switch {
+	case !v.Known():
+		return unknown
+	case int(v.Loads) == len(v.Then):
+		v.Vague = true
+	case !v.Vague || v.Loads == 0:
+		v.Loads++
+	}
+	return v
+}
+
+// MaxArguments is the number of arguments that are followed. The first six are
+// those of the C convention, and the rest the registers that i386 compilers use for private functions.
+const MaxArguments = 9
+
+// Arguments are the values passed in a call.
+type Arguments [MaxArguments]Value
+
+// Access is a set of things that code does with data.
+type Access uint16
+
+// The kinds of access.
+const (
+	Read Access = 1 << iota
+	Write
+	// Clear is a write of zero.
+	Clear
+	// Free frees, closes or destroys.
+	Free
+	// Test compares with a constant.
+	Test
+	// GetKey and SetKey pass the word as a key to pthread_getspecific and pthread_setspecific.
+	GetKey
+	SetKey
+	// Address takes the address, stores it, or passes it to code that was not read.
+	Address
+)
+
+// Ref is an access to data.
+type Ref struct {
+	// PC is the function's own instruction: the access, or the call that leads to it.
+	PC uint64
+	// Data is the address accessed.
+	Data   Value
+	Access Access
+	// Depth is the number of calls between the function and the access.
+	Depth uint8
+}

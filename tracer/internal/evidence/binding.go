@@ -1,0 +1,107 @@
+package evidence
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/tracer/internal/space"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// bindings emits the calls and registrations on the failing path that reached another module's definition, outermost first.
+func (c *collector) bindings(t *Thread, path []*scope) {
+	for _, call := range t.Running {
+		if call.Function == nil {
+			continue
+		}
+		if name, _ := c.Symbol(call.Function.Addr); name != "" {
+			for _, registrant := range c.registrants(call) {
+				if c.binding(t, registrant, name, call.Function.Addr, -1) {
+					break
+				}
+			}
+		}
+	}
+	for _, s := range slices.Backward(path) {
+		call := s.site.Call
+		if call == nil {
+			continue
+		}
+		bound := c.entry(t, scope{caller: s})
+		if call.Slot != 0 {
+			c.binding(t, c.Space.Loaded(call.PC), call.Symbol, bound, s.index)
+		} else if name, _ := c.Symbol(bound); strings.HasPrefix(name, "_Z") {
+			// A vtable is bound like a call. A C function that is called through a pointer may have been picked with dlsym.
+			c.binding(t, c.Space.Loaded(call.PC), name, bound, s.index)
+		}
+	}
+}
+
+// registrants returns the modules that may have asked for a destructor.
+func (c *collector) registrants(call *trace.Call) []*space.Image {
+	var images []*space.Image
+	add := func(m *trace.Module) {
+		if m != nil {
+			images = append(images, c.Space.Loaded(m.Start))
+		}
+	}
+	caller := func(stack *trace.Stack) {
+		if l := stack.Caller(); l != nil {
+			add(l.Module)
+		}
+	}
+	switch call.Kind {
+	case trace.KeyDestructor:
+		if key := c.Keys[call.Key]; key != nil {
+			if caller(key.Stack); key.Holder.Variable != nil {
+				add(key.Holder.Variable.Module)
+			}
+		}
+	case trace.TLSDestructor:
+		if call.Object.Variable != nil {
+			add(call.Object.Variable.Module)
+		}
+	case trace.ExitHandler:
+		for _, r := range slices.Backward(c.Registered) {
+			if r.Function == call.Function && r.Object.Addr == call.Object.Addr && len(images) < 8 {
+				if add(r.Owner); r.Owner == nil {
+					caller(r.Stack)
+				}
+			}
+		}
+	case trace.ELFDestructor:
+		for _, im := range c.Space.Images() {
+			if im.Binary != nil && !im.Module.System && c.finalizesWith(im, call.Function.Addr) {
+				images = append(images, im)
+			}
+		}
+	}
+	return images
+}
+
+// finalizesWith reports whether a module's .fini_array now holds a function.
+func (c *collector) finalizesWith(im *space.Image, function uint64) bool {
+	addr, data, _ := im.Binary.Section(".fini_array")
+	return slices.Contains(c.words(im.Module.Bias+addr, uint64(len(data))), function)
+}
+
+// binding emits a symbol that a module defines, if what it reached is different code in another module.
+func (c *collector) binding(t *Thread, from *space.Image, symbol string, bound uint64, frame int) bool {
+	to := c.Space.Loaded(bound)
+	if from == nil || to == nil || from == to || from.Binary == nil || to.Binary == nil || from.Module.System {
+		return false
+	}
+	own, defined := from.Binary.Exported(symbol)
+	if _, exported := to.Binary.Exported(symbol); !defined || !exported || own.Kind != symbolize.Func {
+		return false
+	}
+	if c.reader.Same(from.Module.Bias+own.Addr, bound) {
+		return false
+	}
+	c.emit(&trace.Binding{
+		At: t.Event.At, Symbol: symbolize.Demangle(symbol), Frame: frame,
+		Own: c.Space.Function(from.Module.Bias + own.Addr), Bound: c.Space.Function(bound),
+	})
+	return true
+}

@@ -1,0 +1,76 @@
+package evidence
+
+import (
+	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/disasm"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// imbalance emits a function that popped arguments which its caller popped too.
+//
+// The crash comes when the caller returns through the wrong slot, and by then neither is on
+// the stack. But the words just below the stack pointer are still those that the two left there.
+func (c *collector) imbalance(t *Thread) {
+	const below, above = 1024, 128
+	if c.Space.Arch != arch.I386 || len(t.Frames) == 0 {
+		return
+	}
+	sp, _ := t.Frames[t.Event.Interrupted].Regs.Get(arch.ESP)
+	words := c.words(sp-below, below+above)
+	// poppers are the functions of which any trace is left, and that pop arguments.
+	var poppers []*disasm.Function
+	for i := len(words) - 1; i >= 0; i-- {
+		if start, _, ok := c.Extent(words[i]); ok && c.own(words[i]) {
+			// A function that returns a struct pops the hidden pointer to it, in every convention.
+			fn := c.reader.Function(start, destructorBudget)
+			if fn.Pops > 4 || fn.Pops == 4 && fn.Result != (disasm.Value{Base: disasm.Argument}) {
+				poppers = append(poppers, fn)
+			}
+		}
+	}
+	lost := c.Capture.Code > 0 && c.Capture.Fault == t.Frames[t.Event.Interrupted].PC
+	emit := func(fn *disasm.Function, caller *trace.Location) {
+		c.emit(&trace.Imbalance{At: t.Event.At, Function: c.Space.Function(fn.Entry), Caller: caller, Popped: fn.Pops})
+	}
+	var unresolved *trace.Location
+	for i := len(words) - 1; i >= 0; i-- {
+		ret := words[i]
+		start, _, ok := c.Extent(ret - 1)
+		if !ok || !c.own(ret) {
+			continue
+		}
+		caller, site := c.reader.Function(start, destructorBudget), c.reader.At(start, ret, true, destructorBudget)
+		if site == nil || caller.Unsure {
+			continue
+		}
+		// The reader allows for what a function that is called by name pops.
+		_, direct := site.Call.Target.Exact()
+		target := site.Call.Target
+		if target.Base == disasm.Argument && target.ID < 6 && target.Loads == 0 && site.SP.ID == 0 {
+			entry := sp - below + 4*uint64(i) + 4 - uint64(site.SP.Offset)
+			target = disasm.Value{Base: disasm.Constant, Offset: int64(entry + 4 + 4*uint64(target.ID)), Loads: 1}
+		}
+		if entry, ok := c.evaluate(t, &scope{}, target).value(); ok && c.own(entry) {
+			fn := c.reader.Function(entry, destructorBudget)
+			if fn.Pops > 0 && (direct && caller.Drift == fn.Pops || !direct && caller.Drift == 0) {
+				emit(fn, c.Space.Caller(ret))
+				return
+			}
+			if direct && caller.Drift == 0 || !direct && caller.Drift == -fn.Pops {
+				for j, popper := range poppers {
+					if popper != nil && popper.Entry == entry {
+						poppers[j] = nil
+					}
+				}
+			}
+		} else if unresolved == nil && caller.Drift == 0 && 4*i < below {
+			unresolved = c.Space.Caller(ret)
+		}
+	}
+	for _, fn := range poppers {
+		if fn != nil && lost {
+			emit(fn, unresolved)
+			return
+		}
+	}
+}
