@@ -31,6 +31,12 @@ func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 		Chart: &Chart{End: tl.End, Frames: []Frame{}, Stacks: []Node{{}}, Teardown: Focus{To: tl.End, Lane: None}},
 		tl:    tl, lanes: map[*timeline.Thread]int{}, processes: map[*timeline.Process]int{}, byPID: map[int][]*timeline.Process{},
 	}
+	// Growing these tables would take a good part of the time for a large trace.
+	threads := 0
+	for _, p := range tl.Processes {
+		threads += len(p.Threads)
+	}
+	b.Lanes, b.strings, b.notes = make([]Lane, 0, threads+len(tl.Processes)*8), make(map[string]Text, 8*threads), make(map[Note]int32, 3*threads)
 	b.note(0, Origin{}) // This takes index 0 of the notes and the strings.
 	b.describe()
 	for _, p := range tl.Processes {

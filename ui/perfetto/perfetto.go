@@ -8,7 +8,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"math"
 	"slices"
 	"strings"
 	"time"
@@ -21,33 +20,27 @@ import (
 // threads, and threads whose id an earlier one had, are numbered from there.
 const spareIDs = 1 << 22
 
+type track struct {
+	PID int `json:"pid"`
+	TID int `json:"tid"`
+}
+
 type event struct {
-	Phase    string         `json:"ph"`
-	Name     string         `json:"name"`
-	Category string         `json:"cat,omitempty"`
-	Time     microseconds   `json:"ts"`
-	PID      int            `json:"pid"`
-	TID      int            `json:"tid"`
-	ID       int            `json:"id,omitempty"`
-	Binding  string         `json:"bp,omitempty"`
-	Args     map[string]any `json:"args,omitempty"`
+	Phase    string       `json:"ph"`
+	Name     string       `json:"name"`
+	Category string       `json:"cat,omitempty"`
+	Time     microseconds `json:"ts"`
+	Length   microseconds `json:"dur,omitempty"`
+	track
+	ID      int            `json:"id,omitempty"`
+	Binding string         `json:"bp,omitempty"`
+	Args    map[string]any `json:"args,omitempty"`
 }
 
 type microseconds time.Duration
 
 func (m microseconds) MarshalJSON() ([]byte, error) {
 	return fmt.Appendf(nil, "%d.%03d", max(m, 0)/1000, max(m, 0)%1000), nil
-}
-
-// point is a slice of no length. A flow binds to the slice around it, so each end of an arrow has its own.
-type point struct {
-	time           time.Duration
-	name, category string
-	note           int32
-	args           map[string]any
-	// flow is "s" where the arrow with this id starts, and "f" where it finishes.
-	flow string
-	id   int
 }
 
 type writer struct {
@@ -57,35 +50,22 @@ type writer struct {
 	started bool
 	err     error
 	ids     map[int]bool
-	// The rest is about the lane being written.
-	pid, tid int
-	points   []point
+	// tracks has the track of each lane.
+	tracks []track
 }
 
 // Write writes a chart. Each lane is a track whose slices nest: its life, a phase, destructors, and the states within them.
 func Write(out io.Writer, c *chart.Chart) error {
 	w := &writer{Chart: c, out: bufio.NewWriter(out), kinds: chart.Kinds(), ids: map[int]bool{0: true}}
 	_, _ = w.out.WriteString(`{"displayTimeUnit":"ns","traceEvents":[` + "\n") // Flush reports a failure.
-	points := w.allPoints()
-	for index, process := range c.Sections {
-		if process.Parent != chart.None {
-			continue
+	for index, s := range c.Sections {
+		if s.Parent == chart.None {
+			w.writeProcess(index)
 		}
-		w.pid = w.unique(process.PID)
-		w.tid = w.pid
-		w.emit(event{Phase: "M", Name: "process_name", Args: map[string]any{"name": process.Label}})
-		for lane := process.First; lane < process.End; lane++ {
-			if t := c.Lanes[lane].Thread; t == nil {
-				w.tid = w.unique(0)
-			} else if !t.IsMain() {
-				w.tid = w.unique(t.TID)
-			}
-			w.writeLane(lane, points[lane])
-		}
-		w.writeGaps(index)
 	}
-	w.pid = w.unique(0)
-	w.writeGaps(chart.None)
+	w.writeGaps(chart.None, w.unique(0))
+	w.writeFindings()
+	w.writeArrows()
 	_, _ = w.out.WriteString("]}\n")
 	return cmp.Or(w.err, w.out.Flush())
 }
@@ -105,134 +85,119 @@ func (w *writer) emit(e event) {
 	if w.started {
 		_ = w.out.WriteByte(',')
 	}
-	e.PID, e.TID, w.started = w.pid, w.tid, true
-	w.err = json.NewEncoder(w.out).Encode(e)
+	w.started, w.err = true, json.NewEncoder(w.out).Encode(e)
 }
 
-// allPoints returns, by lane, the ends of the arrows, the findings' evidence and the crashes.
-func (w *writer) allPoints() map[int][]point {
-	points := map[int][]point{}
-	for i, a := range w.Arrows {
-		if a.Kind == chart.Wait {
-			a.Start = a.End
+func (w *writer) name(t track, what, name string) {
+	w.emit(event{Phase: "M", Name: what, track: t, Args: map[string]any{"name": name}})
+}
+
+// slice writes a complete event. Perfetto orders those of one time by length, and then as in
+// the file, which is how they nest. An instant lasts a nanosecond, so that a flow can bind to it.
+func (w *writer) slice(e event, start, end time.Duration) {
+	e.Phase, e.Time, e.Length = "X", microseconds(start), microseconds(max(1, end-start))
+	w.emit(e)
+}
+
+func (w *writer) writeProcess(section int) {
+	process := w.Sections[section]
+	pid := w.unique(process.PID)
+	w.name(track{pid, pid}, "process_name", process.Label)
+	for _, lane := range w.Lanes[process.First:process.End] {
+		t, name := track{pid, pid}, w.Strings[lane.Label]
+		if lane.Thread == nil {
+			t.TID = w.unique(0)
+		} else if !lane.Thread.IsMain() {
+			t.TID = w.unique(lane.Thread.TID)
 		}
-		// Flows are matched in order of time, and then of the file. One that is written backwards needs a moment to pass.
-		if a.Start == a.End && a.To < a.From {
-			a.Start--
+		w.tracks = append(w.tracks, t)
+
+		if lane.Thread != nil {
+			w.slice(event{track: t, Name: name, Category: "thread", Args: w.args(lane.Note)}, lane.Start, lane.End)
+			if lane.Section != section {
+				name += " (" + w.Sections[lane.Section].Label + ")"
+			}
 		}
-		points[a.From] = append(points[a.From], point{time: a.Start, name: w.Strings[a.Label], category: "arrow", flow: "s", id: i + 1})
-		points[a.To] = append(points[a.To], point{time: a.End, name: w.Strings[a.Label], category: "arrow", flow: "f", id: i + 1})
+		w.name(t, "thread_name", name)
+		w.writeItems(t, lane)
 	}
+	if e := process.Ending; e != nil {
+		w.slice(event{track: w.tracks[max(process.First, e.Lane)], Name: e.Label, Category: "ending"}, e.Time, e.Time)
+	}
+	w.writeGaps(section, pid)
+}
+
+func (w *writer) writeItems(t track, lane chart.Lane) {
+	describe := func(item chart.Item) event {
+		return event{track: t, Name: w.Strings[item.Name], Category: w.kinds[item.Kind], Args: w.args(item.Note)}
+	}
+	var cuts []time.Duration
+	for _, item := range slices.Concat(lane.Nested...) {
+		w.slice(describe(item), item.Start, item.End)
+		cuts = append(cuts, item.Start, item.End)
+	}
+	// A state runs on through calls, so it is cut to nest in them.
+	slices.Sort(cuts)
+	for _, item := range lane.Bar {
+		for start, end := item.Start, item.Start; start < item.End; start = end {
+			for len(cuts) > 0 && cuts[0] <= start {
+				cuts = cuts[1:]
+			}
+			if end = item.End; len(cuts) > 0 {
+				end = min(end, cuts[0])
+			}
+			w.slice(describe(item), start, end)
+		}
+	}
+	for _, item := range lane.Marks {
+		w.slice(describe(item), item.Start, item.End)
+	}
+}
+
+func (w *writer) writeFindings() {
 	for _, f := range w.Findings {
 		for _, s := range f.Steps {
+			if s.Lane == chart.None {
+				continue
+			}
 			args := map[string]any{"severity": f.Severity, "summary": f.Summary, "fix": f.Fix, "stack": w.frames(s.Stack)}
-			lane := max(0, s.Lane)
-			points[lane] = append(points[lane], point{time: s.Time, name: f.Class + ": " + s.Text, category: "finding", args: args})
+			w.slice(event{track: w.tracks[s.Lane], Name: f.Class + ": " + s.Text, Category: "finding", Args: args}, s.Time, s.Time)
 		}
-	}
-	for _, s := range w.Sections {
-		if e := s.Ending; e != nil {
-			lane := max(s.First, e.Lane)
-			points[lane] = append(points[lane], point{time: e.Time, name: e.Label, category: "ending"})
-		}
-	}
-	return points
-}
-
-func (w *writer) writeLane(index int, points []point) {
-	lane := &w.Lanes[index]
-	name := w.Strings[lane.Label]
-	if section := w.Sections[lane.Section]; lane.Thread != nil && section.Parent != chart.None {
-		name += " (" + section.Label + ")"
-	}
-	w.emit(event{Phase: "M", Name: "thread_name", Args: map[string]any{"name": name}})
-	for _, m := range lane.Marks {
-		points = append(points, point{time: m.Start, name: w.Strings[m.Name], category: w.kinds[m.Kind], note: m.Note})
-	}
-	slices.SortStableFunc(points, func(a, b point) int { return cmp.Compare(a.time, b.time) })
-	w.points = points
-
-	levels := append(slices.Clone(lane.Nested), lane.Bar)
-	if lane.Thread == nil {
-		w.writeLevels(levels, math.MinInt64, math.MaxInt64)
-	} else {
-		life := event{Name: w.Strings[lane.Label], Category: "thread", Args: w.args(lane.Note)}
-		w.slice(life, lane.Start, lane.End, func() { w.writeLevels(levels, lane.Start, lane.End) })
-	}
-	w.writePoints(math.MaxInt64)
-}
-
-// writeLevels writes, and takes off their levels, the items from one time to another.
-// The last level runs through all the others, so its items are cut to fit.
-func (w *writer) writeLevels(levels [][]chart.Item, from, to time.Duration) {
-	items, inner := &levels[0], levels[1:]
-	bar := levels[len(levels)-1:]
-	for len(*items) > 0 {
-		item := (*items)[0]
-		if item.Start > to || item.Start == to && item.End > to {
-			break
-		}
-		start, end := max(from, item.Start), max(from, min(to, item.End))
-		e := event{Name: w.Strings[item.Name], Category: w.kinds[item.Kind], Args: w.args(item.Note)}
-		if len(inner) > 0 {
-			w.writeLevels(bar, from, start)
-			w.slice(e, start, end, func() { w.writeLevels(inner, start, end) })
-		} else if start < end {
-			w.slice(e, start, end, func() {})
-		}
-		if from = end; item.End > to {
-			break
-		}
-		*items = (*items)[1:]
-	}
-	if len(inner) > 0 {
-		w.writeLevels(bar, from, to)
 	}
 }
 
-func (w *writer) slice(e event, start, end time.Duration, inside func()) {
-	w.writePoints(start)
-	e.Phase, e.Time = "B", microseconds(start)
-	w.emit(e)
-	inside()
-	w.writePoints(end)
-	w.emit(event{Phase: "E", Name: e.Name, Category: e.Category, Time: microseconds(end)})
-}
-
-func (w *writer) writePoints(before time.Duration) {
-	for ; len(w.points) > 0 && w.points[0].time < before; w.points = w.points[1:] {
-		p := w.points[0]
-		if p.args == nil {
-			p.args = w.args(p.note)
+// writeArrows writes flows. A flow binds to the innermost slice at each end, so each end gets its own.
+func (w *writer) writeArrows() {
+	for i, a := range w.Arrows {
+		if a.Kind == chart.Wait {
+			a.Start = max(a.Start, a.End-1)
 		}
-		at := microseconds(p.time)
-		w.emit(event{Phase: "B", Name: p.name, Category: p.category, Time: at, Args: p.args})
-		if p.flow != "" {
-			w.emit(event{Phase: p.flow, Name: p.name, Category: p.category, Time: at, ID: p.id, Binding: "e"})
+		end := func(phase string, lane int, at time.Duration) {
+			e := event{track: w.tracks[lane], Name: w.Strings[a.Label], Category: "arrow"}
+			w.slice(e, at, at)
+			e.Phase, e.Time, e.ID, e.Binding = phase, microseconds(at), i+1, "e"
+			w.emit(e)
 		}
-		w.emit(event{Phase: "E", Name: p.name, Category: p.category, Time: at})
+		end("s", a.From, a.Start)
+		end("f", a.To, a.End)
 	}
 }
 
 // writeGaps writes a section's gaps on as few tracks as keep them from overlapping.
-func (w *writer) writeGaps(section int) {
-	type track struct {
-		tid int
-		end time.Duration
-	}
+func (w *writer) writeGaps(section, pid int) {
 	var tracks []track
+	var ends []time.Duration
 	for _, gap := range w.Gaps {
 		if gap.Section != section {
 			continue
 		}
-		i := slices.IndexFunc(tracks, func(t track) bool { return t.end <= gap.From })
+		i := slices.IndexFunc(ends, func(end time.Duration) bool { return end <= gap.From })
 		if i < 0 {
-			i, w.tid = len(tracks), w.unique(0)
-			tracks = append(tracks, track{tid: w.tid})
-			w.emit(event{Phase: "M", Name: "thread_name", Args: map[string]any{"name": "not seen"}})
+			i, tracks, ends = len(tracks), append(tracks, track{pid, w.unique(0)}), append(ends, 0)
+			w.name(tracks[i], "thread_name", "not seen")
 		}
-		w.tid, tracks[i].end = tracks[i].tid, gap.To
-		w.slice(event{Name: gap.Text, Category: "gap"}, gap.From, gap.To, func() {})
+		ends[i] = max(gap.To, gap.From+1)
+		w.slice(event{track: tracks[i], Name: gap.Text, Category: "gap"}, gap.From, gap.To)
 	}
 }
 

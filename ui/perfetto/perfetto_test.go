@@ -2,6 +2,7 @@ package perfetto_test
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"io"
@@ -26,8 +27,8 @@ type imported struct {
 	raw   []byte
 }
 
-// export follows the format's rules: events count in order of time, B and E nest on
-// each track, and a flow starts before it finishes and binds to the slice around it.
+// export follows Perfetto's rules: events count in order of time and then of length, slices
+// must nest on each track, and a flow starts before it finishes and binds to the slice around it.
 func export(t *testing.T, c *chart.Chart) imported {
 	t.Helper()
 	var out bytes.Buffer
@@ -36,7 +37,7 @@ func export(t *testing.T, c *chart.Chart) imported {
 	}
 	type event struct {
 		Ph, Name, Bp string
-		Ts           float64
+		Ts, Dur      float64
 		Pid, Tid, ID int
 		Args         struct{ Name string }
 	}
@@ -44,12 +45,13 @@ func export(t *testing.T, c *chart.Chart) imported {
 	if err := json.Unmarshal(out.Bytes(), &file); err != nil {
 		t.Fatal(err)
 	}
-	ns := func(e event) time.Duration { return time.Duration(math.Round(e.Ts * 1000)) }
-	slices.SortStableFunc(file.TraceEvents, func(a, b event) int { return int(ns(a) - ns(b)) })
+	ns := func(us float64) time.Duration { return time.Duration(math.Round(us * 1000)) }
+	end := func(e event) time.Duration { return ns(e.Ts) + ns(e.Dur) }
+	slices.SortStableFunc(file.TraceEvents, func(a, b event) int { return cmp.Or(cmp.Compare(a.Ts, b.Ts), cmp.Compare(b.Dur, a.Dur)) })
 	result := imported{lengths: map[string]time.Duration{}, raw: out.Bytes()}
 	tracks, open, started := map[int]string{}, map[int][]event{}, map[int]string{}
 	for _, e := range file.TraceEvents {
-		stack := open[e.Tid]
+		stack := slices.DeleteFunc(slices.Clone(open[e.Tid]), func(outer event) bool { return end(outer) <= ns(e.Ts) })
 		switch {
 		case e.Ph == "M" && e.Name == "thread_name":
 			if tracks[e.Tid] != "" {
@@ -57,28 +59,23 @@ func export(t *testing.T, c *chart.Chart) imported {
 			}
 			tracks[e.Tid] = e.Args.Name
 		case e.Ph == "M":
-		case e.Ph == "B":
-			open[e.Tid] = append(stack, e)
-		case len(stack) == 0 || stack[len(stack)-1].Name != e.Name:
-			t.Fatalf("%+v does not belong to the innermost of %+v", e, stack)
-		case e.Ph == "E":
-			var path []string
+		case e.Ph == "X":
+			path := ""
 			for _, outer := range stack {
-				path = append(path, outer.Name)
+				if path += outer.Name + "/"; end(e) > end(outer) {
+					t.Fatalf("%+v sticks out of %+v", e, outer)
+				}
 			}
-			result.lengths[strings.Join(path, "/")] += ns(e) - ns(stack[len(stack)-1])
-			open[e.Tid] = stack[:len(stack)-1]
+			result.lengths[path+e.Name] += ns(e.Dur)
+			open[e.Tid] = append(stack, e)
+		case len(stack) == 0:
+			t.Fatalf("%+v has no slice to bind to", e)
 		case e.Ph == "s":
 			started[e.ID] = tracks[e.Tid]
 		case e.Ph == "f" && e.Bp == "e" && started[e.ID] != "":
 			result.flows = append(result.flows, started[e.ID]+" -> "+tracks[e.Tid])
 		default:
 			t.Fatalf("unexpected %+v", e)
-		}
-	}
-	for _, stack := range open {
-		if len(stack) > 0 {
-			t.Errorf("never ended: %+v", stack)
 		}
 	}
 	return result

@@ -40,6 +40,7 @@ func BenchmarkLargeTrace(b *testing.B) {
 		b.Fatalf("only %d threads have a lane", kept)
 	}
 	t := openBrowser(b)
+	t.open(serveCrash(b, sample.Plain(), web.Options{})) // The browser finishes starting up.
 	var paint, flame time.Duration
 	var rate float64
 	for b.Loop() {

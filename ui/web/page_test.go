@@ -89,7 +89,8 @@ func TestPage(t *testing.T) {
 	})
 
 	run("searches, and the link restores the view", url, func(t tab) {
-		t.press("/CACHE_init" + kb.Enter)
+		t.click("#search")
+		t.press("CACHE_init" + kb.Enter)
 		t.shows("#found", "1 of 1")
 		t.shows("#details h3", "create key 3")
 		t.view("from < 8e5 && to > 8e5")
@@ -142,7 +143,8 @@ func TestPage(t *testing.T) {
 	})
 
 	run("a thread leads to its flame graph", url, func(t tab) {
-		t.press("/io_loop" + kb.Enter)
+		t.click("#search")
+		t.press("io_loop" + kb.Enter)
 		t.shows("#details", "Created by main", "io_loop")
 		t.follow("#flame")
 		t.shows("#stack-chart", `thread 2 "io"`)

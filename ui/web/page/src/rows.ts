@@ -3,7 +3,7 @@ import { Role } from "./data";
 import { search } from "./search";
 import type { View } from "./view";
 
-export const Size = { gutter: 216, section: 26, track: 17, pad: 4, callout: 19 } as const;
+export const Size = { gutter: 228, section: 26, track: 19, pad: 5, callout: 19 } as const;
 
 /** Returns a test of whether the lane filter lets a lane through. */
 export function laneFilter(view: View): (lane: number) => boolean {

@@ -66,7 +66,7 @@ export function drawEndings(surface: Surface, view: View, rows: Rows): void {
     surface.pill("fault", left, top + 3, width, 20);
     surface.text(label, "on-fault", left + 9, top + 13, Infinity, Font.bold);
     if (later || ending.hang || ending.lane < 0 || rows.ofLane[ending.lane] < 0) continue;
-    const y = rows.barTop(ending.lane) - view.scroll + 8;
+    const y = rows.barTop(ending.lane) - view.scroll + 9;
     surface.pill("fault", x - 8, y - 8, 16, 16);
     surface.text("×", "on-fault", x - surface.measure("×", Font.bold) / 2, y, Infinity, Font.bold);
   }
@@ -83,7 +83,8 @@ export function drawSteps(surface: Surface, view: View, rows: Rows): Callout[] {
     const x = Math.round(clamp(surface.x(time), Size.gutter + 10, surface.width - 10));
     const label = time < view.from ? `← ${text}` : time > view.to ? `${text} →` : text;
     const ink = step === view.selection?.step ? "accent" : "text";
-    if (label === text) surface.box(ink, Math.round(surface.x(time)), y, 1, rows.barTop(lane) - view.scroll + 16 - y);
+    if (label === text)
+      surface.box(ink, Math.round(surface.x(time)), y, 1, rows.barTop(lane) - view.scroll + Size.track - y);
 
     const [before, after] = [x - 16 - Size.gutter, surface.width - x - 16];
     const wanted = surface.measure(label);
