@@ -4,7 +4,8 @@ package probe
 // Decode. Values of C type int may have garbage in their upper half.
 type Kind uint8
 
-// The kinds of probe.
+// The kinds of probe. A call whose function is 0 is no call. Calls nest, and one
+// that libc makes as a tail call, such as that of DT_FINI, has no return.
 const (
 	// Loader is the loader's call to debuggers: the address of r_debug. It has a
 	// stack. A back end that cannot read the process later walks the list itself.
@@ -15,10 +16,11 @@ const (
 	DlcloseReturn
 
 	// ThreadCreate is the entry of pthread_create: the start routine; 1 if created
-	// detached; and three words that may point to the user's function when the
+	// detached; and four words that may point to the user's function when the
 	// routine is a trampoline, likeliest first. It has a stack.
 	ThreadCreate
-	// ThreadCreateReturn is a return from pthread_create: the error. Successful returns may go unseen.
+	// ThreadCreateReturn is a return from pthread_create: the error. Successful returns
+	// may go unseen, and a hit with an error of 0 says nothing.
 	ThreadCreateReturn
 	// ThreadQuit is the entry of pthread_exit. It has a stack.
 	ThreadQuit
@@ -65,7 +67,7 @@ const (
 	ExitNow
 
 	// Throw raises an exception in a thread that tears down: the exception class. Its
-	// text is the mangled name of a C++ exception's type. It has a stack.
+	// text is the mangled name of the exception's type if the class ends in "C++\0". It has a stack.
 	Throw
 
 	// ObjectCreate is the entry of a function that creates a runtime object: its owner. It has a stack.
