@@ -165,3 +165,32 @@ func TestYamaIsNamed(t *testing.T) {
 		}
 	}
 }
+
+func TestKernelThreadIsRefused(t *testing.T) {
+	if status, _ := ReadStatus(2); status.Name != "kthreadd" {
+		t.Skip("this pid namespace has no kernel threads")
+	}
+	if err := Check(2); err == nil || !strings.Contains(err.Error(), "kernel thread") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestExitBeforeSeize(t *testing.T) {
+	cmd := exec.Command("true")
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = cmd.Wait() }()
+	if err := unix.Waitid(unix.P_PID, cmd.Process.Pid, new(unix.Siginfo), unix.WEXITED|unix.WNOWAIT, nil); err != nil {
+		t.Fatal(err)
+	}
+	for _, mode := range []Mode{EveryThread, Leaders} {
+		l := New(Config{Mode: mode})
+		l.Do(func() {
+			if _, err := l.Seize(cmd.Process.Pid); !errors.Is(err, ErrExited) {
+				t.Errorf("mode %d: got %v", mode, err)
+			}
+		})
+		l.Close(nil)
+	}
+}
