@@ -1,0 +1,285 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"sort"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// link ties a crash to the destructor that tore down what the victim was using.
+//
+// Every destructor that has run leaves damage: its object, the variables that its code frees or
+// clears, and the blocks that those pointed to. Every address that the victim refers to has a
+// route, from the very operand that faulted down to a mention in a function that it had called.
+// A link is an address in a damaged range, and its score is the sum of the two weights.
+type link struct {
+	culprit *timeline.Call
+	// data is what was torn down, and harm how.
+	data  trace.Pointer
+	harm  harm
+	use   *trace.Use
+	score int
+}
+
+// harm is what a destructor did to a range of memory.
+type harm uint8
+
+const (
+	destroyed harm = iota
+	freed
+	cleared
+	written
+	// freedBlock is memory that the data pointed to.
+	freedBlock
+	// A neighbour is another field of a variable that was freed or cleared in part.
+	freedNeighbour
+	clearedNeighbour
+)
+
+var (
+	harmWeights  = [...]int{destroyed: 30, freed: 30, cleared: 22, written: 8, freedBlock: 24, freedNeighbour: 18, clearedNeighbour: 8}
+	routeWeights = [...]int{trace.RouteOperand: 40, trace.RouteHeld: 25, trace.RouteCode: 15, trace.RouteCallee: 8}
+)
+
+const (
+	// leastScore lets a write alone count only for the failing operand, and a distant mention only for a destroyed object.
+	leastScore = 35
+	// closeScore is reached by the failing operand, or by a destroyed object in the victim's hands.
+	closeScore = 52
+	// blockSize is how far into a freed block of unknown size a pointer is taken to belong to it.
+	blockSize = 256
+	// firstPage holds no data. Below it, a word is a number.
+	firstPage = 1 << 16
+)
+
+func (l *link) claim() claim {
+	if l.score >= closeScore {
+		return linked
+	}
+	return likely
+}
+
+// crashLink returns the best link for the crash, or nil.
+func (p *process) crashLink() *link {
+	if p.linked || p.victim == nil {
+		return p.link
+	}
+	p.linked = true
+	uses := slices.DeleteFunc(evidenceOf[*trace.Use](p, p.victim.Thread), func(u *trace.Use) bool {
+		return int(u.Route) >= len(routeWeights) || libraryOwns(u.Data.Variable)
+	})
+	slices.SortStableFunc(uses, func(a, b *trace.Use) int { return cmp.Compare(a.Data.Addr, b.Data.Addr) })
+	var unmapped *link
+	// Handlers that share a function share its effect, which is judged for the last of them.
+	judged := map[code]bool{}
+	for _, c := range slices.Backward(p.suspects()) {
+		consider := func(start, size uint64, data trace.Pointer, h harm, weight int) {
+			if h == freedBlock && start >= firstPage && p.inFreedMapping(start) && (unmapped == nil || start > unmapped.use.Data.Addr) {
+				unmapped = &link{c, data, h, &trace.Use{Data: trace.Pointer{Addr: start}}, leastScore}
+			}
+			i := sort.Search(len(uses), func(i int) bool { return uses[i].Data.Addr >= start })
+			for ; i < len(uses) && uses[i].Data.Addr-start < size; i++ {
+				p.weigh(&link{c, data, h, uses[i], weight})
+			}
+		}
+		effect, known := p.effect(c.Function)
+		object := c.Object.Addr >= firstPage && c.Kind != trace.KeyDestructor
+		if object {
+			consider(c.Object.Addr, objectSize(c, effect.Reach), c.Object, destroyed, 0)
+			if !known || effect.Argument&trace.AccessFree != 0 {
+				consider(c.Held[0], blockSize, c.Object, freedBlock, -2)
+			}
+		}
+		if judged[codeOf(c.Function)] {
+			continue
+		}
+		judged[codeOf(c.Function)] = true
+		for _, t := range effect.Touches {
+			// What the destructor of an object does to other data is a side effect.
+			weight := 0
+			if object {
+				weight = -4
+			}
+			p.considerTouch(t, func(start, size uint64, h harm) { consider(start, size, t.Data, h, weight) })
+		}
+	}
+	if p.link == nil {
+		p.link = unmapped
+	}
+	return p.link
+}
+
+// considerTouch reports the ranges that one access of a destructor has harmed.
+func (p *process) considerTouch(t trace.Touch, consider func(start, size uint64, h harm)) {
+	size := uint64(8)
+	if p.Arch == "i386" {
+		size = 4
+	}
+	h, neighbour := written, clearedNeighbour
+	switch {
+	case t.Access&trace.AccessFree != 0:
+		h, neighbour = freed, freedNeighbour
+		consider(t.Value, blockSize, freedBlock)
+	case t.Access&trace.AccessClear != 0:
+		h = cleared
+	case t.Access&trace.AccessWrite == 0:
+		return
+	}
+	v := t.Data.Variable
+	if v != nil && v.Size > 0 {
+		size = min(size, v.Size)
+	} else if h != freed {
+		size = 1 // The next byte may be another variable's.
+	}
+	consider(t.Data.Addr, size, h)
+	if v != nil && !v.TLS && h != written {
+		consider(v.Addr, v.Size, neighbour)
+	}
+}
+
+// weigh scores a link, and keeps it if it is the best so far. Of equals the latest destructor wins.
+func (p *process) weigh(l *link) {
+	u := l.use
+	if l.harm == freedBlock && (u.Data.Variable != nil || u.Route > trace.RouteHeld) {
+		return
+	}
+	// That a destructor is handed its own object does not show that it uses a field which another has changed.
+	if c := p.victim.Call; c != nil && u.Route == trace.RouteHeld && u.Data.Addr == c.Object.Addr && l.harm != destroyed && l.harm != freedBlock {
+		return
+	}
+	if l.score += harmWeights[l.harm] + routeWeights[u.Route]; l.score < leastScore {
+		return
+	}
+	if c := p.victim.Call; c != nil && c.Held[0] >= firstPage && c.Held[0] == l.culprit.Held[0] {
+		l.score += 3
+	}
+	// A frame nearer to the crash decides between links that are otherwise alike.
+	if best := p.link; best == nil || l.score*4-min(u.Frame, 20) > best.score*4-min(best.use.Frame, 20) {
+		p.link = l
+	}
+}
+
+// inFreedMapping reports whether the fault may be in a large block that starts at an address, which free gives back to the kernel.
+func (p *process) inFreedMapping(start uint64) bool {
+	const segvUnmapped, largest, page = 1, 64 << 20, 4096
+	// malloc puts its header of two words at the start of such a mapping.
+	return p.end.Signal == sigSEGV && p.end.Code == segvUnmapped && start%page <= 16 && p.end.Fault.Addr-start < largest
+}
+
+// suspects returns, in order of time, the destructors whose damage still stood when the victim crashed.
+func (p *process) suspects() []*timeline.Call {
+	rebuilt := map[uint64]*timeline.Registration{}
+	for _, r := range slices.Concat(p.Handlers, p.victim.Thread.Registrations) {
+		rebuilt[r.Object.Addr] = r
+	}
+	var calls []*timeline.Call
+	for _, t := range p.Threads {
+		mine := t == p.victim.Thread
+		for _, c := range t.Calls {
+			shared := c.Kind == trace.ExitHandler || c.Kind == trace.ELFDestructor
+			if mine && !c.Finished || !shared && (!mine || c.Kind != trace.TLSDestructor) || p.unloaded(c.Function, p.victim.Time) != nil && c.Object.Addr == 0 {
+				continue
+			}
+			if r := rebuilt[c.Object.Addr]; c.Object.Addr == 0 || r == nil || r.Time <= c.Start {
+				calls = append(calls, c)
+			}
+		}
+	}
+	slices.SortStableFunc(calls, func(a, b *timeline.Call) int { return cmp.Compare(a.Start, b.Start) })
+	return calls
+}
+
+// objectSize returns the extent of a destructor's object. Without a symbol, it is as much as the destructor uses.
+func objectSize(c *timeline.Call, reach uint64) uint64 {
+	if v := c.Object.Variable; v != nil && v.Size > 0 && (v.TLS || v.Addr == c.Object.Addr) {
+		return v.Size
+	}
+	if m := moduleOf(c.Function); m != nil && m.System {
+		return 32 // The C++ library's own destructor is not read. This is the size of its string.
+	}
+	return max(reach, 1)
+}
+
+// libraryOwns reports a variable of a language's own library, which copes with being used late.
+func libraryOwns(v *trace.Variable) bool {
+	return v != nil && (v.Module != nil && v.Module.System || strings.HasPrefix(v.Name, "std::"))
+}
+
+// subject returns what was torn down: the object that the destructor belongs to, if the data is part of it.
+func (l *link) subject() trace.Pointer {
+	if v, o := l.data.Variable, l.culprit.Object; v != nil && o.Variable != nil && v.Addr == o.Variable.Addr && v.Module == o.Variable.Module {
+		return o
+	}
+	return l.data
+}
+
+// own reports that what was torn down is the culprit's own object.
+func (l *link) own() bool { return l.subject() == l.culprit.Object }
+
+// what names what the victim used.
+func (l *link) what() string {
+	if l.harm == freedBlock {
+		return "memory that belonged to " + declared(l.subject())
+	}
+	return declared(l.subject())
+}
+
+// verb says what the culprit did, in the past tense.
+func (l *link) verb() string {
+	switch {
+	case l.own() && l.harm != freedBlock:
+		return "destroyed"
+	case l.harm == cleared || l.harm == clearedNeighbour:
+		return "cleared"
+	case l.harm == written:
+		return "changed"
+	}
+	return "freed"
+}
+
+// agent names the culprit in a sentence that has just named what it tore down.
+func (l *link) agent() string {
+	if l.own() {
+		return aside("its destructor", position(source(l.culprit.Function)))
+	}
+	return introduce(l.culprit)
+}
+
+// step is the culprit's step.
+func (l *link) step() trace.Step {
+	who := function(l.culprit.Function)
+	if l.own() && (generated.MatchString(who) || isPlumbing(source(l.culprit.Function)) && l.culprit.Object.Variable != nil && l.culprit.Object.Variable.Type != "") {
+		who = "its destructor"
+		return ran(l.culprit, "%s was destroyed by %s", variable(l.subject()), who)
+	}
+	return ran(l.culprit, "%s %s %s", who, l.verb(), variable(l.subject()))
+}
+
+// draft starts the finding for a link.
+func (l *link) draft(p *process) *draft {
+	d := &draft{identity: []string{cmp.Or(stableData(l.subject()), stableCall(l.culprit))}}
+	d.Parties = append(dataParties(l.subject()), callParties(l.culprit)...)
+	d.add(l.step())
+	return d
+}
+
+// user names the victim's function that used the data, where that is not the running destructor itself.
+func (p *process) user(l *link) string {
+	all := locations(p.victim.Stack)
+	if p.victim.Call != nil {
+		all = inner(p.victim.Stack)
+	}
+	found := spots(all[min(max(l.use.Frame, 0), len(all)):])
+	if p.thrown() != nil {
+		found = p.failing()
+	}
+	if len(found) == 0 || p.victim.Call != nil && found[0].name() == function(p.victim.Call.Function) || found[0].name() == routine(p.victim.Thread) {
+		return ""
+	}
+	return fmt.Sprintf(", in %s,", found[0].name())
+}

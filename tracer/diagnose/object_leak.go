@@ -1,0 +1,34 @@
+package diagnose
+
+import (
+	"fmt"
+
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// objectLeak: an Env or a session was never released, so its threads were alive while exit tore the runtime down.
+func objectLeak(p *process) []*draft {
+	if !p.exited() {
+		return nil
+	}
+	var drafts []*draft
+	for _, o := range p.Objects {
+		if o.Type == "pool" || o.Destroyed || len(o.Creations) <= len(o.Releases) || p.blind(o.Start) {
+			continue
+		}
+		made := o.Creations[len(o.Creations)-1]
+		who := p.client(o, made.Act)
+		d := &draft{stands: true, identity: []string{o.Runtime, o.Type, who.stable()}}
+		d.Title, d.Confidence = fmt.Sprintf("%s was never released", o.Type), trace.Proven
+		d.Summary = fmt.Sprintf("The %s %s made by %s was still alive when the process ended", o.Runtime, o.Type, made.API)
+		if len(o.Threads) > 0 {
+			d.Summary += ", with " + count(len(o.Threads), "thread")
+		}
+		d.Summary += "."
+		d.add(p.called(o, made, ""))
+		d.Fix = "release sessions and then the Env before main returns, unless the leak is meant."
+		d.Parties = []string{who.name(), made.API, o.Module.Name()}
+		drafts = append(drafts, d)
+	}
+	return drafts
+}
