@@ -169,8 +169,9 @@ func (w *writer) writeFindings() {
 // writeArrows writes flows. A flow binds to the innermost slice at each end, so each end gets its own.
 func (w *writer) writeArrows() {
 	for i, a := range w.Arrows {
-		if a.Kind == chart.Wait {
-			a.Start = max(a.Start, a.End-1)
+		// Some readers drop a flow that takes no time.
+		if a.Kind == chart.Wait || a.Start == a.End {
+			a.Start = a.End - 1
 		}
 		end := func(phase string, lane int, at time.Duration) {
 			e := event{track: w.tracks[lane], Name: w.Strings[a.Label], Category: "arrow"}

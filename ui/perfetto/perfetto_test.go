@@ -121,7 +121,7 @@ func TestNamesStayText(t *testing.T) {
 	if !utf8.Valid(got.raw) || bytes.ContainsAny(got.raw, "\x1b<\u202e") {
 		t.Error("the file has raw markup, escapes or invalid UTF-8")
 	}
-	for _, path := range []string{sample.Escaped, "7 events were lost", "main/on-cpu/code-unloaded: cache_init created key 3"} {
+	for _, path := range []string{sample.Escaped, "7 events were lost", "main/on-cpu/create key 3/code-unloaded: cache_init created key 3"} {
 		if _, ok := got.lengths[path]; !ok {
 			t.Errorf("no slice %s", path)
 		}
