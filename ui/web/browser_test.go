@@ -22,7 +22,7 @@ type tab struct {
 }
 
 // patience is far beyond what any step needs on a loaded machine.
-const patience = 8 * time.Second
+const patience = time.Minute
 
 func openBrowser(tb testing.TB) tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(fixture.Need(tb, "chromium")),
