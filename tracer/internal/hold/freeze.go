@@ -24,7 +24,7 @@ func (p *Process) Freeze() { p.loop.freeze(p.Threads(), false) }
 // patient with a thread that waits in vfork or execve only if asked.
 func (l *Loop) freeze(threads []*Thread, patient bool) {
 	threads = slices.DeleteFunc(threads, func(t *Thread) bool {
-		return t.stopped || t.queued || ptrace(unix.PTRACE_INTERRUPT, t.TID, 0, 0) != nil
+		return t.stillStopped() || t.queued || ptrace(unix.PTRACE_INTERRUPT, t.TID, 0, 0) != nil
 	})
 	for start := time.Now(); len(threads) > 0; {
 		waited := time.Since(start)

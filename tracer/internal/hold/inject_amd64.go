@@ -49,12 +49,19 @@ func (t *Thread) Step() bool {
 		return false
 	}
 	t.SetMask(t.Mask()&faults | mask&^faults)
-	if t.signal == unix.SIGTRAP && t.Siginfo().Code == trapStep {
+	if t.signal == unix.SIGTRAP && t.stillStopped() && t.Siginfo().Code == trapStep {
 		t.Suppress()
 		return true
 	}
-	t.enqueue()
+	t.report()
 	return false
+}
+
+// report has the loop show a status that came instead of the one expected.
+func (t *Thread) report() {
+	if t.stopped || t.status.Exited() || t.status.Signaled() {
+		t.enqueue()
+	}
 }
 
 // syscall has a stopped thread make a system call, and leaves it as it was.
@@ -97,9 +104,7 @@ func (t *Thread) syscall(c call, args ...uint64) error {
 		_ = unix.Tgkill(t.Process.PID, t.TID, unix.SIGSTOP)
 	}
 	if !ok {
-		if t.stopped || t.status.Exited() || t.status.Signaled() {
-			t.enqueue()
-		}
+		t.report()
 		if event(t.status) == unix.PTRACE_EVENT_EXEC {
 			return errExecuted
 		}

@@ -41,13 +41,11 @@ func (t *Thread) Signal() unix.Signal { return t.signal }
 func (t *Thread) Suppress() { t.signal = 0 }
 
 // Siginfo describes the signal that the thread is about to receive.
-func (t *Thread) Siginfo() (info Siginfo) {
-	_ = ptracePointer(unix.PTRACE_GETSIGINFO, t.TID, 0, unsafe.Pointer(&info))
-	return info
-}
+func (t *Thread) Siginfo() Siginfo { return t.info }
 
 // SetSiginfo changes what the signal's handler will be told.
 func (t *Thread) SetSiginfo(info Siginfo) {
+	t.info = info
 	_ = ptracePointer(unix.PTRACE_SETSIGINFO, t.TID, 0, unsafe.Pointer(&info))
 }
 

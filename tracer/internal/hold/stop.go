@@ -55,7 +55,7 @@ func (l *Loop) dispatchNext() {
 		l.gone(t)
 	case t.released || l.lostCommand(t):
 		l.command.jobControl(t, status.Stopped())
-	default:
+	case t.load():
 		l.stopped(t)
 		t.proceed()
 	}
@@ -96,7 +96,7 @@ func (l *Loop) stopped(t *Thread) {
 		l.show(Stop{Kind: Pause, Thread: t})
 		l.command.jobControl(t, t.listen)
 	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK, unix.PTRACE_EVENT_CLONE:
-		l.born(t, t.message())
+		l.born(t, t.message)
 	case unix.PTRACE_EVENT_EXEC:
 		l.executed(t)
 	case unix.PTRACE_EVENT_EXIT:
@@ -104,7 +104,7 @@ func (l *Loop) stopped(t *Thread) {
 		if child := t.forkResult(); child > 0 && l.threads[child] == nil {
 			l.born(t, child)
 		}
-		l.show(Stop{Kind: Exiting, Thread: t, Status: unix.WaitStatus(t.message())})
+		l.show(Stop{Kind: Exiting, Thread: t, Status: unix.WaitStatus(t.message)})
 		t.exiting = true
 	}
 }
@@ -140,7 +140,7 @@ func (l *Loop) born(parent *Thread, tid int) {
 }
 
 func (l *Loop) executed(t *Thread) {
-	p, caller := t.Process, t.message()
+	p, caller := t.Process, t.message
 	t.exiting, t.breakAt = false, 0
 	p.closeMemory()
 	p.syscallAt = 0

@@ -31,7 +31,9 @@ type Thread struct {
 	// released marks the launched command after it was detached.
 	released bool
 
-	signal unix.Signal
+	message int
+	signal  unix.Signal
+	info    Siginfo
 	// resent is the information of a signal that had to be raised again.
 	resent *Siginfo
 
@@ -50,7 +52,7 @@ func (t *Thread) arrive(status unix.WaitStatus) {
 		t.signal = status.StopSignal()
 	}
 	if event(status) == unix.PTRACE_EVENT_EXEC {
-		t.exiting = false
+		t.exiting = false // Another thread has taken the leader's id.
 	}
 }
 
@@ -142,8 +144,24 @@ func (t *Thread) Killed() bool {
 // EndsProcess reports whether the thread is in exit_group.
 func (t *Thread) EndsProcess() bool { return t.in(sysExitGroup) }
 
-func (t *Thread) message() int {
-	var message uint64
-	_ = ptracePointer(unix.PTRACE_GETEVENTMSG, t.TID, 0, unsafe.Pointer(&message))
-	return int(message)
+// load reads what the kernel says about the stop, and reports whether that was still the same stop.
+func (t *Thread) load() bool {
+	t.Regs()
+	if e := event(t.status); e != 0 && e != unix.PTRACE_EVENT_STOP {
+		var message uint64
+		_ = ptracePointer(unix.PTRACE_GETEVENTMSG, t.TID, 0, unsafe.Pointer(&message))
+		t.message = int(message)
+	}
+	return t.stillStopped()
+}
+
+// stillStopped notices a thread that was killed in its stop. It goes on to its
+// last stop, where requests succeed again although wait4 has yet to report it.
+func (t *Thread) stillStopped() bool {
+	const lastStop = unix.PTRACE_EVENT_EXIT<<8 | int32(unix.SIGTRAP)
+	if t.stopped && (ptracePointer(unix.PTRACE_GETSIGINFO, t.TID, 0, unsafe.Pointer(&t.info)) != nil ||
+		t.info.Code == lastStop && event(t.status) != unix.PTRACE_EVENT_EXIT) {
+		t.stopped, t.queued = false, false
+	}
+	return t.stopped
 }
