@@ -69,17 +69,17 @@ func (c *collector) victim() *Thread {
 	return nil
 }
 
-// Caller emits the function that reached a probed function of libc by a tail call, if one did.
+// Caller returns the function that reached a probed function of libc by a tail call, or nil if none did.
 // regs are those at the probe, and ret is the return address there.
-func Caller(at trace.At, s *space.Space, regs *arch.Regs, ret uint64, emit func(trace.Event)) {
+func Caller(s *space.Space, regs *arch.Regs, ret uint64) *trace.TailCall {
 	p := newProgram(s, nil)
 	if !p.own(ret) {
-		return
+		return nil
 	}
 	// A short function that ends in a jump has seldom changed the register that it was called through.
 	call, ok := p.reader.CallBefore(ret, regs)
 	if !ok {
-		return
+		return nil
 	}
 	probed, _ := regs.Get(s.Arch.PC)
 	name := p.enclosing(probed)
@@ -89,7 +89,7 @@ func Caller(at trace.At, s *space.Space, regs *arch.Regs, ret uint64, emit func(
 		return c.Symbol != "" && c.Symbol == name || im != nil && im.Contains(probed) && (im.Module.System || probed-to < 64)
 	}
 	if reaches(call) {
-		return
+		return nil
 	}
 	var find func(c disasm.Call, depth int) uint64
 	find = func(c disasm.Call, depth int) uint64 {
@@ -110,9 +110,9 @@ func Caller(at trace.At, s *space.Space, regs *arch.Regs, ret uint64, emit func(
 		}
 		return 0
 	}
-	event := &trace.TailCall{At: at, Frame: 1}
+	event := &trace.TailCall{Frame: 1}
 	if jump := find(call, 0); jump != 0 {
 		event.Function = s.Caller(jump)
 	}
-	emit(event)
+	return event
 }

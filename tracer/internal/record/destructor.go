@@ -33,6 +33,7 @@ func (p *process) keyCreateReturn(t *thread, hit *backend.Hit) {
 	}
 	t.making = nil
 	event.At = p.at(hit.At)
+	p.emitTailCall(event.At, t.madeBy)
 	if event.Errno = int(int32(hit.Values[0])); event.Errno != 0 {
 		p.emit(event)
 		return

@@ -6,6 +6,7 @@ import (
 	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/inspect"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/evidence"
 	"github.com/ortrace/ortrace/tracer/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -54,12 +55,15 @@ func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
 
 	case probe.KeyCreate:
 		t.making = &trace.KeyCreate{Holder: p.space.Pointer(v[0]), Destructor: p.space.Function(v[1]), Stack: p.stack(hit)}
+		t.madeBy = p.tailCall(hit, t.making.Stack)
 	case probe.KeyCreateReturn:
 		p.keyCreateReturn(t, hit)
 	case probe.KeyDelete:
 		key := int(uint32(v[0]))
 		delete(p.keys, key)
-		r.emit(&trace.KeyDelete{At: at, Key: key, Value: v[1], Stack: p.stack(hit)})
+		stack := p.stack(hit)
+		p.emitTailCall(at, p.tailCall(hit, stack))
+		r.emit(&trace.KeyDelete{At: at, Key: key, Value: v[1], Stack: stack})
 
 	case probe.TLSRegister, probe.HandlerRegister:
 		p.register(hit.At, t, destructorKinds[kind], inspect.Handler{Function: v[0], Object: v[1], DSO: v[2]}, p.stack(hit))
@@ -88,4 +92,19 @@ func (p *process) stack(hit *backend.Hit) *trace.Stack {
 	var complete bool
 	p.frames, complete = unwind.Walk(p.space.Arch, hit.Regs, hit.Stack, p.space, p.frames[:0])
 	return p.space.Stack(p.frames, complete)
+}
+
+// tailCall returns the function that the stack of a hit lacks because it jumped to the probed one, or nil.
+func (p *process) tailCall(hit *backend.Hit, stack *trace.Stack) *trace.TailCall {
+	if stack == nil || len(stack.Locations) < 2 {
+		return nil
+	}
+	return evidence.Caller(p.space, &hit.Regs, stack.Locations[1].Addr)
+}
+
+func (p *process) emitTailCall(at trace.At, tail *trace.TailCall) {
+	if tail != nil {
+		tail.At = at
+		p.emit(tail)
+	}
 }

@@ -136,6 +136,7 @@ func (p *process) dlclose(t *thread, hit *backend.Hit) {
 		}
 	}
 	t.closing++
+	p.emitTailCall(event.At, p.tailCall(hit, event.Stack))
 	p.emit(event)
 }
 

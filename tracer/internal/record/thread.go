@@ -17,6 +17,7 @@ type thread struct {
 	// creating and making are the pthread_create and the pthread_key_create under way.
 	creating *trace.ThreadCreate
 	making   *trace.KeyCreate
+	madeBy   *trace.TailCall
 	objects  []objectCall
 
 	// locals holds the thread_local objects that await their destructors, by address.
