@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// The one program behind every uprobe.
+#pragma once
+#include "loader.h"
+#include "sched.h"
+#include "stack.h"
+
+#define MAX_AT_ADDRESS 16
+
+struct {
+	MAP_NUMBER(type, MAP_HASH);
+	MAP_NUMBER(max_entries, 16384);
+	MAP_NUMBER(map_flags, F_NO_PREALLOC);
+	MAP_TYPE(key, u32);
+	MAP_TYPE(value, struct recipe);
+} recipes SEC(".maps");
+
+GLOBAL u64 evaluate(struct thread *t, struct fetch *f, u32 word)
+{
+	if (!t || !f)
+		return 0;
+	u64 base = f->base, index = f->index;
+	if (base >= SOURCES || index >= SOURCES)
+		return 0;
+	u64 v = t->source[base] + f->start + t->source[index] * f->scale;
+	for (int i = 0; i < MAX_LOADS && i < f->loads; i++) {
+		u64 addr = v + f->load[i];
+		v = 0;
+		if (word == 4 ? bpf_copy_from_user(&v, 4, (u32)addr) : bpf_copy_from_user(&v, 8, addr))
+			return 0;
+	}
+	v += f->add;
+	return word == 4 ? (u32)v : v;
+}
+
+GLOBAL int send_text(struct thread *t, u64 addr)
+{
+	struct control *c = control();
+	if (!t || !c || !addr)
+		return 0;
+	page_in(addr, 256);
+	struct text *e = reserve(c, t, TEXT, sizeof *e, FOR_EVENTS);
+	if (!e)
+		return CUT;
+	bpf_probe_read_user_str(e->text, 257, addr);
+	submit(e, sizeof *e, false);
+	return TEXTED;
+}
+
+#define INERT(task, n) \
+	(!((task)->blocked.sig[0] & SIGBIT(n)) && (u64)(task)->sighand->action[(n) - 1].sa.sa_handler <= SIG_IGN)
+
+// hold stops a ptraced leader before it goes on, and returns the signal used, or 0.
+// A ptracer is shown even a signal that would be ignored, and only such a one is
+// sent: should ortrace die first, the kernel drops it.
+GLOBAL int hold(void)
+{
+	struct control *c = control();
+	struct task_struct *task = bpf_get_current_task_btf();
+	if (!c || !is_held(c, task))
+		return 0;
+	u32 signal = INERT(task, SIGURG) ? SIGURG : INERT(task, SIGWINCH) ? SIGWINCH : INERT(task, SIGCHLD) ? SIGCHLD : 0;
+	return signal && !bpf_send_signal_thread(signal) ? signal : 0;
+}
+
+// fire carries out one recipe and returns the next at this address, or 0.
+GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
+{
+	struct control *c = control();
+	struct recipe *r = bpf_map_lookup_elem(&recipes, &id);
+	if (!t || !c || !r)
+		return 0;
+	u64 guard = r->guard;
+	if (guard && guard < SOURCES && !t->source[guard])
+		return r->next;
+
+	struct user_regs *regs = (void *)t->source;
+	u32 word = regs->cs == USER32_CS ? 4 : 8, flags = word == 4 ? COMPAT : 0;
+	struct hit hit = {.ip = regs->ip, .tp = t->source[TP], .position = position};
+#pragma unroll
+	for (int i = 0; i < MAX_VALUES; i++)
+		if (i < r->values)
+			hit.values[i] = evaluate(t, &r->fetch[i], word);
+	if (r->wants & STRING)
+		flags |= send_text(t, evaluate(t, &r->text, word));
+	if (r->save) {
+		u64 saving = evaluate(t, &r->saving, word), slot = r->save;
+		if (slot < SOURCES)
+			t->source[slot] = saving;
+	}
+	t->teardown += r->teardown;
+	if (t->teardown < 0)
+		t->teardown = 0;
+
+	bool loader = r->wants & LOADER;
+	if (loader && !walk_loader(t, &hit, word)) {
+		forget_libraries(t->pid);
+		count_loss(c);
+		return r->next;
+	}
+	if (r->wants & STACK && !hit.loader_state)
+		flags |= send_stack(t, HIT_STACK);
+	bool loaded = loader && !hit.loader_state;
+	if (loaded || filled(c, HOLD_AT))
+		hit.signal = hold();
+
+	settle(t);
+	struct hit *e = event(c, t, HIT, sizeof *e, FOR_EVENTS, bpf_ktime_get_ns());
+	if (!e) {
+		if (loader)
+			forget_libraries(t->pid);
+		return r->next;
+	}
+	hit.header = e->header;
+	hit.header.arg = point;
+	hit.header.flags = flags;
+	*e = hit;
+	submit(e, sizeof *e, loaded && !hit.signal);
+	return r->next;
+}
+
+SEC("uprobe.s")
+int on_probe(void *ctx)
+{
+	struct control *c = control();
+	struct task_struct *task = bpf_get_current_task_btf();
+	if (!c)
+		return 0;
+	// Every uprobe is scoped to a traced process, whose leader is already marked.
+	struct thread *t = bpf_task_storage_get(&threads, task, NULL, task->pid == task->tgid ? 0 : STORAGE_CREATE);
+	if (!t) {
+		if (task->pid != task->tgid)
+			count_loss(c);
+		return 0;
+	}
+	if (!t->tid)
+		introduce(c, t, task);
+	bpf_probe_read_kernel(t->source, sizeof(struct user_regs), ctx);
+	t->source[TP] = thread_pointer(task, ((struct user_regs *)t->source)->cs == USER32_CS);
+
+	u64 cookie = bpf_get_attach_cookie(ctx);
+	u32 id = cookie;
+	for (u32 position = 0; id && position < MAX_AT_ADDRESS; position++)
+		id = fire(t, id, cookie >> 32, position);
+	return 0;
+}

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// Scheduler states.
+//
+// A thread may report BURST / COST changes at once and one per COST after that.
+// Beyond this budget its spans are added up and sent as TOTALS. Long spans,
+// stops, the first few changes after any other event, and everything in
+// teardown are always sent as they are.
+#pragma once
+#include "thread.h"
+
+#define MS 1000000ULL
+#define COST (4 * MS)
+#define BURST (1000 * MS)
+#define LONG_SPAN (10 * MS)
+#define TOTALS_EVERY (50 * MS)
+#define GRACE 4
+
+INLINE void send_state(struct control *c, struct thread *t)
+{
+	struct word *e = event(c, t, STATE, sizeof *e, FOR_EVENTS, t->since);
+	if (e) {
+		e->header.arg = t->state;
+		e->value = t->futex;
+		submit(e, sizeof *e, false);
+	}
+}
+
+// send_totals reports the merged spans, up to the start of the present one.
+GLOBAL int send_totals(struct thread *t)
+{
+	struct control *c = control();
+	if (!t || !c || !t->merging)
+		return 0;
+	t->merging = 0;
+	struct totals *e = event(c, t, TOTALS, sizeof *e, FOR_EVENTS, t->since);
+	if (e) {
+		e->header.arg = t->state;
+		__builtin_memcpy(e->spent, t->spent, sizeof e->spent);
+		submit(e, sizeof *e, false);
+	}
+	__builtin_memset(t->spent, 0, sizeof t->spent);
+	t->reported = t->since;
+	if (t->futex)
+		send_state(c, t);
+	return 0;
+}
+
+// settle comes before each of a thread's other events.
+INLINE void settle(struct thread *t)
+{
+	t->grace = GRACE;
+	if (t->merging)
+		send_totals(t);
+}
+
+GLOBAL int change_state(struct thread *t, u32 state, u64 futex)
+{
+	struct control *c = control();
+	if (!t || !c)
+		return 0;
+	u64 now = bpf_ktime_get_ns();
+	if (t->budget + BURST < now)
+		t->budget = now - BURST;
+	// Once merging has begun it goes on for a while, or it would save nothing.
+	bool over = t->merging ? now - t->reported < TOTALS_EVERY : t->budget > now;
+	if (over && now - t->since < LONG_SPAN && !t->grace && t->teardown <= 0 && state != STOPPED) {
+		t->spent[t->state & 3] += now - t->since;
+		t->merging = 1;
+	} else {
+		send_totals(t);
+	}
+	t->state = state;
+	t->since = now;
+	t->futex = futex;
+	if (t->merging)
+		return 0;
+	if (t->grace)
+		t->grace--;
+	else if (t->budget <= now)
+		t->budget += COST;
+	t->reported = now;
+	send_state(c, t);
+	return 0;
+}
+
+// The kernel wakes each thread of a dying process to end it. Its last state is the one before that.
+INLINE struct thread *scheduled(struct task_struct *task)
+{
+	struct thread *t = traced(task, false);
+	return t && !t->dying && !(task->signal->flags & SIGNAL_GROUP_EXIT) ? t : NULL;
+}
+
+INLINE u64 awaited_futex(struct task_struct *task)
+{
+	struct user_regs *regs = bpf_task_pt_regs(task);
+	u64 call = regs->orig_ax, first = regs->di, first32 = regs->bx;
+	if (regs->cs != USER32_CS)
+		return call == SYS_FUTEX ? first : 0;
+	return call == SYS32_FUTEX || call == SYS32_FUTEX_TIME64 ? (u32)first32 : 0;
+}
+
+SEC("tp_btf/sched_switch")
+int on_switch(u64 *args)
+{
+	struct task_struct *prev = (void *)args[1], *next = (void *)args[2];
+	struct thread *t = scheduled(prev);
+	if (t) {
+		bool preempted = (u8)args[0];
+		u32 state = args[3];
+		if (preempted || !state)
+			change_state(t, RUNNABLE, 0);
+		else if (state & (TASK_STOPPED | TASK_TRACED))
+			change_state(t, STOPPED, 0);
+		else
+			change_state(t, BLOCKED, awaited_futex(prev));
+	}
+	if ((t = scheduled(next)))
+		change_state(t, ON_CPU, 0);
+	return 0;
+}
+
+SEC("tp_btf/sched_wakeup")
+int on_wakeup(u64 *args)
+{
+	// A thread can be woken before it has left the processor.
+	struct thread *t = scheduled((void *)args[0]);
+	if (t && t->state >= BLOCKED)
+		change_state(t, RUNNABLE, 0);
+	return 0;
+}

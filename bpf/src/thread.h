@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
+// Which tasks are traced, and what is known of each.
+#pragma once
+#include "ring.h"
+
+struct {
+	MAP_NUMBER(type, MAP_TASK_STORAGE);
+	MAP_NUMBER(map_flags, F_NO_PREALLOC);
+	MAP_TYPE(key, int);
+	MAP_TYPE(value, struct thread);
+} threads SEC(".maps");
+
+// The states are those of package trace. UNKNOWN is a thread met by an attach.
+enum { ON_CPU, RUNNABLE, BLOCKED, STOPPED, UNKNOWN };
+
+// identify runs once, in ortrace itself.
+SEC("raw_tp")
+int identify(void *ctx)
+{
+	u32 zero = 0;
+	struct control *c = bpf_map_lookup_elem(&controls, &zero);
+	struct task_struct *self = bpf_get_current_task_btf();
+	if (c) {
+		c->tracer = self->tgid;
+		c->level = self->thread_pid->level;
+	}
+	return 0;
+}
+
+// A traced task is in ortrace's pid namespace or below it, so it has an id at that level.
+INLINE u32 visible_id(struct control *c, struct task_struct *task)
+{
+	u64 size = __builtin_preserve_type_info(*(struct upid *)0, 1);
+	u64 numbers = (u64)&task->thread_pid->numbers[0];
+	u32 id = 0;
+	asm volatile("" : "+r"(numbers)); // Keeps the relocated offset apart from the sum below.
+	bpf_probe_read_kernel(&id, sizeof id, (void *)(numbers + c->level * size));
+	return id;
+}
+
+INLINE void introduce(struct control *c, struct thread *t, struct task_struct *task)
+{
+	t->state = UNKNOWN;
+	t->pid = visible_id(c, task->group_leader);
+	t->tid = visible_id(c, task);
+}
+
+// traced returns NULL for every task that ortrace does not follow. Threads that
+// are older than an attach are recognized by their leader.
+INLINE struct thread *traced(struct task_struct *task, bool exiting)
+{
+	struct thread *t = bpf_task_storage_get(&threads, task, NULL, 0);
+	if (!t) {
+		if (task->pid == task->tgid || !bpf_task_storage_get(&threads, task->group_leader, NULL, 0))
+			return NULL;
+		if (!exiting && task->flags & PF_EXITING)
+			return NULL;
+		t = bpf_task_storage_get(&threads, task, NULL, STORAGE_CREATE);
+	}
+	struct control *c = control();
+	if (!t || !c || t->exited)
+		return NULL;
+	if (!t->tid)
+		introduce(c, t, task);
+	return t;
+}
+
+INLINE bool is_compat(struct task_struct *task)
+{
+	return bpf_task_pt_regs(task)->cs == USER32_CS;
+}
+
+// On i386 every libc puts the thread pointer in the first of the task's TLS descriptors.
+INLINE u64 thread_pointer(struct task_struct *task, bool compat)
+{
+	if (!compat)
+		return task->thread.fsbase;
+	u64 descriptor = 0;
+	bpf_probe_read_kernel(&descriptor, sizeof descriptor, &task->thread.tls_array[0]);
+	return (descriptor >> 16 & 0xffffff) | (descriptor >> 32 & 0xff000000);
+}
+
+INLINE bool is_held(struct control *c, struct task_struct *task)
+{
+	return c->holding && task->ptrace && task->pid == task->tgid && task->parent->tgid == c->tracer;
+}

@@ -1,0 +1,89 @@
+package ebpf
+
+import (
+	"errors"
+
+	"github.com/ortrace/ortrace/bpf"
+	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/tracer/probe"
+)
+
+// maxAtAddress is MAX_AT_ADDRESS in the probe program.
+const maxAtAddress = 16
+
+var errTooLarge = errors.New("the probe is beyond the bounds of the eBPF program")
+
+// teardown holds the kinds that start or end a time in which a thread's states are never merged.
+var teardown = map[probe.Kind]int32{
+	probe.Exit: 1, probe.ThreadQuit: 1, probe.KeyCall: 1, probe.TLSCall: 1,
+	probe.Dlclose: 1, probe.DlcloseReturn: -1,
+}
+
+// chain stores the recipes of the probes at one address and returns the first.
+func (k *kernel) chain(a *arch.Arch, probes []*probe.Probe) (first uint32, err error) {
+	if len(probes) > maxAtAddress {
+		return 0, errTooLarge
+	}
+	for i := len(probes) - 1; i >= 0; i-- {
+		recipe, ok := compile(a, probes[i])
+		if !ok {
+			return 0, errTooLarge
+		}
+		recipe.Next = first
+		if first, err = k.intern(recipe); err != nil {
+			return 0, err
+		}
+	}
+	return first, nil
+}
+
+func compile(a *arch.Arch, p *probe.Probe) (r bpf.RawRecipe, ok bool) {
+	ok = len(p.Fetch) <= probe.MaxValues && p.Guard <= probe.MaxSlots && p.Save <= probe.MaxSlots
+	if !ok {
+		return r, false
+	}
+	words := registerWords(a)
+	fetch := func(f *probe.Fetch) bpf.RawFetch {
+		if len(f.Loads) > probe.MaxLoads || int(f.Reg) >= len(words) || int(f.Index) >= len(words) || f.Slot > probe.MaxSlots {
+			ok = false
+			return bpf.RawFetch{}
+		}
+		raw := bpf.RawFetch{Base: uint8(bpf.RawSourceZERO), Index: words[f.Index], Scale: f.Scale, Loads: uint8(len(f.Loads)), Add: f.Add}
+		copy(raw.Load[:], f.Loads)
+		switch f.Base {
+		case probe.Register:
+			raw.Base = words[f.Reg]
+		case probe.ThreadPointer:
+			raw.Base = uint8(bpf.RawSourceTP)
+		case probe.Bias:
+			// One uprobe serves every mapping of a file, so the bias is taken from the program counter.
+			raw.Base, raw.Start = words[a.PC], -int64(p.Addr)
+		case probe.Saved:
+			raw.Base = slot(f.Slot)
+		}
+		return raw
+	}
+	r.Values, r.Guard, r.Save, r.Teardown = uint8(len(p.Fetch)), slot(p.Guard), slot(p.Save), teardown[p.Kind]
+	for i := range p.Fetch {
+		r.Fetch[i] = fetch(&p.Fetch[i])
+	}
+	r.Saving = fetch(&p.Saving)
+	if p.Text != nil {
+		r.Text = fetch(p.Text)
+		r.Wants |= uint8(bpf.RawWantSTRING)
+	}
+	if p.Stack {
+		r.Wants |= uint8(bpf.RawWantSTACK)
+	}
+	if p.Kind == probe.Loader {
+		r.Wants |= uint8(bpf.RawWantLOADER)
+	}
+	return r, ok
+}
+
+func slot(s probe.Slot) uint8 {
+	if s == 0 {
+		return 0
+	}
+	return uint8(bpf.RawSourceSLOTS) + uint8(s) - 1
+}
