@@ -63,6 +63,7 @@ var _ backend.Backend = (*Backend)(nil)
 // options let tests take the paths that a large machine with a new kernel does not.
 type options struct {
 	ringSize  uint32
+	backlog   int // in blocks
 	perfLinks bool
 }
 

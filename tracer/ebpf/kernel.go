@@ -1,6 +1,7 @@
 package ebpf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -78,7 +79,7 @@ func (k *kernel) load(o options) (err error) {
 			k.tracepoints = append(k.tracepoints, tracepoint)
 		}
 	}
-	k.ring, err = newRing(buffer.FD(), int(buffer.MaxEntries()))
+	k.ring, err = newRing(buffer.FD(), int(buffer.MaxEntries()), cmp.Or(o.backlog, backlogLimit/blockSize))
 	return err
 }
 

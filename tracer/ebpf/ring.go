@@ -47,12 +47,13 @@ type ring struct {
 	done  chan struct{}
 
 	mu      sync.Mutex
+	blocks  int // the most that the backlog may have
 	backlog [][]byte
 	spare   [][]byte
 }
 
-func newRing(fd, size int) (*ring, error) {
-	r := &ring{mask: uint64(size - 1), ready: make(chan struct{}, 1), done: make(chan struct{})}
+func newRing(fd, size, blocks int) (*ring, error) {
+	r := &ring{mask: uint64(size - 1), blocks: blocks, ready: make(chan struct{}, 1), done: make(chan struct{})}
 	page := os.Getpagesize()
 	var errs [6]error
 	r.consumerPage, errs[0] = unix.Mmap(fd, 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
@@ -88,7 +89,7 @@ func (r *ring) read() {
 			return
 		}
 		r.mu.Lock()
-		r.copyOut(r.producer.Load(), backlogLimit/blockSize)
+		r.copyOut(r.producer.Load())
 		found := len(r.backlog) > 0
 		r.mu.Unlock()
 		if found {
@@ -100,11 +101,11 @@ func (r *ring) read() {
 	}
 }
 
-// copyOut moves finished records before the position end to the backlog, until that has the given number of blocks.
-func (r *ring) copyOut(end uint64, blocks int) {
+// copyOut moves finished records before the position end to the backlog, until that is full.
+func (r *ring) copyOut(end uint64) {
 	for start := r.consumer.Load(); start < end; {
 		if len(r.backlog) == 0 || blockSize-len(r.backlog[len(r.backlog)-1]) < maxRecord {
-			if len(r.backlog) >= blocks {
+			if len(r.backlog) >= r.blocks {
 				return
 			}
 			r.backlog = append(r.backlog, r.newBlock())
@@ -142,7 +143,7 @@ func (r *ring) drain(each func(record []byte)) {
 	for left := -1; left != 0; {
 		r.mu.Lock()
 		if left < 0 {
-			r.copyOut(end, backlogLimit/blockSize)
+			r.copyOut(end)
 			if r.consumer.Load() >= end {
 				left = len(r.backlog)
 			}
