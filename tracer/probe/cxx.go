@@ -22,7 +22,7 @@ func (f *finder) exceptions() {
 	if f.word == 4 {
 		header = 48
 	}
-	fn := f.code().Function(entry)
+	fn := f.code().Opening(entry)
 	r := want(Throw, fn.Word(fn.Arg(0), 0)).withStack()
 	if f.word == 4 {
 		r.ifPossible(fn.Word(fn.Arg(0), 4)).decoded(func(v *Values, _ uint64) { *v = Values{v[0] | v[1]<<32} })

@@ -176,10 +176,12 @@ func (f *finder) glibcKeys() {
 // routine with the argument that follows it in the thread's descriptor.
 func (f *finder) startThread() uint64 {
 	check := func(entry uint64) bool {
-		for _, s := range withObject(f.pairSites(entry, f.word)) {
-			f.Layout.Routine = s.slot.Addend()
-			f.located(entry, "start_thread")
-			return true
+		for _, p := range f.indirect(entry) {
+			if slot := p.Callee.From(); slot != nil && p.Arg(0) != nil && loadedFrom(p.Arg(0), slot, f.word) {
+				f.Layout.Routine = slot.Addend()
+				f.located(entry, "start_thread")
+				return true
+			}
 		}
 		return false
 	}

@@ -12,7 +12,7 @@ const (
 	teardownSlot Slot = 1 + iota
 	// keySlot holds the address that pthread_key_create is to fill in.
 	keySlot
-	// objectSlot holds the address that an object's creation is to fill in, or the object being released.
+	// objectSlot holds the address that an object's creation is to fill in, and is 1 during a release.
 	objectSlot
 	// callSlot is not 0 from a call until its return, where other paths lead to the same place.
 	callSlot
@@ -76,7 +76,7 @@ func (r *request) at(p *flow.Point, ahead []*flow.Point) (probe *Probe, lacking 
 		return Fetch{Base: bases[recipe.Base], Reg: recipe.Reg, Index: recipe.Index, Scale: recipe.Scale, Loads: recipe.Loads, Add: recipe.Add}, true
 	}
 	probe = new(r.Probe)
-	probe.Addr, probe.Fetch = p.Addr, slices.Clone(r.Fetch)
+	probe.Addr = p.Addr
 	usable := !p.Unsafe
 	for i, v := range r.values {
 		got, ok := fetch(v)
@@ -151,6 +151,9 @@ type site struct {
 	call *flow.Point
 	// slot is where the function was read from, and object is its argument, if it has one.
 	slot, object *flow.Value
+	// second is set where a compiler has merged the call of an on_exit handler
+	// with that of the others. It is the object when the first argument is the status.
+	second *flow.Value
 }
 
 // atCall adds a probe that fires once for each call at p. Its first value must be the callee.

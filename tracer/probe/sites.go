@@ -50,7 +50,7 @@ func (f *finder) keySites(entry uint64) (sites []site) {
 			continue
 		}
 		if slices.ContainsFunc(fn.Points, func(q *flow.Point) bool { return q.StoredAt == arg.From() && q.Stored == fn.Const(0) }) {
-			sites = append(sites, site{p, p.Callee.From(), arg})
+			sites = append(sites, site{call: p, slot: p.Callee.From(), object: arg})
 		}
 	}
 	return sites
@@ -101,7 +101,10 @@ func (f *finder) pairSites(entry uint64, distance int64) (sites []site) {
 			// A handler from on_exit takes the status first.
 			for _, arg := range (values{p.Arg(1), p.Arg(0)}) {
 				if arg != nil && loadedFrom(arg, addr, distance) {
-					found = site{p, addr, arg}
+					second := found.object
+					if found = (site{call: p, slot: addr, object: arg}); second != arg && arg.Op() == flow.Merge {
+						found.second = second
+					}
 				}
 			}
 		}
@@ -121,7 +124,16 @@ func (f *finder) tlsCall(s site) bool {
 }
 
 func (f *finder) handlerCall(s site) bool {
-	return f.call(s.call, f.objectCall(HandlerCall, s).decoded(f.unwrap()), want(HandlerReturn))
+	r := f.objectCall(HandlerCall, s).decoded(f.unwrap())
+	if s.second != nil {
+		r.ifPossible(s.second, s.call.Function().Arg(0)).decoded(func(v *Values, _ uint64) {
+			if v[1] == v[5] && v[4] != v[5] {
+				*v = Values{v[0], v[4]}
+			}
+			v[4], v[5] = 0, 0
+		})
+	}
+	return f.call(s.call, r, want(HandlerReturn))
 }
 
 func (f *finder) finiCall(s site) bool {

@@ -62,9 +62,19 @@ func (c *Code) Function(entry uint64) *Function {
 	if f := c.functions[entry]; f != nil {
 		return f
 	}
+	c.functions[entry] = c.analyse(entry, maxInstructions)
+	return c.functions[entry]
+}
+
+// Opening analyses only the first few instructions at entry, which is all that a probe on the entry needs.
+func (c *Code) Opening(entry uint64) *Function {
+	const enough = 12
+	return c.analyse(entry, enough)
+}
+
+func (c *Code) analyse(entry uint64, limit int) *Function {
 	f := &Function{Entry: entry, code: c}
-	c.functions[entry] = f
-	f.connect(f.discover())
+	f.connect(f.discover(limit))
 	f.values = make(map[node]*Value, len(f.Points))
 	f.bias = f.intern(node{op: Bias})
 	if c.lo != 0 && c.binary.Soname() == "" {
@@ -80,7 +90,7 @@ func (c *Code) Function(entry uint64) *Function {
 // Reach returns the instructions of the Function at entry, in no order and at a fraction of the cost.
 func (c *Code) Reach(entry uint64) []*Instruction {
 	f := Function{Entry: entry, code: c}
-	return f.discover().all
+	return f.discover(maxInstructions).all
 }
 
 type graph struct {
@@ -91,14 +101,14 @@ type graph struct {
 	next map[uint64][]uint64
 }
 
-func (f *Function) discover() *graph {
+func (f *Function) discover(limit int) *graph {
 	c := f.code
 	g := &graph{seen: map[uint64]bool{}, leaders: map[uint64]bool{}, next: map[uint64][]uint64{}}
 	follow := func(root uint64) {
 		g.leaders[root] = true
 		for work := []uint64{root}; len(work) > 0; {
 			addr := work[len(work)-1]
-			for work = work[:len(work)-1]; !g.seen[addr] && len(g.all) < maxInstructions; {
+			for work = work[:len(work)-1]; !g.seen[addr] && len(g.all) < limit; {
 				in := c.At(addr)
 				g.all, g.seen[addr] = append(g.all, in), true
 				onward := c.continues(in, 0)

@@ -1,0 +1,68 @@
+package inspect
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+)
+
+const (
+	maxPath       = 4096
+	maxNamespaces = 16
+	maxLibraries  = 1 << 16
+)
+
+// Loader reads the loader's list from its r_debug. Other namespaces are linked to it since glibc 2.35.
+func Loader(mem io.ReaderAt, a *arch.Arch, rDebug uint64) (*backend.Loader, error) {
+	m := memory{mem, uint64(a.WordSize)}
+	loader := &backend.Loader{}
+	for range maxNamespaces {
+		// The words are r_version, r_map, r_brk and r_state. Version 2 has r_next after r_ldbase.
+		debug := m.words(rDebug, 4)
+		if debug == nil {
+			return nil, fmt.Errorf("the loader's r_debug at %#x cannot be read", rDebug)
+		}
+		if state := int(int32(debug[3])); state != 0 {
+			return &backend.Loader{State: state}, nil
+		}
+		// A link_map starts with l_addr, l_name, l_ld and l_next.
+		for node := range m.chain(debug[1], 3*m.word) {
+			entry := m.words(node, 3)
+			if entry == nil || len(loader.Libraries) == maxLibraries {
+				return nil, fmt.Errorf("the loader's list is damaged at %#x", node)
+			}
+			loader.Libraries = append(loader.Libraries, backend.Library{LinkMap: node, Bias: entry[0], Path: m.text(entry[1], maxPath), Dynamic: entry[2]})
+		}
+		if rDebug = m.wordAt(rDebug + 5*m.word); int32(debug[0]) < 2 || rDebug == 0 {
+			break
+		}
+	}
+	return loader, nil
+}
+
+// RDebug returns the address of the loader's r_debug, or 0.
+func (p *Process) RDebug() uint64 {
+	if pointer := p.symbol("_dl_debug_addr"); pointer != 0 {
+		// Until musl has relocated itself, the pointer is only in its relocation.
+		image, s, _ := p.lookup("_dl_debug_addr")
+		if r, ok := image.Binary.Relocation(s.Addr); ok {
+			return image.Bias + uint64(r.Addend)
+		}
+		return p.wordAt(pointer)
+	}
+	return p.symbol("_r_debug", "_r_debug_extended")
+}
+
+// LoaderLock reports whether a futex is one of glibc's loader locks, which are all in _rtld_global.
+// musl's are not told: it holds none while it runs a library's code.
+func (p *Process) LoaderLock(addr uint64) bool {
+	for _, name := range []string{"_rtld_global", "_dl_load_lock", "_dl_load_write_lock", "_dl_load_tls_lock"} {
+		if image, s, ok := p.lookup(name); ok && addr-(image.Bias+s.Addr) < s.Size {
+			// The lock of the list of stacks is in there too. The loader's own are recursive mutexes.
+			return p.intAt(addr+p.kindOffset())&mutexType == mutexRecursive
+		}
+	}
+	return false
+}

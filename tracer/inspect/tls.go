@@ -1,0 +1,81 @@
+package inspect
+
+import (
+	"slices"
+
+	"github.com/ortrace/ortrace/symbolize"
+)
+
+// TLSBlock returns the address of a module's thread-local block in one thread, if the
+// thread has one. A link map of 0 stands for a static program.
+func (p *Process) TLSBlock(tp, linkMap uint64) (base uint64, ok bool) {
+	if offset, ok := p.StaticTLS(linkMap); ok {
+		return tp - offset, true
+	}
+	// The thread's second word points to its vector of blocks, indexed by module id.
+	id, vector := p.moduleID(linkMap), p.wordAt(tp+p.word)
+	length, entry := vector, p.word
+	if !p.musl() {
+		length, entry = vector-2*p.word, 2*p.word
+	}
+	if id == 0 || id > p.wordAt(length) {
+		return 0, false
+	}
+	// glibc allocates a block on first use, and until then its entry is -1.
+	base = p.wordAt(vector + id*entry)
+	return base, base != 0 && p.add(base, 1) != 0
+}
+
+// StaticTLS returns how far below the thread pointer a module's block is, if that is the same in every thread.
+func (p *Process) StaticTLS(linkMap uint64) (offsetBelowTP uint64, ok bool) {
+	if field := p.field("link_map_l_tls_offset"); field != 0 && linkMap != 0 {
+		// 0 is for no block, and -1 or -2 for one that is allocated for each thread.
+		offset := p.wordAt(linkMap + field)
+		return offset, offset != 0 && offset < 1<<31
+	}
+	image, ok := p.imageOf(linkMap)
+	if !ok {
+		return 0, false
+	}
+	size, align := image.Binary.TLS()
+	if size == 0 || p.wordAt(linkMap+4*p.word) != 0 && linkMap != 0 {
+		return 0, false
+	}
+	// The ABI puts the program's own block, which is first in the list, right below the thread pointer.
+	align = max(align, 1)
+	return (size + align - 1) / align * align, true
+}
+
+// imageOf returns the image whose dynamic section a link map points to.
+func (p *Process) imageOf(linkMap uint64) (Image, bool) {
+	dynamic := p.wordAt(linkMap + 2*p.word)
+	i := slices.IndexFunc(p.images, func(image Image) bool {
+		if linkMap == 0 {
+			return image.Binary.Soname() == "" && image.Binary.Interp() == ""
+		}
+		return image.Bias+image.Binary.Dynamic() == dynamic
+	})
+	if i < 0 {
+		return Image{}, false
+	}
+	return p.images[i], true
+}
+
+// moduleID returns a module's index in a thread's vector, or 0.
+func (p *Process) moduleID(linkMap uint64) uint64 {
+	if field := p.field("link_map_l_tls_modid"); field != 0 {
+		return p.wordAt(linkMap + field)
+	}
+	// Where libc does not describe its link map, the loader has still written the id into the module's GOT.
+	image, ok := p.imageOf(linkMap)
+	if !ok {
+		return 0
+	}
+	got, data, _ := image.Binary.Section(".got")
+	for slot := got; slot < got+uint64(len(data)); slot += p.word {
+		if r, ok := image.Binary.Relocation(slot); ok && r.Kind == symbolize.TLSModule && (r.Symbol == "" || r.Defined) {
+			return p.wordAt(image.Bias + slot)
+		}
+	}
+	return 0
+}
