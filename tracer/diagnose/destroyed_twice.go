@@ -165,7 +165,7 @@ func secondRelease(p *process, o *timeline.Object) *draft {
 
 // client returns the function outside a runtime and its header's wrappers that called its API.
 func (p *process) client(o *timeline.Object, a timeline.Act) spot {
-	found := slices.DeleteFunc(spots(inner(a.Stack)), func(s spot) bool { return s.module() == o.Module && !o.Module.Main })
+	found := slices.DeleteFunc(spots(inner(a.Stack)), func(s spot) bool { return s.module() == o.Module && library(o.Module) != "" })
 	if i := slices.IndexFunc(found, func(s spot) bool { return !strings.HasPrefix(s.frame.Function, "Ort::") }); i >= 0 {
 		return found[i]
 	}

@@ -34,7 +34,7 @@ func keyLeak(p *process) []*draft {
 	var sites [][]*timeline.Key
 	index := map[site]int{}
 	for _, k := range p.Keys {
-		if who, _ := p.actor(k.Created); k.Deleted == nil && who.location != nil && k.Created.Thread.Process == p.Process {
+		if who, _ := p.actor(k.Created); k.Deleted == nil && who.location != nil && k.Created.Thread != nil && k.Created.Thread.Process == p.Process {
 			i, ok := index[siteOf(who.location)]
 			if !ok {
 				i, index[siteOf(who.location)], sites = len(sites), len(sites), append(sites, nil)

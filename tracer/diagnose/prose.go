@@ -199,7 +199,7 @@ func (p *process) failing() []spot {
 	if p.victim.Call != nil {
 		all = inner(p.victim.Stack)
 	}
-	return spots(all[min(p.victim.Interrupted, len(all)):])
+	return spots(all[min(max(p.victim.Interrupted, 0), len(all)):])
 }
 
 // crashed is the last step of a crash: the signal, and the calls that led to it.
@@ -232,7 +232,7 @@ func (p *process) crashed() trace.Step {
 func waiting(c *timeline.ThreadCapture) string {
 	w := c.Wait
 	on := func(noun string) string {
-		if w.On.Variable != nil && !w.On.Variable.Module.System {
+		if w.On.Variable != nil && !libraryOwns(w.On.Variable) {
 			if strings.HasPrefix(w.On.Variable.Type, "pthread_") || strings.HasPrefix(w.On.Variable.Type, "std::") || w.On.Variable.Size <= 64 {
 				return "on the " + noun + " " + variable(w.On)
 			}
