@@ -27,3 +27,5 @@ require (
 	github.com/ulikunitz/xz v0.5.18 // indirect
 	golang.org/x/tools v0.40.1-0.20260108161641-ca281cf95054 // indirect
 )
+
+ignore node_modules

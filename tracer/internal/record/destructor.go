@@ -24,6 +24,8 @@ const (
 type call struct {
 	kind  trace.DestructorKind
 	event *trace.Call
+	// closing counts the calls of dlclose that it is inside.
+	closing int
 }
 
 func (p *process) keyCreateReturn(t *thread, hit *backend.Hit) {
@@ -92,7 +94,11 @@ func (p *process) local(t *thread, h inspect.Handler) trace.Pointer {
 // isLoaders recognises the exit handler by which the loader runs the ELF destructors.
 // The trace shows those, and counts only the program's own handlers.
 func (p *process) isLoaders(kind trace.DestructorKind, function uint64) bool {
-	return kind == trace.ExitHandler && p.loader != nil && !p.loader.Probes.Libc && p.loader.Contains(function)
+	if kind != trace.ExitHandler {
+		return false
+	}
+	im := p.space.Loaded(function)
+	return im != nil && (im == p.loader && !im.Probes.Libc || im.Probes.Names[function-im.Module.Bias] == "_dl_fini")
 }
 
 func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
@@ -100,11 +106,20 @@ func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 	if function == 0 {
 		return
 	}
-	if p.isLoaders(kind, function) || p.direct[hit.Probe.Kind] && !p.calledByLibc(hit) {
+	if p.direct[hit.Probe.Kind] && !p.calledByLibc(hit) {
+		return
+	}
+	// Only exit handlers nest directly, and glibc has run the thread_local destructors before any key's.
+	if kind == trace.KeyDestructor {
+		p.end(hit.At, t, trace.TLSDestructor)
+	}
+	if kind != trace.ExitHandler {
+		p.end(hit.At, t, kind)
+	}
+	if p.isLoaders(kind, function) {
 		t.push(call{kind: kind})
 		return
 	}
-	p.endThreadDestructor(hit.At, t)
 	event := &trace.Call{At: p.at(hit.At), Kind: kind, Function: p.space.Function(function)}
 	switch kind {
 	case trace.KeyDestructor:
@@ -128,13 +143,14 @@ func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 		event.Object, event.Held = p.space.Pointer(object), [2]uint64(hit.Values[2:4])
 		p.pending = max(p.pending-1, 0)
 	}
-	t.push(call{kind, event})
+	t.push(call{kind: kind, event: event})
 	p.Counts.Destructors.Add(1)
 	p.emit(event)
 }
 
 func (t *thread) push(c call) {
 	if len(t.running) < maxNesting {
+		c.closing = t.closing
 		t.running = append(t.running, c)
 	}
 }
@@ -161,8 +177,13 @@ func (p *process) keyOf(t *thread, hit *backend.Hit) int {
 }
 
 func (p *process) returned(t *thread, kind trace.DestructorKind, hit *backend.Hit) time.Duration {
-	n := len(t.running)
-	if n <= t.floor || t.running[n-1].kind != kind {
+	if p.direct[directCalls[kind]] && !p.calledByLibc(hit) {
+		return 0
+	}
+	if kind == trace.ExitHandler {
+		p.end(hit.At, t, trace.ELFDestructor)
+	}
+	if !t.isIn(kind) {
 		return 0
 	}
 	var left uint64
@@ -175,12 +196,23 @@ func (p *process) returned(t *thread, kind trace.DestructorKind, hit *backend.Hi
 	return 0
 }
 
-// endThreadDestructor ends a key or thread_local destructor whose return was not
-// probed. Those never nest, so whatever libc does next shows that it is over.
-func (p *process) endThreadDestructor(at backend.At, t *thread) {
-	if n := len(t.running); n > t.floor && t.closing == 0 && belongsToThread(t.running[n-1].kind) {
+// isIn reports whether the thread's innermost call is of this kind, with no exit or dlclose begun since.
+func (t *thread) isIn(kind trace.DestructorKind) bool {
+	n := len(t.running)
+	return n > t.floor && t.running[n-1].kind == kind && t.running[n-1].closing == t.closing
+}
+
+// end closes a call of this kind whose return was not seen, now that libc has moved on.
+// The loader reaches DT_FINI by a tail call, so that one has no return to probe.
+func (p *process) end(at backend.At, t *thread, kind trace.DestructorKind) {
+	if t.isIn(kind) {
 		p.pop(at, t, 0)
 	}
+}
+
+func (p *process) endThreadDestructor(at backend.At, t *thread) {
+	p.end(at, t, trace.TLSDestructor)
+	p.end(at, t, trace.KeyDestructor)
 }
 
 func belongsToThread(kind trace.DestructorKind) bool {
@@ -216,6 +248,9 @@ func (p *process) exit(t *thread, hit *backend.Hit) {
 // rustClasses are the exception class of a Rust panic, "MOZ\0RUST", in the two byte orders that Rust has used.
 var rustClasses = []uint64{0x4d4f5a0052555354, 0x54535552005a4f4d}
 
+// cxxClass is how the class of a C++ exception ends: "C++\0".
+const cxxClass = 0x432b2b00
+
 func (p *process) throw(t *thread, hit *backend.Hit) {
 	if !t.exiting && t.closing == 0 && len(t.running) == 0 {
 		return
@@ -224,7 +259,7 @@ func (p *process) throw(t *thread, hit *backend.Hit) {
 	// A 32-bit program's class is fetched in part.
 	if slices.ContainsFunc(rustClasses, func(class uint64) bool { return class == hit.Values[0] || class&0xffffffff == hit.Values[0] }) {
 		t.throw.Type = "Rust panic"
-	} else if name, ok := strings.CutPrefix(symbolize.Demangle("_ZTS"+strings.TrimPrefix(hit.Text, "*")), "typeinfo name for "); ok {
+	} else if name, ok := strings.CutPrefix(symbolize.Demangle("_ZTS"+strings.TrimPrefix(hit.Text, "*")), "typeinfo name for "); ok && uint32(hit.Values[0]) == cxxClass {
 		t.throw.Type = name
 	}
 	p.emit(t.throw)

@@ -3,12 +3,19 @@ package record
 import (
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/trace"
 )
 
 // directSite is a registered function that is probed because libc's call to it was not found.
 type directSite struct {
 	addr uint64
 	kind probe.Kind
+}
+
+// directCalls gives the probe that reports each kind of destructor.
+var directCalls = [...]probe.Kind{
+	trace.KeyDestructor: probe.KeyCall, trace.TLSDestructor: probe.TLSCall,
+	trace.ExitHandler: probe.HandlerCall, trace.ELFDestructor: probe.FiniCall,
 }
 
 // probeDirectly probes a destructor itself, if libc's call sites do not show its kind.

@@ -34,7 +34,7 @@ func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
 	at, v := r.at(hit.At), &hit.Values
 	switch kind := hit.Probe.Kind; kind {
 	case probe.Loader:
-		return p.loaderHit(hit)
+		return p.loaderHit(t, hit)
 	case probe.Dlclose:
 		p.dlclose(t, hit)
 	case probe.DlcloseReturn:

@@ -21,7 +21,7 @@ const (
 )
 
 // loaderHit follows the loader, which reports before and after each change to its list.
-func (p *process) loaderHit(hit *backend.Hit) time.Duration {
+func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 	list := hit.Loader
 	if list == nil {
 		var err error
@@ -31,6 +31,7 @@ func (p *process) loaderHit(hit *backend.Hit) time.Duration {
 		}
 	}
 	if list.State == listDeleting && p.unloading == 0 {
+		p.end(hit.At, t, trace.ELFDestructor)
 		p.unloading, p.unloader = hit.Time, hit.TID
 	}
 	if list.State != listConsistent {
@@ -142,6 +143,7 @@ func (p *process) dlclose(t *thread, hit *backend.Hit) {
 
 func (p *process) dlcloseReturn(t *thread, hit *backend.Hit) {
 	if t.closing > 0 {
+		p.end(hit.At, t, trace.ELFDestructor)
 		t.closing--
 		p.emit(&trace.DlcloseReturn{At: p.at(hit.At)})
 	}

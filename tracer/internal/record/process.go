@@ -90,7 +90,7 @@ func (r *Recorder) exec(at, parent backend.At, caller int) *process {
 		a = binary.Arch()
 	}
 	p.space = space.New(a, r.later)
-	r.emit(&trace.Exec{At: r.at(at), Path: path, Command: p.command(), Arch: a.Name, Caller: caller})
+	r.emit(&trace.Exec{At: r.at(at), Path: path, Command: Command(at.PID), Arch: a.Name, Caller: caller})
 	r.ThreadName(at, p.threadName(at.PID))
 	if err == nil {
 		err = p.loadProgram(at, path, binary)

@@ -39,8 +39,9 @@ func (p *procfs) executable() string {
 	return strings.TrimSuffix(path, " (deleted)")
 }
 
-func (p *procfs) command() []string {
-	line := p.read("cmdline")
+// Command returns the command line of a process.
+func Command(pid int) []string {
+	line := (&procfs{pid: pid}).read("cmdline")
 	if line == "" {
 		return nil
 	}

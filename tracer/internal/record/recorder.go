@@ -72,6 +72,7 @@ func New(config Config) *Recorder {
 	}
 	config.Begin.UnixNano = time.Now().UnixNano()
 	r.emit(&config.Begin)
+	r.out.hurry()
 	return r
 }
 

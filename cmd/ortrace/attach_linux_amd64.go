@@ -1,0 +1,66 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer"
+	"github.com/ortrace/ortrace/ui/text"
+	"github.com/spf13/cobra"
+)
+
+func newAttachCommand() *cobra.Command {
+	var t tracing
+	var duration time.Duration
+	cmd := &cobra.Command{
+		Use:   "attach [flags] PID",
+		Short: "Trace a running process",
+		Long: `Attach traces a running process until it exits, --duration has passed or you press
+Ctrl-C. It first recovers the threads, keys and handlers that the process already has.`,
+		Example: `  ortrace attach 4242
+  ortrace attach --duration 30s -o server.ortrace $(pidof server)`,
+		Args: onePID,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if duration < 0 {
+				return fmt.Errorf("--duration cannot be negative: %v", duration)
+			}
+			ctx, detach := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
+			defer detach()
+			return t.look(args[0], func(pid int, opts tracer.Options) (tracer.Result, error) {
+				var since time.Time
+				keep := opts.Started
+				opts.Started = func(pid int) {
+					keep(pid)
+					if since = time.Now(); duration > 0 {
+						time.AfterFunc(duration, detach)
+					}
+					if !t.quiet {
+						fmt.Fprintf(os.Stderr, "ortrace: attached to process %d; Ctrl-C detaches\n", pid)
+					}
+				}
+				if !t.quiet {
+					opts.Progress = func(p tracer.Progress) { t.line.show(attachStatus(time.Since(since), p)) }
+				}
+				return tracer.Attach(ctx, pid, opts)
+			})
+		},
+	}
+	t.addFlags(cmd)
+	cmd.Flags().DurationVar(&duration, "duration", 0, "detach after this `time`")
+	return cmd
+}
+
+func attachStatus(elapsed time.Duration, p tracer.Progress) string {
+	line := fmt.Sprintf("%v: %s (%s alive), %s", elapsed.Truncate(time.Second),
+		text.Count(p.Threads, "thread"), text.Number(p.LiveThreads), text.Count(p.Destructors, "destructor call"))
+	if p.LostEvents > 0 {
+		line += ", " + text.Count(p.LostEvents, "lost event")
+	}
+	if p.Activity != "" {
+		line += "; " + p.Activity
+	}
+	return line
+}

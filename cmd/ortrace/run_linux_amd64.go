@@ -1,0 +1,154 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/ortrace/ortrace/tracer"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/spf13/cobra"
+)
+
+type runVerb struct {
+	tracing
+	command tracer.Command
+	repeat  int
+	user    string
+	// interrupted is set once ortrace has been asked to end, after which it starts no other run.
+	interrupted atomic.Bool
+}
+
+func newRunCommand() *cobra.Command {
+	var r runVerb
+	cmd := &cobra.Command{
+		Use:   "run [flags] [--] COMMAND...",
+		Short: "Trace a command and its children",
+		Long: `Run traces a command and its children, and prints a report on standard error.
+
+It exits with the command's status, or 128+N for signal N. Its own statuses are
+123 (the command passed, but a finding reached --fail-on), 124 (time-out),
+125 (ortrace failed), 126 (not executable) and 127 (not found).`,
+		Example: `  ortrace run -- ./server --port 8080
+  ortrace run --timeout 10m --fail-on error -- ctest -j2
+  ortrace run --shake --repeat 20 -- ./flaky_test`,
+		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args) },
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false)
+	r.addFlags(cmd)
+	flags.DurationVar(&r.command.Timeout, "timeout", 0, "after this `time`, capture every process and kill it")
+	flags.IntVar(&r.repeat, "repeat", 1, "run up to `N` times, and stop at the first failure")
+	flags.BoolVar(&r.command.Shake, "shake", false, "hold threads that tear down, to make rare races happen")
+	flags.StringVar(&r.user, "user", "", "run the command as this `user` (needs root)")
+	return cmd
+}
+
+func (r *runVerb) run(ctx context.Context, args []string) error {
+	switch {
+	case len(args) == 0:
+		return errors.New("run needs a command, as in: ortrace run -- ./program")
+	case r.repeat < 1:
+		return fmt.Errorf("--repeat takes a count of 1 or more, not %d", r.repeat)
+	case r.command.Timeout < 0:
+		return fmt.Errorf("--timeout cannot be negative: %v", r.command.Timeout)
+	}
+	if err := r.prepare(); err != nil {
+		return err
+	}
+	if r.user != "" {
+		if err := runAs(&r.command, r.user); err != nil {
+			return err
+		}
+	}
+	r.command.Args, r.command.JobControl, r.command.Signals = args, true, r.catchSignals()
+	start := func(opts tracer.Options) (tracer.Result, error) { return tracer.Run(ctx, r.command, opts) }
+
+	for n, status := 1, -1; ; n++ {
+		err := r.record(args[0], start, func(rec *recording) error {
+			passed := commandStatus(rec.Outcome) == 0
+			if passed && !reaches(rec.findings, trace.SeverityError) && n < r.repeat && !r.interrupted.Load() {
+				if rec.path != "" && r.output == "" {
+					return os.Remove(rec.path)
+				}
+				return nil
+			}
+			if status = commandStatus(rec.Outcome); passed {
+				status = r.status(rec.findings)
+			}
+			if r.repeat > 1 && !r.quiet {
+				fmt.Fprintf(os.Stderr, "ortrace: run %d of %d\n", n, r.repeat)
+			}
+			return r.present(rec, os.Stderr)
+		})
+		if err != nil {
+			return explainStart(err)
+		}
+		if status >= 0 {
+			return exitWith(status)
+		}
+	}
+}
+
+// catchSignals returns the signals that are meant for the command.
+func (r *runVerb) catchSignals() <-chan os.Signal {
+	caught, passed := make(chan os.Signal, 16), make(chan os.Signal, 16)
+	signal.Notify(caught, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGTSTP, syscall.SIGCONT)
+	// A closed standard error costs the report, and not the command's status.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	go func() {
+		for s := range caught {
+			if s == syscall.SIGINT || s == syscall.SIGTERM {
+				r.interrupted.Store(true)
+			}
+			passed <- s
+		}
+	}()
+	return passed
+}
+
+func commandStatus(outcome trace.Outcome) int {
+	switch outcome.Kind {
+	case trace.OutcomeExit:
+		return outcome.Code
+	case trace.OutcomeSignal:
+		return statusSignal + outcome.Signal
+	case trace.OutcomeTimeout:
+		return statusTimeout
+	}
+	return statusFailure
+}
+
+// explainStart gives a command that could not be started a remedy, and the status that a shell would.
+func explainStart(err error) error {
+	var failed *exec.Error
+	if !errors.As(err, &failed) {
+		return err
+	}
+	status, problem := statusNotExecutable, failed.Err.Error()
+	info, missing := os.Stat(failed.Name)
+	switch {
+	case errors.Is(err, exec.ErrNotFound) && missing == nil && !info.IsDir():
+		status, problem = statusNotFound, "command not found; to run the file in this directory, write ./"+failed.Name
+	case errors.Is(err, exec.ErrNotFound):
+		status, problem = statusNotFound, "command not found; check the name and PATH"
+	case errors.Is(err, fs.ErrNotExist) && missing == nil:
+		status, problem = statusNotFound, "its interpreter or dynamic loader is missing; check its #! line or its architecture"
+	case errors.Is(err, fs.ErrNotExist):
+		status, problem = statusNotFound, "no such file; check the path"
+	case missing == nil && info.IsDir():
+		problem = "is a directory; name a program"
+	case errors.Is(err, fs.ErrPermission):
+		problem = "permission denied; make it executable with chmod +x"
+	case errors.Is(err, syscall.ENOEXEC):
+		problem = "not a program for this machine; a script needs a #! line"
+	}
+	return exitError{status, fmt.Errorf("%s: %s", failed.Name, problem)}
+}

@@ -1,0 +1,25 @@
+package main
+
+import (
+	"github.com/ortrace/ortrace/tracer"
+	"github.com/spf13/cobra"
+)
+
+func newSnapshotCommand() *cobra.Command {
+	var t tracing
+	cmd := &cobra.Command{
+		Use:   "snapshot [flags] PID",
+		Short: "Take one look at a live or hung process",
+		Long: `Snapshot shows every thread's stack, its phase and what it waits for, and explains
+a deadlock in teardown. The process is stopped for a moment and left running.`,
+		Example: "  ortrace snapshot 4242",
+		Args:    onePID,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return t.look(args[0], func(pid int, opts tracer.Options) (tracer.Result, error) {
+				return tracer.Snapshot(cmd.Context(), pid, opts)
+			})
+		},
+	}
+	t.addFlags(cmd)
+	return cmd
+}

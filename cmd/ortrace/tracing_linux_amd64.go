@@ -1,0 +1,163 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer"
+	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/profile"
+	"github.com/ortrace/ortrace/ui/report"
+	"github.com/ortrace/ortrace/ui/text"
+	"github.com/spf13/cobra"
+)
+
+const traceSuffix = ".ortrace"
+
+func tracingCommands() []*cobra.Command {
+	return []*cobra.Command{newRunCommand(), newAttachCommand(), newSnapshotCommand(), newDoctorCommand()}
+}
+
+// tracing is what the verbs that make a trace have in common.
+type tracing struct {
+	verdict
+	output, backend string
+	quiet           bool
+	line            statusLine
+}
+
+func (t *tracing) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringVarP(&t.output, "output", "o", "", "write the trace to this `file` (default COMMAND-PID.ortrace)")
+	cmd.Flags().StringVar(&t.backend, "backend", "auto", "trace with this back `end`: auto, ebpf or ptrace")
+	cmd.Flags().BoolVarP(&t.quiet, "quiet", "q", false, "print no report")
+	backends := cobra.FixedCompletions([]string{"auto", "ebpf", "ptrace"}, cobra.ShellCompDirectiveNoFileComp)
+	_ = cmd.RegisterFlagCompletionFunc("backend", backends) // The flag exists.
+	t.verdict.addFlags(cmd)
+}
+
+// recording is a finished trace with what it shows.
+type recording struct {
+	tracer.Result
+	// path is empty for a trace that went to a pipe or a device.
+	path     string
+	timeline *timeline.Timeline
+	report   *report.Report
+	findings []trace.Finding
+}
+
+// record makes one trace of the program name, and hands it to use as soon as it is whole.
+func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result, error), use func(*recording) error) error {
+	pathFor := func(pid int) string {
+		if t.output != "" {
+			return t.output
+		}
+		return fmt.Sprintf("%s-%d%s", strings.TrimLeft(filepath.Base(name), "-."), pid, traceSuffix)
+	}
+	out, err := createOutFile(pathFor(os.Getpid()))
+	if err != nil {
+		return err
+	}
+	defer out.close()
+	defer t.line.clear()
+	var failed error
+	result, err := start(tracer.Options{
+		Output:     out.writer(),
+		Backend:    tracer.Backend(t.backend),
+		Debuginfod: strings.Fields(os.Getenv("DEBUGINFOD_URLS")),
+		Started:    func(pid int) { failed = out.keep(pathFor(pid)) },
+		Progress: func(p tracer.Progress) {
+			if p.Activity != "" && !t.quiet {
+				t.line.show("ortrace: " + p.Activity)
+			} else {
+				t.line.clear()
+			}
+		},
+		Finished: func(result tracer.Result) {
+			t.line.clear()
+			tl, findings, err := loadTrace(out.path)
+			if failed = errors.Join(failed, err); failed != nil {
+				return
+			}
+			rec := &recording{Result: result, timeline: tl}
+			if out.kept {
+				rec.path = out.path
+			}
+			rec.report, rec.findings = t.judge(tl, findings)
+			failed = use(rec)
+		},
+	})
+	if err != nil && result.Outcome.Kind != trace.OutcomeUnknown {
+		return fmt.Errorf("%w; the program %s", err, text.Outcome(result.Outcome))
+	}
+	return errors.Join(err, failed)
+}
+
+// present prints the report and writes the profile beside the trace.
+func (t *tracing) present(rec *recording, to *os.File) error {
+	if !t.quiet {
+		// A report that nobody reads must not change the command's status.
+		_ = rec.report.Text(to, report.Options{Color: colorOn(to), Brief: true})
+	}
+	if rec.path == "" {
+		return nil
+	}
+	path := strings.TrimSuffix(rec.path, traceSuffix) + ".pb.gz"
+	if err := writeProfile(path, rec); err != nil {
+		return err
+	}
+	if !t.quiet {
+		fmt.Fprintf(os.Stderr, "\nSee more: ortrace ui %s\n     or:  go tool pprof -http=: %s\n",
+			text.Safe(text.Command([]string{rec.path})), text.Safe(text.Command([]string{path})))
+	}
+	return nil
+}
+
+func writeProfile(path string, rec *recording) error {
+	out, err := createOutFile(path)
+	if err != nil {
+		return err
+	}
+	if err = profile.Write(out.writer(), rec.timeline, rec.findings); err == nil {
+		err = out.keep(path)
+	}
+	if err := errors.Join(err, out.close()); err != nil {
+		return fmt.Errorf("cannot write the profile %s: %w", path, err)
+	}
+	return nil
+}
+
+// look traces a running process, for attach and snapshot.
+func (t *tracing) look(arg string, start func(pid int, opts tracer.Options) (tracer.Result, error)) error {
+	pid, err := strconv.Atoi(strings.TrimSpace(arg))
+	if err != nil || pid <= 0 {
+		return fmt.Errorf("%q is not a process id", arg)
+	}
+	if err := t.prepare(); err != nil {
+		return err
+	}
+	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)) // The tracer says why a process cannot be read.
+	status := 0
+	err = t.record(text.Safe(strings.TrimSpace(string(name))),
+		func(opts tracer.Options) (tracer.Result, error) { return start(pid, opts) },
+		func(rec *recording) error {
+			status = t.status(rec.findings)
+			return t.present(rec, os.Stdout)
+		})
+	if err != nil {
+		return err
+	}
+	return exitWith(status)
+}
+
+// onePID checks the arguments of a verb that takes a process id.
+func onePID(cmd *cobra.Command, args []string) error {
+	if len(args) != 1 {
+		return fmt.Errorf("%s takes one process id; see '%s --help'", cmd.Name(), cmd.CommandPath())
+	}
+	return nil
+}

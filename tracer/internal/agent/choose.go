@@ -1,0 +1,36 @@
+package agent
+
+import (
+	"fmt"
+
+	"github.com/ortrace/ortrace/tracer/ebpf"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/ptrace"
+)
+
+// choose returns the back end for a request, its name, and why it was chosen.
+func choose(r *Request) (b backend.Backend, name, reason string, err error) {
+	auto := r.Backend == "" || r.Backend == "auto"
+	switch {
+	case !auto && r.Backend != "ebpf" && r.Backend != "ptrace":
+		return nil, "", "", fmt.Errorf("unknown back end %q: use auto, ebpf or ptrace", r.Backend)
+	case r.Backend == "ptrace":
+		reason = "as asked"
+	case r.Shake:
+		reason = "shaking has to pause single threads"
+	case auto && r.Verb == Snapshot:
+		reason = "a snapshot needs no probes"
+	default:
+		bpf, err := ebpf.New()
+		switch {
+		case err == nil && auto:
+			return bpf, "ebpf", "permitted here, and the cheaper of the two", nil
+		case err == nil:
+			return bpf, "ebpf", "as asked", nil
+		case !auto:
+			return nil, "", "", err
+		}
+		reason = err.Error()
+	}
+	return ptrace.New(), "ptrace", reason, nil
+}

@@ -1,0 +1,80 @@
+package agent
+
+import (
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
+)
+
+// sameSignal is how far apart the client and the agent may see one signal that was sent to their group.
+const sameSignal = 100 * time.Millisecond
+
+// signals remembers when the agent itself last got each signal. None of them ends or stops it.
+type signals struct {
+	seen [32]atomic.Pointer[time.Time]
+}
+
+func catchSignals() *signals {
+	s, caught := new(signals), make(chan os.Signal, 16)
+	signal.Notify(caught, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
+		unix.SIGALRM, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
+	go func() {
+		for received := range caught {
+			now := time.Now()
+			s.seen[received.(syscall.Signal)].Store(&now)
+		}
+	}()
+	return s
+}
+
+// groupWide reports whether a signal that the client just got came to the agent
+// too, as one from the terminal or to the whole process group does.
+func (s *signals) groupWide(sig syscall.Signal) bool {
+	if int(sig) >= len(s.seen) {
+		return false
+	}
+	for start := time.Now(); time.Since(start) < sameSignal; time.Sleep(time.Millisecond) {
+		if at := s.seen[sig].Swap(nil); at != nil && start.Sub(*at) < 10*sameSignal {
+			return true
+		}
+	}
+	return false
+}
+
+// pass gives the command a signal that was sent to the client, exactly once.
+func (s *session) pass(sig syscall.Signal) {
+	switch sig {
+	case unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM:
+		s.backend.Capture(trace.CaptureInterrupt)
+	}
+	group, _ := unix.Getpgid(s.PID)
+	if s.signals.groupWide(sig) && group == unix.Getpgrp() {
+		return
+	}
+	// A SIGCONT for a command that is running is the echo of mirrorStop.
+	if sig == unix.SIGCONT && !s.stopped.Load() {
+		return
+	}
+	select {
+	case <-s.backend.Done(): // Its pid may be another process's by now.
+	default:
+		_ = unix.Kill(s.PID, sig)
+	}
+}
+
+// mirrorStop keeps the client stopped while the command is, since the client is what the shell waits for.
+func (s *session) mirrorStop(stopped bool) {
+	if s.stopped.Swap(stopped) == stopped || !s.JobControl || os.Getppid() != s.client.pid {
+		return
+	}
+	sig := unix.SIGCONT
+	if stopped {
+		sig = unix.SIGSTOP
+	}
+	_ = unix.Kill(s.client.pid, sig)
+}

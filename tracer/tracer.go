@@ -1,0 +1,163 @@
+//go:build linux
+
+// Package tracer records how the threads and processes of a program end.
+//
+// [Run] starts a command, [Attach] joins a running process and [Snapshot] takes
+// one look at it. Each writes a trace that package trace reads.
+//
+// The tracing is done by an agent: a second copy of the calling program, which
+// this package's init function takes over before main runs. The agent outlives
+// a caller that is killed, removes its probes and finishes the trace. So a program
+// that imports this package must be an executable, and its other init functions
+// must be safe to run twice.
+package tracer
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/internal/agent"
+	"github.com/ortrace/ortrace/tracer/internal/hold"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+func init() { agent.TakeOver() }
+
+// Backend is a way of tracing.
+type Backend string
+
+// The back ends. The zero value means Auto.
+const (
+	// Auto is EBPF where that is permitted, and Ptrace elsewhere.
+	Auto   Backend = "auto"
+	EBPF   Backend = "ebpf"
+	Ptrace Backend = "ptrace"
+)
+
+// Options are common to every way of making a trace. The functions are
+// optional, and are called on the goroutine that called Run, Attach or Snapshot.
+type Options struct {
+	// Output receives the trace. An *os.File is written even after the caller has been killed.
+	Output  io.Writer
+	Backend Backend
+	// Debuginfod lists servers to ask for missing debug information.
+	Debuginfod []string
+
+	// Started is called once the process is being traced.
+	Started func(pid int)
+	// Progress is called a few times a second.
+	Progress func(Progress)
+	// Finished is called once the trace is whole, before the kernel's resources
+	// are freed, which takes seconds on older kernels.
+	Finished func(Result)
+}
+
+// Progress is the running totals of a trace.
+type Progress struct {
+	Processes, Threads, LiveThreads, Destructors, LostEvents int
+	// Activity describes slow work, such as a download. It is usually empty.
+	Activity string
+}
+
+// Result is how a trace ended.
+type Result struct {
+	// PID is that of the command, or of the process that was attached to.
+	PID     int
+	Outcome trace.Outcome
+}
+
+// Command is a program for [Run] to start. It inherits the signal mask and the
+// ignored signals that the caller started with, and every descriptor that is not close-on-exec.
+type Command struct {
+	// Args holds the program, which is looked up in PATH, and its arguments.
+	Args []string
+	// Env and Dir default to the caller's.
+	Env []string
+	Dir string
+	// Stdin, Stdout and Stderr default to the caller's.
+	Stdin, Stdout, Stderr *os.File
+	// User, if set, is who the command runs as.
+	User *syscall.Credential
+
+	// Timeout, if set, is when every process is captured and killed.
+	Timeout time.Duration
+	// Shake holds a thread that tears down while others run, which turns a rare race into a likely one. It uses Ptrace.
+	Shake bool
+	// Signals are passed to the command, unless it had them already as a member of the
+	// caller's process group. Those that ask it to end capture every process first.
+	Signals <-chan os.Signal
+	// JobControl stops the calling process while the command is stopped, as a shell expects.
+	JobControl bool
+}
+
+// Run traces a command and its descendants until the command ends. Descendants
+// that outlive it are let go. When ctx ends, every process is captured and killed.
+//
+// A command that cannot be started is reported as an [*exec.Error]. A command
+// that fails or crashes is no error: see the Result. If the trace cannot be
+// written, the command runs to its end and both a Result and an error are returned.
+func Run(ctx context.Context, cmd Command, opts Options) (Result, error) {
+	if len(cmd.Args) == 0 {
+		return Result{}, errors.New("no command to run")
+	}
+	path := cmd.Args[0]
+	if !strings.Contains(path, "/") {
+		var err error
+		if path, err = exec.LookPath(path); err != nil && !errors.Is(err, exec.ErrDot) {
+			return Result{}, err
+		}
+	}
+	if cmd.Env == nil {
+		cmd.Env = os.Environ()
+	}
+	return opts.trace(ctx, agent.Job{
+		Request: agent.Request{
+			Verb: agent.Run, Timeout: cmd.Timeout, Shake: cmd.Shake, JobControl: cmd.JobControl,
+			Command: agent.Command{Path: path, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, User: cmd.User, Signals: hold.Inherited()},
+		},
+		Files:   [3]*os.File{cmd.Stdin, cmd.Stdout, cmd.Stderr},
+		Signals: cmd.Signals,
+	})
+}
+
+// Attach traces a running process, and the children that it starts, until it
+// ends or ctx does. The end of ctx is no error: the process is captured and left running.
+func Attach(ctx context.Context, pid int, opts Options) (Result, error) {
+	return opts.trace(ctx, agent.Job{Request: agent.Request{Verb: agent.Attach, PID: pid}})
+}
+
+// Snapshot records every thread's stack and what it waits for, and leaves the process running.
+func Snapshot(ctx context.Context, pid int, opts Options) (Result, error) {
+	return opts.trace(ctx, agent.Job{Request: agent.Request{Verb: agent.Snapshot, PID: pid}})
+}
+
+func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
+	if o.Output == nil {
+		return Result{}, errors.New("no output for the trace")
+	}
+	job.Output, job.Backend, job.Debuginfod = o.Output, string(o.Backend), o.Debuginfod
+	var result Result
+	err := job.Do(ctx, func(update agent.Update) {
+		switch {
+		case update.Started != 0:
+			if result.PID = update.Started; o.Started != nil {
+				o.Started(result.PID)
+			}
+		case update.Done == nil:
+			if o.Progress != nil {
+				o.Progress(Progress(update.Progress))
+			}
+		default:
+			if result.Outcome = update.Done.Outcome; o.Finished != nil && update.Done.Error == "" {
+				o.Finished(result)
+			}
+		}
+	})
+	return result, err
+}
