@@ -47,7 +47,7 @@ func Decode(in io.Reader) (*Timeline, error) {
 		b.tl.CutShort = true
 		gap := &trace.Gap{At: trace.At{Time: b.tl.End}, Since: b.tl.End, Kind: trace.GapDetail, Text: err.Error()}
 		if !b.ended {
-			gap.Kind, gap.Text = trace.GapLost, "whatever came later: "+gap.Text
+			gap.Kind, gap.Text = trace.GapLost, gap.Text+", and whatever came later is missing"
 		}
 		b.Add(gap)
 		break

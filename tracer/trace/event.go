@@ -74,6 +74,8 @@ type Outcome struct {
 type Note struct {
 	At
 	Text string
+	// Routine marks what is true of most recordings, which a brief report leaves out.
+	Routine bool
 }
 
 // GapKind says which events a [Gap] may hide.

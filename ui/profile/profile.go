@@ -91,7 +91,7 @@ func Build(tl *timeline.Timeline, findings []trace.Finding, filter Filter) *ppro
 		p.Comments = append(p.Comments, text.Safe(fmt.Sprintf("%s: %s [%s] %s", f.Severity, f.Title, f.Class, f.Summary)))
 	}
 	for _, gap := range tl.Gaps[:min(len(tl.Gaps), 10)] {
-		p.Comments = append(p.Comments, text.Safe("not seen: "+gap.Text))
+		p.Comments = append(p.Comments, text.Safe("gap: "+gap.Text))
 	}
 	return p
 }

@@ -71,6 +71,8 @@ type Gap struct {
 // Note says how the trace was made.
 type Note struct {
 	Text string `json:"text"`
+
+	routine bool
 }
 
 // Finding is a [trace.Finding].

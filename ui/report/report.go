@@ -31,8 +31,8 @@ func New(tl *timeline.Timeline, findings []trace.Finding) *Report {
 		outcome: "No process was traced.",
 	}
 	for _, n := range tl.Notes {
-		if len(r.Notes) < maxGaps && !slices.Contains(r.Notes, Note{n.Text}) {
-			r.Notes = append(r.Notes, Note{n.Text})
+		if note := (Note{n.Text, n.Routine}); len(r.Notes) < maxGaps && !slices.Contains(r.Notes, note) {
+			r.Notes = append(r.Notes, note)
 		}
 	}
 	for _, f := range findings {

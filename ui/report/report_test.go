@@ -78,8 +78,8 @@ func (p program) busy() ([]trace.Event, []trace.Finding) {
 		return &trace.Object{At: at(t, 100), Action: action, Runtime: p.prefix + "Runtime", Type: "Env", API: api, Thread: 101, Stack: p.stack(main)}
 	}
 	events := append(p.begin("run"),
-		&trace.Note{Text: p.prefix + "thread states come from perf"},
-		&trace.Gap{Kind: trace.GapLost, Lost: 3, Text: p.prefix + "3 events, because the buffer was full"},
+		&trace.Note{Text: p.prefix + "thread states come from perf", Routine: true},
+		&trace.Gap{Kind: trace.GapLost, Lost: 3, Text: p.prefix + "3 events did not fit the buffer"},
 		&trace.KeyCreate{At: at(10, 100), Key: 3, Holder: p.data("cache_key"), Destructor: flush},
 		object(20, trace.ObjectCreated, "CreateEnv"))
 	for tid := 101; tid <= 106; tid++ {

@@ -211,15 +211,16 @@ func (p *printer) totals() {
 	}
 	for i, gap := range p.Gaps {
 		if i == p.limits.gaps {
-			p.line(0, span{yellow, "Not seen: "}, span{text: text.Count(len(p.Gaps)-i, "more gap") + ", which the full report lists."})
+			p.line(0, span{yellow, "Gap: "}, span{text: text.Count(len(p.Gaps)-i, "more gap") + ", which the full report lists."})
 			break
 		}
 		if gap.Count > 1 {
 			gap.Text += parenthesis(text.Count(gap.Count, "time"))
 		}
-		p.prose(0, 2, span{yellow, "Not seen: "}, span{text: gap.Text})
+		p.prose(0, 2, span{yellow, "Gap: "}, span{text: gap.Text})
 	}
-	for _, note := range p.Notes[:min(len(p.Notes), p.limits.gaps)] {
+	notes := slices.DeleteFunc(slices.Clone(p.Notes), func(n Note) bool { return n.routine && p.brief })
+	for _, note := range notes[:min(len(notes), p.limits.gaps)] {
 		p.prose(0, 2, span{dim, "Recording: "}, span{dim, note.Text})
 	}
 }
