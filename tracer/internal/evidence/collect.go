@@ -73,9 +73,6 @@ func (c *collector) victim() *Thread {
 // regs are those at the probe, and ret is the return address there.
 func Caller(s *space.Space, regs *arch.Regs, ret uint64) *trace.TailCall {
 	p := newProgram(s, nil)
-	if !p.own(ret) {
-		return nil
-	}
 	// A short function that ends in a jump has seldom changed the register that it was called through.
 	call, ok := p.reader.CallBefore(ret, regs)
 	if !ok {
@@ -94,6 +91,9 @@ func Caller(s *space.Space, regs *arch.Regs, ret uint64) *trace.TailCall {
 	var find func(c disasm.Call, depth int) uint64
 	find = func(c disasm.Call, depth int) uint64 {
 		entry, exact := c.Target.Exact()
+		if !exact {
+			entry, exact = p.initialValue(c.Target)
+		}
 		if !exact || !p.own(entry) || depth > maxTailCalls {
 			return 0
 		}

@@ -177,6 +177,17 @@ func (p *program) readSlot(im *space.Image, at uint64) slot {
 	return s
 }
 
+// initialValue returns what the loader stored in a pointer that v was read from, such as an entry of .init_array.
+func (p *program) initialValue(v disasm.Value) (uint64, bool) {
+	from, _ := v.Source()
+	addr, exact := from.Exact()
+	im, at := p.file(addr)
+	if !exact || im == nil {
+		return 0, false
+	}
+	return p.readSlot(im, at).value.Exact()
+}
+
 func (p *program) fileWord(im *space.Image, at uint64) uint64 {
 	var b [8]byte
 	copy(b[:], im.Binary.Bytes(at, p.space.Arch.WordSize))
