@@ -1,0 +1,43 @@
+GO ?= go
+
+.PHONY: build demo test lint cross generate bench corpus test-kernels clean
+
+# The binary reads its own symbol table, so it is linked with -w and never with -s.
+build:
+	CGO_ENABLED=0 $(GO) build -ldflags=-w -o build/ortrace ./cmd/ortrace
+
+# The example is meant to crash, so the demo passes on the status of a SIGSEGV and on no other.
+demo: build
+	$(CC) -O2 -g -pthread -shared -fPIC examples/demo/cache.c -o build/libcache.so
+	$(CC) -O2 -g -pthread examples/demo/main.c -ldl -o build/demo
+	build/ortrace run -o build/demo.ortrace -- build/demo build/libcache.so; test $$? = 139
+
+test: build
+	ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -timeout 18m ./...
+	$(GO) test -race ./runtime/thread ./runtime/pool ./runtime/env
+
+lint:
+	@unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
+	golangci-lint run ./...
+	cd ui/web/page && npm ci --no-audit --no-fund && npm run lint && npm run check
+
+# People open CI artifacts on their laptops.
+cross:
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build -o /dev/null ./cmd/ortrace
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 $(GO) build -o /dev/null ./cmd/ortrace
+
+# Rebuilds what is committed but generated: the BPF object, the findings' pages and the web page.
+generate:
+	$(GO) generate ./...
+	cd ui/web/page && npm ci --no-audit --no-fund && npm run build
+
+bench: build
+	$(GO) run ./internal/bench -ortrace build/ortrace $(BENCH)
+
+corpus: build
+	ORTRACE_BIN=$(CURDIR)/build/ortrace ORTRACE_CORPUS=full $(GO) test -timeout 40m ./internal/corpus
+
+clean:
+	rm -rf build dist
+
+include runtime/capi/lib.mk
