@@ -100,7 +100,7 @@ func (b *Builder) addToProcess(p *Process, at trace.At, event trace.Event) {
 		b.create(p, at, e)
 	case *trace.ThreadName:
 		if t := p.running(at.TID); t != nil && e.Name != t.Name {
-			t.Name, t.Named = e.Name, e.Name != p.live.name
+			t.Name, t.Named = e.Name, e.Name != p.live.name && e.Name != p.Main().Name
 		}
 	case *trace.ThreadExit:
 		if t := p.running(at.TID); t != nil && e.Killed {

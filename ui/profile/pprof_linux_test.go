@@ -67,8 +67,8 @@ func TestGoToolPprof(t *testing.T) {
 		}
 		from := sleep.Start.Truncate(10*ms) + 10*ms
 		slice := fmt.Sprintf("-tagfocus=start=%dms:%dms", from/ms, from/ms+10)
-		exactly("10 ms of the destructor", find(total, "-top", slice, "-focus=slow_destructor"), 10*ms)
-		exactly("10 ms of its sleep", find(`(\d+)ns .* blocked`, "-top", slice, "-focus=slow_destructor"), 10*ms)
+		exactly("10 ms of the destructor", find(total, "-top", slice, "-focus=^slow_destructor$"), 10*ms)
+		exactly("10 ms of its sleep", find(`(\d+)ns .* blocked`, "-top", slice, "-focus=^slow_destructor$"), 10*ms)
 		exactly("10 ms of both threads", find(total, "-top", slice), 20*ms)
 	})
 }

@@ -22,8 +22,8 @@ const (
 	slow = time.Millisecond
 )
 
-// startFiles are the destructors that the toolchain adds to every module. They only call its exit handlers.
-var startFiles = []string{"__do_global_dtors_aux", "_fini", "__do_fini"}
+// boilerplate are the destructors that the toolchain adds to every module, or to every file that includes <iostream>.
+var boilerplate = []string{"__do_global_dtors_aux", "_fini", "__do_fini", "std::ios_base::Init::~Init"}
 
 // home returns the module that a call is on behalf of. A static std::string has its destructor in libstdc++.
 func home(c *timeline.Call) *trace.Module {
@@ -41,19 +41,27 @@ func home(c *timeline.Call) *trace.Module {
 // routineCall reports a call that every program makes.
 func routineCall(c *timeline.Call) bool {
 	m := home(c)
-	return m != nil && m.System || c.Kind == trace.ELFDestructor && slices.Contains(startFiles, c.Function.Symbol())
+	return m != nil && m.System || slices.Contains(boilerplate, c.Function.Symbol())
+}
+
+// callEnd leaves out the time that a process takes to be examined and to die.
+func callEnd(c *timeline.Call) time.Duration {
+	if final := c.Thread.Process.Final(); !c.Finished && final != nil && final.Time >= c.Start {
+		return min(c.End, final.Time)
+	}
+	return c.End
 }
 
 func describeCall(c *timeline.Call) string {
-	s := text.Kind(c.Kind) + " " + text.Short(c.Function.Symbol())
+	s := text.Kind(c.Kind) + " " + text.Brief(c.Function.Symbol())
 	switch {
 	case c.Kind == trace.KeyDestructor && c.KeyIndex >= 0:
 		s += " for key " + strconv.Itoa(c.KeyIndex)
 		if c.Key != nil && c.Key.Holder.Variable != nil && c.Key.Holder.Variable.Name != "" {
-			s += parenthesis(text.Short(c.Key.Holder.Name()))
+			s += parenthesis(text.Brief(c.Key.Holder.Name()))
 		}
 	case c.Kind != trace.KeyDestructor && c.Object.Variable != nil:
-		s += " for " + text.Short(c.Object.Name())
+		s += " for " + text.Brief(c.Object.Name())
 	}
 	if c.Kind == trace.KeyDestructor && c.Round > 1 {
 		s += ", round " + strconv.Itoa(c.Round)
@@ -75,16 +83,14 @@ const (
 func collapse(calls []*timeline.Call) []Calls {
 	own := make(map[*timeline.Call]time.Duration, len(calls))
 	for _, c := range calls {
-		if own[c] += c.End - c.Start; c.Parent != nil {
-			own[c.Parent] -= c.End - c.Start
+		if own[c] += callEnd(c) - c.Start; c.Parent != nil {
+			own[c.Parent] -= callEnd(c) - c.Start
 		}
 	}
 	// Telling calls are never merged, and the last that finished before a failure only with their equals.
 	telling, last := map[*timeline.Call]bool{}, map[*timeline.Call]bool{}
-	byTime := slices.Clone(calls)
-	slices.SortStableFunc(byTime, func(a, b *timeline.Call) int { return cmp.Compare(own[b], own[a]) })
-	for _, c := range byTime[:min(len(byTime), slowest)] {
-		telling[c] = own[c] >= slow
+	for _, c := range slowCalls(calls, own) {
+		telling[c] = true
 	}
 	for i, c := range slices.Backward(calls) {
 		if !c.Finished {
@@ -114,7 +120,7 @@ func collapse(calls []*timeline.Call) []Calls {
 	}
 	lines, depths := []Calls{}, map[*timeline.Call]int{}
 	for _, run := range runs {
-		line := newCalls(run, own)
+		line := newCalls(run, own, telling[run[0]])
 		// Only a call with a line of its own indents those inside it.
 		for parent := run[0].Parent; parent != nil && line.Depth == 0; parent = parent.Parent {
 			line.Depth = depths[parent]
@@ -128,12 +134,31 @@ func collapse(calls []*timeline.Call) []Calls {
 	return lines
 }
 
+// slowCalls returns the few calls that took longest by their own doing, and not because they were preempted or stopped.
+func slowCalls(calls []*timeline.Call, own map[*timeline.Call]time.Duration) []*timeline.Call {
+	cost := map[*timeline.Call]time.Duration{}
+	calls = slices.DeleteFunc(slices.Clone(calls), func(c *timeline.Call) bool {
+		if own[c] >= slow {
+			times := c.Thread.Times(c.Start, callEnd(c))
+			cost[c] = own[c] - times[trace.Runnable] - times[trace.Stopped]
+		}
+		return cost[c] < slow
+	})
+	slices.SortStableFunc(calls, func(a, b *timeline.Call) int { return cmp.Compare(cost[b], cost[a]) })
+	return calls[:min(len(calls), slowest)]
+}
+
+// nameless reports an ELF destructor without a symbol. Most are boilerplate, but there is no telling.
+func nameless(c *timeline.Call) bool {
+	return c.Kind == trace.ELFDestructor && (c.Function == nil || len(c.Function.Frames) == 0)
+}
+
 func alike(a, b *timeline.Call, level likeness) bool {
 	switch {
 	case level == anyCalls:
 		return true
-	case routineCall(a) || routineCall(b):
-		return routineCall(a) && routineCall(b) || level == sameModule && home(a) == home(b)
+	case (routineCall(a) || nameless(a)) && (routineCall(b) || nameless(b)):
+		return true
 	case level == sameModule:
 		return home(a) == home(b)
 	}
@@ -141,7 +166,7 @@ func alike(a, b *timeline.Call, level likeness) bool {
 		(level == sameFunction || a.Kind == trace.KeyDestructor || a.Object.Variable == b.Object.Variable)
 }
 
-func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration) Calls {
+func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration, telling bool) Calls {
 	first := run[0]
 	line := Calls{Time: first.Start, Count: len(run), Finished: true, System: true}
 	oneFunction, oneKind, rounds := true, true, 0
@@ -150,7 +175,7 @@ func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration) Calls 
 	for _, c := range run {
 		line.Duration, line.Finished, line.System = line.Duration+own[c], line.Finished && c.Finished, line.System && routineCall(c)
 		oneFunction, oneKind = oneFunction && address(c.Function) == address(first.Function), oneKind && c.Kind == first.Kind
-		if m := home(c); !seen[m] {
+		if m := home(c); !seen[m] && !routineCall(c) {
 			seen[m], modules = true, append(modules, m.Name())
 		}
 		rounds = max(rounds, c.Round)
@@ -164,21 +189,21 @@ func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration) Calls 
 		line.Function = &frame
 	}
 	switch {
-	case len(run) == 1 && (!line.System || !line.Finished || line.Duration >= slow):
-		if line.Text, line.Duration = describeCall(first), first.End-first.Start; own[first] >= slow {
-			line.States = describeStates(first.Thread.Times(first.Start, first.End))
+	case len(run) == 1 && (!line.System || telling):
+		if line.Text, line.Duration = describeCall(first), callEnd(first)-first.Start; telling && own[first] >= slow {
+			line.States = describeStates(first.Thread.Times(first.Start, callEnd(first)))
 		}
 	case line.System:
 		line.Text, line.Function = text.Count(len(run), noun)+" of the C and C++ runtimes", nil
 	case oneFunction:
-		line.Text = fmt.Sprintf("%s %s, %s", noun, text.Short(first.Function.Symbol()), text.Count(len(run), "time"))
+		line.Text = fmt.Sprintf("%s %s, %s", noun, text.Brief(first.Function.Symbol()), text.Count(len(run), "time"))
 		if rounds > 1 {
 			line.Text += fmt.Sprintf(", until round %d", rounds)
 		}
 	case len(modules) == 0:
 		line.Text = text.Count(len(run), noun)
 	default:
-		line.Text = text.Count(len(run), noun) + " of " + text.List(modules, len(modules), 2)
+		line.Text = text.Count(len(run), noun) + " of " + text.List(modules, len(modules), 3)
 	}
 	return line
 }

@@ -204,8 +204,9 @@ type Capture struct {
 	Reason string        `json:"reason"`
 	Time   time.Duration `json:"time_ns"`
 	Stacks []Stack       `json:"stacks"`
-	// Threads counts the captured threads, those whose stacks are omitted too.
+	// Threads counts the captured threads, those whose stacks are omitted too. Missed were alive but not captured.
 	Threads int `json:"threads"`
+	Missed  int `json:"missed,omitempty"`
 }
 
 // Stack is the state that Count threads share. Threads has the first few of them.

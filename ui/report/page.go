@@ -91,11 +91,12 @@ func (p *page) table(indent int, columns []column, rows [][]span) {
 		offset, hang := indent, 0
 		for i, cell := range row {
 			if columns[i].wrap && length(cell.text) > widths[i] {
-				lines := text.Wrap(text.Safe(cell.text), widths[i]-2)
+				lead := len(cell.text) - len(strings.TrimLeft(cell.text, " "))
+				lines := text.Wrap(text.Safe(cell.text), widths[i]-lead-2)
 				for _, line := range lines[1:] {
 					more = append(more, span{cell.style, line})
 				}
-				cell.text, hang = lines[0], offset+2
+				cell.text, hang = cell.text[:lead]+lines[0], offset+lead+2
 			}
 			pad := span{text: strings.Repeat(" ", max(widths[i]-length(cell.text), 0))}
 			if offset += widths[i] + 2; columns[i].right {

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -173,6 +174,9 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 			}
 			continue
 		}
+		if p.Next != nil {
+			continue
+		}
 		if _, ok := others[key]; !ok && len(r.Others) >= maxOthers {
 			key = ""
 		}
@@ -193,7 +197,11 @@ func newProcess(p *timeline.Process, outcome trace.Outcome, fate, verb string) P
 	if out.Summary = fmt.Sprintf("%s (pid %d) ", p.Name(), p.PID); verb == "snapshot" {
 		out.Summary += "has " + text.Count(len(p.Threads), "thread") + "."
 	} else {
-		out.Summary += fate + " after " + text.Duration(p.End-p.Start) + "."
+		first := p
+		for first.Previous != nil {
+			first = first.Previous
+		}
+		out.Summary += fate + " after " + text.Duration(p.End-first.Start) + "."
 	}
 	if c := p.Final(); c != nil {
 		out.Message, out.Capture = strings.TrimSpace(c.Message), newCapture(p, c)
@@ -228,9 +236,17 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 	if tc == nil || !slices.Contains(crashSignals, name) {
 		return ""
 	}
-	s := " The signal came on " + text.Thread(tc.Thread)
+	s := " T" + strings.TrimPrefix(text.Thread(tc.Thread), "t")
 	if tc.Thread.IsMain() {
-		s = " The signal came on the main thread"
+		s = " The main thread"
+	}
+	switch {
+	case c.Code > 0:
+		s += " faulted"
+	case name == "SIGABRT":
+		s += " aborted"
+	default:
+		s += " took the signal"
 	}
 	// A crash handler that raises the signal again is not where the program went wrong.
 	stack := tc.Stack
@@ -238,20 +254,20 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 		stack = &trace.Stack{Locations: stack.Locations[tc.Interrupted:]}
 	}
 	if site := text.Site(stack); site != "" {
-		s += ", in " + site
+		s += " in " + site
 	}
 	if c.Code > 0 && (name == "SIGSEGV" || name == "SIGBUS") {
 		// The kernel gives no address for a general protection fault.
 		const siKernel = 0x80
 		switch {
 		case c.Code == siKernel:
-			s += ", from a malformed or misaligned address"
+			s += ", on a malformed or misaligned address"
 		case c.Fault.Variable != nil:
-			s += fmt.Sprintf(", from address %#x in %s", c.Fault.Addr, text.Short(c.Fault.Name()))
+			s += fmt.Sprintf(", on address %#x in %s", c.Fault.Addr, text.Short(c.Fault.Name()))
 		case c.Fault.Addr < 4096:
-			s += fmt.Sprintf(", from a null pointer (address %#x)", c.Fault.Addr)
+			s += fmt.Sprintf(", on a null pointer (address %#x)", c.Fault.Addr)
 		default:
-			s += fmt.Sprintf(", from address %#x", c.Fault.Addr)
+			s += fmt.Sprintf(", on address %#x", c.Fault.Addr)
 		}
 	}
 	if n := len(p.Throws); n > 0 && name == "SIGABRT" && p.Throws[n-1].Thread == tc.Thread && p.Throws[n-1].Call == tc.Call {
@@ -280,7 +296,7 @@ func newObject(p *timeline.Process, o *timeline.Object) Object {
 			if e.Stack, _ = newFrames(use.Stack, nil); use.Thread != nil {
 				e.TID = use.Thread.TID
 			}
-			if l, f := text.Caller(outside(use.Stack, o.Module)); l != nil {
+			if l, f := user(use.Stack, o.Module); l != nil {
 				e.Text, e.File, e.Line = e.Text+" by "+text.Short(f.Function), f.File, f.Line
 			}
 			if use.API != "" {
@@ -301,14 +317,23 @@ func newObject(p *timeline.Process, o *timeline.Object) Object {
 	return out
 }
 
-// outside returns the part of a stack that called into a runtime's library, or all of it if there is none.
-func outside(s *trace.Stack, runtime *trace.Module) *trace.Stack {
-	if s == nil || runtime == nil {
-		return s
+// user returns the frame that called into a runtime's library, past the wrappers in the runtime's headers.
+func user(s *trace.Stack, runtime *trace.Module) (*trace.Location, trace.Frame) {
+	if s.Caller() == nil {
+		return nil, trace.Frame{}
 	}
-	i := slices.IndexFunc(s.Locations, func(l *trace.Location) bool { return l != nil && l.Module != runtime })
-	if rest := (&trace.Stack{Locations: s.Locations[max(i, 0):]}); !runtime.Main && rest.Caller() != nil {
-		return rest
+	outside := &trace.Stack{Locations: slices.DeleteFunc(slices.Clone(s.Locations), func(l *trace.Location) bool {
+		return l == nil || l.Module != nil && (l.Module.System || l.Module == runtime && !runtime.Main)
+	})}
+	if outside.Caller() == nil {
+		return text.Caller(s)
 	}
-	return s
+	for _, l := range outside.Locations {
+		for _, f := range l.Frames {
+			if f.File != "" && !strings.HasPrefix(path.Ext(f.File), ".h") && !text.Standard(f.Function, f.File) {
+				return l, f
+			}
+		}
+	}
+	return text.Caller(outside)
 }

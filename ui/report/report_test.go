@@ -241,7 +241,7 @@ func TestLargeTracesGiveShortReports(t *testing.T) {
 	if strings.Count(full, "\n") > 150 || strings.Count(brief, "\n") > 10 || len(asJSON(t, r)) > 50_000 || full != render(t, New(tl, nil), Options{}) {
 		t.Errorf("the report is too long, or differs from run to run:\n%s\n%s", brief, full)
 	}
-	for _, want := range []string{"3,000 threads (2, 3, 4, 5 and 2,996 more;", "20,000 exit handlers of app, libcache.so and 1 more", "2,951 other gaps"} {
+	for _, want := range []string{"3,000 threads (2, 3, 4, 5 and 2,996 more;", "20,000 exit handlers of app and libcache.so", "2,951 other gaps"} {
 		if !strings.Contains(full, want) {
 			t.Errorf("want %q in:\n%s", want, full)
 		}

@@ -149,6 +149,11 @@ func newCapture(p *timeline.Process, c *timeline.Capture) *Capture {
 		unloaded[m.Module] = m.Unloaded != nil
 	}
 	out := &Capture{Reason: c.Reason.String(), Time: c.Time, Threads: len(threads), Stacks: []Stack{}}
+	for _, t := range p.Threads {
+		if t.Fate != timeline.Finished && t.AliveAt(c.Time) && c.Of(t) == nil {
+			out.Missed++
+		}
+	}
 	for _, group := range groups[:min(len(groups), maxStacks)] {
 		first := *group[0]
 		if slices.ContainsFunc(group, func(tc *timeline.ThreadCapture) bool { return tc.Wait.On.Addr != first.Wait.On.Addr }) {

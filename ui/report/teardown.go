@@ -157,7 +157,7 @@ func foldedEpisode(g *timeline.Group) Episode {
 	for _, c := range g.Calls[:min(len(g.Calls), maxLines)] {
 		frame := entryFrame(c.Function)
 		line := Calls{Time: g.Start, Count: c.Count, Finished: true, Function: &frame, System: frame.System,
-			Text: text.Kind(c.Kind) + " " + text.Short(frame.Function) + ", " + text.Count(c.Count, "time")}
+			Text: text.Kind(c.Kind) + " " + text.Brief(frame.Function) + ", " + text.Count(c.Count, "time")}
 		for _, times := range c.Times {
 			line.Duration += times.Sum()
 		}
@@ -272,7 +272,13 @@ func activity(t *timeline.Thread, e episode) string {
 	start, end := max(e.start, t.Start), min(e.end, t.End)
 	m, times := t.At(start+(end-start)/2), t.Times(start, end)
 	// A thread is woken or stopped in order to be killed, which is not what it was doing.
-	if c := t.Process.Final(); c != nil && start < c.Time && c.Time < end {
+	if c := t.Process.Final(); c != nil && start < c.Time && c.Time <= end {
+		if tc := c.Of(t); tc != nil && tc.State == trace.Blocked && tc.Wait.Kind != trace.WaitNone && t.Times(start, c.Time)[trace.OnCPU] < (c.Time-start)/20 {
+			// Threads that wait on different nameless words still read alike.
+			wait := *tc
+			wait.Wait.On.Addr = 0
+			return "was " + text.Wait(&wait)
+		}
 		m, times = t.At(start+(c.Time-start)/2), t.Times(start, c.Time)
 	}
 	active := times[trace.OnCPU] + times[trace.Runnable]
@@ -282,7 +288,7 @@ func activity(t *timeline.Thread, e episode) string {
 	case m.Join != nil:
 		return "was joining " + text.Thread(m.Join.Target)
 	case m.Call != nil:
-		return "was in " + text.Kind(m.Call.Kind) + " " + text.Short(m.Call.Function.Symbol())
+		return "was in " + text.Kind(m.Call.Kind) + " " + text.Brief(m.Call.Function.Symbol())
 	case m.Phase.Teardown():
 		return "was in phase " + m.Phase.String()
 	case times[trace.Stopped] > times.Sum()/2:
@@ -292,8 +298,10 @@ func activity(t *timeline.Thread, e episode) string {
 			return "was ready to run"
 		}
 		return "was running"
+	case m.Span.Futex.Variable != nil && m.Span.Futex.Variable.Name == "_rtld_global":
+		return "was waiting for the loader lock"
 	case m.Span.Futex.Variable != nil:
-		return "was waiting on " + text.Short(m.Span.Futex.Name())
+		return "was waiting on " + text.Brief(m.Span.Futex.Name())
 	case active > times.Sum()/20:
 		return "was running at times"
 	}

@@ -48,7 +48,10 @@ func (r *Report) Text(w io.Writer, options Options) error {
 		p.outcome()
 	}
 	p.findings()
-	if p.paragraph(); !unexplained {
+	if !unexplained || len(p.Findings) > 0 {
+		p.paragraph()
+	}
+	if !unexplained {
 		p.outcome()
 	}
 	p.totals()
@@ -138,14 +141,18 @@ func (p *printer) outcome() {
 		}
 		if process.failed && !p.hasError(process.PID) {
 			if label = (span{red, "crash: "}); process.Outcome.Kind == "timeout" {
-				label.text = "hang: "
+				label.text = "timeout: "
 			} else if !slices.Contains(crashSignals, process.Outcome.Signal) {
 				label = span{}
 			}
 		}
 		defer p.message(process)
 	}
-	p.prose(0, 2, label, span{text: p.Report.outcome})
+	s := p.Report.outcome
+	if len(p.Findings) == 0 && p.Suppressed == 0 {
+		s += " No findings."
+	}
+	p.prose(0, 2, label, span{text: s})
 }
 
 func (p *printer) message(process Process) {
@@ -176,9 +183,6 @@ func (p *printer) totals() {
 	if p.Backend != "" {
 		s += " with " + p.Backend
 	}
-	if !p.brief {
-		s += parenthesis(p.BackendReason)
-	}
 	if s += "."; p.Verb == "snapshot" {
 		s = ""
 	}
@@ -187,10 +191,10 @@ func (p *printer) totals() {
 	}
 	if p.Suppressed > 0 {
 		s += " Suppressed " + text.Count(p.Suppressed, "finding") + "."
-	} else if len(p.Findings) == 0 {
-		s += " No findings."
 	}
-	p.prose(0, 2, span{}, span{text: s})
+	if s != "" {
+		p.prose(0, 2, span{}, span{text: s})
+	}
 
 	if p.brief {
 		var names []string
@@ -220,6 +224,9 @@ func (p *printer) totals() {
 		p.prose(0, 2, span{yellow, "Gap: "}, span{text: gap.Text})
 	}
 	notes := slices.DeleteFunc(slices.Clone(p.Notes), func(n Note) bool { return n.routine && p.brief })
+	if p.BackendReason != "" && !p.brief {
+		notes = slices.Insert(notes, 0, Note{Text: p.Backend + parenthesis(p.BackendReason)})
+	}
 	for _, note := range notes[:min(len(notes), p.limits.gaps)] {
 		p.prose(0, 2, span{dim, "Recording: "}, span{dim, note.Text})
 	}
@@ -292,7 +299,7 @@ func (p *printer) teardown(process Process) {
 			}
 			rows = append(rows, row)
 		}
-		p.table(clock+6, []column{{limit: 10, right: true}, {limit: 72}, {limit: 28}, {}}, rows)
+		p.table(clock+6, []column{{limit: 10, right: true}, {limit: 68, wrap: true}, {limit: 28}, {}}, rows)
 		if len(e.Meanwhile) > 0 {
 			p.prose(clock+4, 2, span{dim, "Meanwhile: "}, span{text: strings.Join(e.Meanwhile, "; ") + "."})
 		}
@@ -348,6 +355,10 @@ func (p *printer) stacks(process Process) {
 		p.paragraph()
 		p.line(2, span{dim, "... and " + text.Count(rest, "more thread") + "."})
 	}
+	if c.Missed > 0 {
+		p.paragraph()
+		p.line(2, span{yellow, "Alive but not captured: " + text.Count(c.Missed, "thread") + "."})
+	}
 }
 
 func (p *printer) stackHeading(s Stack, reason, signal string) {
@@ -380,16 +391,26 @@ func (p *printer) stackHeading(s Stack, reason, signal string) {
 func (p *printer) frames(s Stack) {
 	frames := s.Frames
 	// Every stack starts in the same few frames of the runtime.
+	if n := len(frames); s.Complete && n > 2 && frames[n-2].System && strings.HasPrefix(frames[n-1].Function, frames[n-1].Module+"+") {
+		frames = frames[:n-1] // This is _start, in a stripped program.
+	}
 	if own := func(f Frame) bool { return !f.System && !text.Standard(f.Function, f.File) }; s.Complete && slices.ContainsFunc(frames, own) {
 		for !own(frames[len(frames)-1]) {
 			frames = frames[:len(frames)-1]
 		}
 	}
 	var rows [][]span
-	for i, f := range frames {
-		if i == p.limits.frames {
-			rows = append(rows, []span{{}, {dim, "... " + text.Count(len(frames)-i, "more frame")}})
+	whole := true
+	for i := 0; i < len(frames); i++ {
+		f := frames[i]
+		if len(rows) >= p.limits.frames {
+			rows, whole = append(rows, []span{{}, {dim, "... " + text.Count(len(frames)-i, "more frame")}}), false
 			break
+		}
+		// Of a long way through the system's libraries, only the two ends say much.
+		if n := slices.IndexFunc(frames[i:], func(f Frame) bool { return !f.System || f.Repeats > 0 }) - 1; p.brief && n > 2 && i > 0 && frames[i-1].System {
+			rows, i = append(rows, []span{{}, {dim, "... " + text.Count(n, "system frame")}}), i+n-1
+			continue
 		}
 		name, place := span{text: text.Short(f.Function)}, []string{text.Source(f.File, f.Line), f.Module}
 		if f.System || text.Standard(f.Function, f.File) {
@@ -417,7 +438,7 @@ func (p *printer) frames(s Stack) {
 	}
 	if len(frames) == 0 {
 		rows = append(rows, []span{{}, {dim, "(no stack was captured)"}})
-	} else if !s.Complete && len(frames) <= p.limits.frames {
+	} else if !s.Complete && whole {
 		rows = append(rows, []span{{}, {dim, "(stack cut short)"}})
 	}
 	p.table(4, []column{{limit: 4}, {limit: 64}, {limit: 48}, {}}, rows)

@@ -28,6 +28,31 @@ func Short(name string) string {
 	return Clip(name, 2*nameWidth)
 }
 
+// Brief is [Short] for a name in a sentence or a narrow column. It also drops outer scopes, down to the last two.
+func Brief(name string) string {
+	const briefWidth = 40
+	name = Short(name)
+	var scopes []int
+	for i, depth := 0, 0; i < len(name); i++ {
+		switch {
+		case name[i] == '<' || name[i] == '(' || name[i] == '{':
+			depth++
+		case name[i] == '>' || name[i] == ')' || name[i] == '}':
+			depth--
+		case depth == 0 && strings.HasPrefix(name[i:], "::"):
+			scopes = append(scopes, i+len("::"))
+		}
+	}
+	start := 0
+	for ; len(name)-start > briefWidth && len(scopes) > 1; scopes = scopes[1:] {
+		start = scopes[0]
+	}
+	if n := len(scopes); len(name)-start > briefWidth && n > 0 && strings.HasPrefix(name[scopes[n-1]:], "~") {
+		start = scopes[n-1] // A destructor names its class.
+	}
+	return name[start:]
+}
+
 // elide replaces what is nested in more than keep brackets.
 func elide(name string, keep int) string {
 	if keep == 0 && strings.HasPrefix(name, "<") {
@@ -146,13 +171,13 @@ func Thread(t *timeline.Thread) string {
 // the standard library's trampoline, it names the function that created the thread.
 func Routine(entry *trace.Location, created *trace.Stack) string {
 	if entry != nil && !Standard(entry.Symbol(), "") && (entry.Module == nil || !entry.Module.System) {
-		return Short(entry.Symbol())
+		return Brief(entry.Symbol())
 	}
 	if l, f := Caller(created); l != nil {
-		return "from " + Short(f.Function)
+		return "from " + Brief(f.Function)
 	}
 	if entry != nil {
-		return Short(entry.Symbol())
+		return Brief(entry.Symbol())
 	}
 	return ""
 }
@@ -194,7 +219,7 @@ func Kind(k trace.DestructorKind) string {
 func Wait(c *timeline.ThreadCapture) string {
 	w, on, owner := c.Wait, "", ""
 	if w.On.Addr != 0 || w.On.Variable != nil {
-		on = " " + Short(w.On.Name())
+		on = " " + Brief(w.On.Name())
 	}
 	switch o := c.Owner; {
 	case o == nil && w.Owner != 0:
@@ -207,6 +232,13 @@ func Wait(c *timeline.ThreadCapture) string {
 	default:
 		owner = Thread(o)
 	}
+	// named gives "mutex lock", or "a mutex" for one that has neither name nor address.
+	named := func(noun string) string {
+		if on == "" {
+			return "a " + noun
+		}
+		return noun + on
+	}
 	var s string
 	switch w.Kind {
 	case trace.WaitNone:
@@ -218,17 +250,17 @@ func Wait(c *timeline.ThreadCapture) string {
 			s += "a thread"
 		}
 	case trace.WaitMutex:
-		s = "waiting for mutex" + on
+		s = "waiting for " + named("mutex")
 	case trace.WaitLoaderLock:
 		s = "waiting for the loader lock"
 	case trace.WaitRWLock:
-		s = "waiting for rwlock" + on
+		s = "waiting for " + named("read-write lock")
 	case trace.WaitCondition:
-		s = "waiting on condition variable" + on
+		s = "waiting on " + named("condition variable")
 	case trace.WaitOnce:
-		s = "waiting for the one-time initialization" + on
+		s = "waiting for " + named("one-time initialization")
 	case trace.WaitSemaphore, trace.WaitBarrier, trace.WaitFutex:
-		s = "waiting on " + w.Kind.String() + on
+		s = "waiting on " + named(w.Kind.String())
 	default:
 		if s = "in " + w.Syscall; w.Syscall == "" {
 			s += "a system call"
