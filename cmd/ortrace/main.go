@@ -71,6 +71,8 @@ in an unmodified Linux program, and states the root cause of a crash or a hang t
 	root.AddCommand(tracingCommands()...)
 	root.AddCommand(
 		newReportCommand(),
+		newUICommand(),
+		newExportCommand(),
 		newExplainCommand(),
 	)
 	return root

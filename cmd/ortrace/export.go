@@ -1,0 +1,71 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/chart"
+	"github.com/ortrace/ortrace/ui/perfetto"
+	"github.com/ortrace/ortrace/ui/profile"
+	"github.com/ortrace/ortrace/ui/web"
+)
+
+type exporter func(io.Writer, *timeline.Timeline, []trace.Finding) error
+
+func exporterFor(format string) (exporter, error) {
+	charted := func(write func(io.Writer, *chart.Chart) error) exporter {
+		return func(w io.Writer, tl *timeline.Timeline, findings []trace.Finding) error {
+			return write(w, chart.Build(tl, findings))
+		}
+	}
+	switch format {
+	case "pprof":
+		return profile.Write, nil
+	case "perfetto":
+		return charted(perfetto.Write), nil
+	case "html":
+		return charted(web.WriteHTML), nil
+	}
+	return nil, fmt.Errorf("--format must be pprof, perfetto or html, not %q", format)
+}
+
+func newExportCommand() *cobra.Command {
+	var format, output string
+	cmd := &cobra.Command{
+		Use:   "export --format pprof|perfetto|html -o FILE TRACE",
+		Short: "Convert a trace for pprof or Perfetto, or into one offline web page",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			write, err := exporterFor(format)
+			if err != nil {
+				return err
+			}
+			tl, findings, err := loadTrace(args[0])
+			if err != nil {
+				return err
+			}
+			if output == "-" {
+				return write(cmd.OutOrStdout(), tl, findings)
+			}
+			source, _ := os.Stat(args[0])
+			if existing, err := os.Stat(output); err == nil && os.SameFile(source, existing) {
+				return fmt.Errorf("-o %s would overwrite the trace", output)
+			}
+			file, err := os.Create(output)
+			if err != nil {
+				return err
+			}
+			return errors.Join(write(file, tl, findings), file.Close())
+		},
+	}
+	cmd.Flags().StringVar(&format, "format", "", "write `FORMAT`: pprof, perfetto or html")
+	cmd.Flags().StringVarP(&output, "output", "o", "", "write to `FILE`, or to standard output if it is -")
+	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("format"), cmd.MarkFlagRequired("output")))
+	return cmd
+}
