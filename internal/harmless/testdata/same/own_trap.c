@@ -1,0 +1,12 @@
+// A program's own breakpoints and SIGTRAPs reach its handler.
+#include "../program.h"
+
+static void caught(int signal, siginfo_t *info, void *context) { printf("code %d\n", info->si_code); }
+
+int main(void) {
+  sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = caught, .sa_flags = SA_SIGINFO}, NULL);
+  touch_probes();
+  __asm__ volatile("int3");
+  raise(SIGTRAP);
+  kill(getpid(), SIGTRAP);
+}

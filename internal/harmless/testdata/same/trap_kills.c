@@ -1,0 +1,7 @@
+// A breakpoint of the program's own, with no handler, kills it.
+#include "../program.h"
+
+int main(void) {
+  touch_probes();
+  __asm__ volatile("int3");
+}
