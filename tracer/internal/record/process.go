@@ -82,7 +82,8 @@ func (r *Recorder) exec(at, parent backend.At, caller int) *process {
 		r.announce(at, parent, false)
 	}
 	p := r.newProcess(at.PID)
-	p.root = r.rootOf(at.PID)
+	p.procfs = newProcfs(at.PID)
+	p.root = r.rootOf(cmp.Or(p.heir, at.PID))
 	path := p.executable()
 	binary, err := r.binaries.OpenAs(p.root, path, p.path("exe"))
 	a := arch.AMD64

@@ -24,10 +24,28 @@ const (
 // methods answer with nothing rather than with an error.
 type procfs struct {
 	pid int
-	mem *os.File
+	// heir stands in for a leader that has exited, through which /proc shows no memory and no files.
+	heir int
+	mem  *os.File
 }
 
-func (p *procfs) path(name string) string { return "/proc/" + strconv.Itoa(p.pid) + "/" + name }
+func newProcfs(pid int) procfs {
+	p := procfs{pid: pid}
+	if _, err := os.Readlink(p.path("exe")); err != nil {
+		if tids := p.tasks(); len(tids) > 1 {
+			p.heir = tids[1]
+		}
+	}
+	return p
+}
+
+func (p *procfs) path(name string) string {
+	id := p.pid
+	if p.heir != 0 && !strings.HasPrefix(name, "task") {
+		id = p.heir
+	}
+	return "/proc/" + strconv.Itoa(id) + "/" + name
+}
 
 func (p *procfs) read(name string) string {
 	data, _ := os.ReadFile(p.path(name))
@@ -41,7 +59,7 @@ func (p *procfs) executable() string {
 
 // Command returns the command line of a process.
 func Command(pid int) []string {
-	line := (&procfs{pid: pid}).read("cmdline")
+	line := new(newProcfs(pid)).read("cmdline")
 	if line == "" {
 		return nil
 	}
