@@ -131,10 +131,10 @@ func (f *flow) model(s *state, c Call, args *Arguments) Value {
 		}
 		return unknown
 	case "pthread_getspecific", "tss_get":
-		f.noteKey(args[0], GetKey)
+		f.note(args[0], getKeyBy, 0)
 		return f.mix(args[0], unknown)
 	case "pthread_setspecific", "tss_set":
-		f.noteKey(args[0], SetKey)
+		f.note(args[0], setKeyBy, 0)
 		f.note(args[1], Address, 0)
 		return unknown
 	case "errno_location", "pthread_self", "getpid", "gettid", "sched_yield":
@@ -157,13 +157,6 @@ func (f *flow) model(s *state, c Call, args *Arguments) Value {
 		f.note(v, Address, 0)
 	}
 	return unknown
-}
-
-// noteKey records the use of a key, at the address that it was loaded from.
-func (f *flow) noteKey(key Value, access Access) {
-	if from, ok := key.Source(); ok {
-		f.note(from, access, 0)
-	}
 }
 
 // modelled reports a function whose effect is known by its name, even where it is linked in statically.

@@ -101,6 +101,7 @@ func TestReading(t *testing.T) {
 			{"frees_through_calls", "table", disasm.Free, disasm.Write},
 			{"reads_row", "table", disasm.Read, disasm.Write | disasm.Free},
 			{"asks_key", "key", disasm.GetKey, disasm.SetKey},
+			{"asks_by_value", "key", disasm.GetKey, disasm.SetKey},
 			{"makes_key", "key", disasm.Address, disasm.GetKey},
 			{"counts", "counter", disasm.Write, disasm.Clear},
 			{"counts_privately", "private_counter", disasm.Write, disasm.Clear},

@@ -276,7 +276,16 @@ func (f *flow) leave(s *state) {
 
 // note records an access by the current instruction.
 func (f *flow) note(data Value, access Access, depth uint8) {
-	if data.Base != Stack && f.rank(data) > 2 && len(f.refs) < 16*maxRefs {
+	if from, loaded := data.Source(); loaded && access&(getKeyBy|setKeyBy) != 0 {
+		if access&getKeyBy != 0 {
+			f.note(from, GetKey, depth)
+		}
+		if access&setKeyBy != 0 {
+			f.note(from, SetKey, depth)
+		}
+		access &^= getKeyBy | setKeyBy
+	}
+	if access != 0 && data.Base != Stack && f.rank(data) > 2 && len(f.refs) < 16*maxRefs {
 		f.refs[Ref{f.pc, data, access, depth}] = struct{}{}
 	}
 }

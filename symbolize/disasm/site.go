@@ -27,6 +27,8 @@ type Site struct {
 	SP Value
 	// Before are the accesses on the paths that lead to the instruction.
 	Before []Ref
+	// Earlier are the calls on those paths.
+	Earlier []Call
 
 	flow  *flow
 	state *state
@@ -57,6 +59,7 @@ func (r *Reader) At(entry, pc uint64, returning bool, budget int) *Site {
 		}
 	}
 	site.Before = f.collect(func(pc uint64) bool { return leads[pc] || pc == site.PC && site.Call == nil })
+	site.Earlier = slices.DeleteFunc(f.fn.Calls, func(c Call) bool { return !leads[c.PC] })
 	site.Guards = f.guards(site.PC, from)
 	site.Final = len(f.nodes[site.PC].next) == 0 && (site.Call == nil || !site.Call.Tail)
 	return site

@@ -123,6 +123,9 @@ const (
 	SetKey
 	// Address takes the address, stores it, or passes it to code that was not read.
 	Address
+	// getKeyBy and setKeyBy stand for GetKey and SetKey while the key is an argument, and its address is the caller's to tell.
+	getKeyBy
+	setKeyBy
 )
 
 // Ref is an access to data.

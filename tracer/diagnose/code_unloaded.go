@@ -131,7 +131,7 @@ func unloadedFrame(p *process) *draft {
 		d.Fix = "put off the dlclose until the call into the library has returned."
 	default:
 		d.Title = "thread was still running in a library that had been unloaded"
-		d.Summary = fmt.Sprintf("%s was still in %s, and went on there %s. %s", capital(thread(t)), placed(l), p.sinceUnload(m), p.died())
+		d.Summary = fmt.Sprintf("%s was still in %s, and went on there %s. %s", capital(threadIn(t, l)), placed(l), p.sinceUnload(m), p.died())
 		d.Fix = "stop and join the library's threads before dlclose, or link the library with -z nodelete."
 		d.identity[1] = stableFunction(cmp.Or(t.Entry(), l))
 		d.add(p.started(t))
@@ -140,6 +140,14 @@ func unloadedFrame(p *process) *draft {
 		}
 	}
 	return p.blame(d, certain)
+}
+
+// threadIn names a thread in a sentence that goes on to name a function that it is in.
+func threadIn(t *timeline.Thread, l *trace.Location) string {
+	if routine(t) == function(l) {
+		return briefly(t)
+	}
+	return thread(t)
 }
 
 // caller names the victim, by its running destructor if it has one.
@@ -181,7 +189,7 @@ func parkedThread(p *process, c *timeline.ThreadCapture, seen map[code]*draft) *
 	d := p.unloading(m, stableFunction(cmp.Or(c.Thread.Entry(), l)))
 	d.Severity, d.stands, d.Count, seen[codeOf(l)] = trace.SeverityWarning, true, 1, d
 	d.Title = "thread was left inside a library that had been unloaded"
-	d.Summary = fmt.Sprintf("%s was still in %s when %s was unmapped. It would have crashed on waking, and the run ended first.", capital(thread(c.Thread)), placed(l), m.Name())
+	d.Summary = fmt.Sprintf("%s was still in %s when %s was unmapped. It would have crashed on waking, and the run ended first.", capital(threadIn(c.Thread, l)), placed(l), m.Name())
 	d.add(p.started(c.Thread), step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still %s", doing(c)))
 	d.Fix = "stop and join the library's threads before dlclose, or link the library with -z nodelete."
 	d.Parties = slices.Insert(d.Parties, 0, l.Symbol(), routine(c.Thread))

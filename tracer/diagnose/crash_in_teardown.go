@@ -43,9 +43,14 @@ func crashInTeardown(p *process) []*draft {
 	if v.Call == nil {
 		d.identity = append(d.identity, innermost(v.Stack).stable())
 	}
-	if tearing == v {
-		d.Summary += " while " + phaseNames[v.Phase]
-	} else {
+	switch {
+	case tearing == v && v.Phase == timeline.InDlclose:
+		d.Summary += " during dlclose"
+	case tearing == v && v.Phase >= timeline.ExitHandlers:
+		d.Summary += " during exit"
+	case tearing == v:
+		d.Summary += " as it was ending"
+	default:
 		d.Summary += fmt.Sprintf(" while %s was %s", thread(tearing.Thread), phaseNames[tearing.Phase])
 	}
 	if c := tearing.Call; c != nil {
@@ -60,7 +65,7 @@ func crashInTeardown(p *process) []*draft {
 		return !c.Finished || moduleOf(c.Function) == nil || c.Function.Module.System || c.Kind == trace.ELFDestructor && generated.MatchString(c.Function.Symbol())
 	})
 	if len(done) > 0 {
-		d.Summary += fmt.Sprintf(", of which %d had finished", len(done))
+		d.Summary += fmt.Sprintf(" (%d had finished)", len(done))
 	}
 	d.Summary += "."
 	for _, c := range done[max(0, len(done)-2):] {

@@ -91,7 +91,7 @@ func secondDestruction(p *process, first, second *timeline.Call, object trace.Po
 	d.Title, d.Confidence, d.Count = "one object was destroyed twice", trace.Proven, 1
 	name := variable(object)
 	if object.Variable != nil {
-		name = aside(local(object), short(object.Variable.Type))
+		name = aside(local(object), typeOf(object.Variable))
 	}
 	if a, b := owner(first), owner(second); a != b {
 		d.Summary = fmt.Sprintf("%s and %s each define %s. The loader merged the two into one object, and each module built it and registered its destructor.", b.Name(), a.Name(), name)
@@ -105,9 +105,13 @@ func secondDestruction(p *process, first, second *timeline.Call, object trace.Po
 	}
 	for i, c := range []*timeline.Call{first, second} {
 		if c.Registration != nil {
-			d.add(p.did(c.Registration.Act, "registered %s", function(c.Function)))
+			d.add(p.registering(c, "registered %s", function(c.Function)))
 		}
-		d.add(ran(c, "%s destroyed %s%s, for %s", function(c.Function), variable(object), []string{"", " again"}[i], owner(c).Name()))
+		s := ran(c, "%s destroyed %s%s", function(c.Function), variable(object), []string{"", " again"}[i])
+		if owner(first) != owner(second) {
+			s.Text += ", for " + owner(c).Name()
+		}
+		d.add(s)
 	}
 	if first.Dlclose != nil {
 		d.add(p.closed(first.Dlclose))
@@ -115,7 +119,7 @@ func secondDestruction(p *process, first, second *timeline.Call, object trace.Po
 	d.Parties = append(dataParties(object), second.Function.Symbol(), owner(first).Name(), owner(second).Name())
 	switch l := p.crashLink(); {
 	case slices.Contains(p.running(), second):
-		d.Summary += " The second call did not return. " + p.died()
+		d.Summary += " " + strings.Replace(p.died(), "there", "in the second destruction", 1)
 		p.blame(d, certain)
 	case l != nil && l.culprit.Object.Addr == object.Addr:
 		p.blame(d, upstream)

@@ -242,20 +242,19 @@ func (l *link) verb() string {
 	return "freed"
 }
 
-// agent names the culprit in a sentence that has just named what it tore down.
-func (l *link) agent() string {
+// deed says what the culprit had done, in a sentence that has just named what it did that to.
+func (l *link) deed() string {
 	if l.own() {
-		return aside("its destructor", position(source(l.culprit.Function)))
+		return "it had been " + l.verb()
 	}
-	return introduce(l.culprit)
+	return fmt.Sprintf("%s had %s it", introduce(l.culprit), l.verb())
 }
 
 // step is the culprit's step.
 func (l *link) step() trace.Step {
 	who := function(l.culprit.Function)
 	if l.own() && (generated.MatchString(who) || isPlumbing(source(l.culprit.Function)) && l.culprit.Object.Variable != nil && l.culprit.Object.Variable.Type != "") {
-		who = "its destructor"
-		return ran(l.culprit, "%s was destroyed by %s", variable(l.subject()), who)
+		return ran(l.culprit, "%s was destroyed", variable(l.subject()))
 	}
 	return ran(l.culprit, "%s %s %s", who, l.verb(), variable(l.subject()))
 }
@@ -278,7 +277,7 @@ func (p *process) user(l *link) string {
 	if p.thrown() != nil {
 		found = p.failing()
 	}
-	if len(found) == 0 || p.victim.Call != nil && found[0].name() == function(p.victim.Call.Function) || found[0].name() == routine(p.victim.Thread) {
+	if len(found) == 0 || p.victim.Call != nil && found[0].name() == function(p.victim.Call.Function) || found[0].name() == cmp.Or(routine(p.victim.Thread), "main") {
 		return ""
 	}
 	return fmt.Sprintf(", in %s,", found[0].name())

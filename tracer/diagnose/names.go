@@ -28,10 +28,11 @@ var (
 	defaults      = regexp.MustCompile(`, std::(allocator|char_traits|default_delete|less|hash|equal_to)<([^<>]|<([^<>]|<[^<>]*>)*>)*> ?|__cxx11::|__1::|\[abi:\w+\]|\(anonymous namespace\)::`)
 	innerArgument = regexp.MustCompile(`<[^<>]*>`)
 	// generated matches the functions that compilers make to build and destroy statics.
-	generated = regexp.MustCompile(`^(__tcf_|__cxx_global_|_GLOBAL__|__static_initialization|__tls_init|__dtor_|__do_global_dtors|_fini$|TLS (init|wrapper) function|thread-local )`)
+	generated = regexp.MustCompile(`^(__tcf_|__cxx_global_|_GLOBAL__|_sub_[ID]_|__static_initialization|__tls_init|__dtor_|__do_global_dtors|_fini$|TLS (init|wrapper) function|thread-local )`)
 	// plumbing matches the functions of a language's library that stand between a program and libc.
-	plumbing = regexp.MustCompile(`^(<?&?(std|core|alloc|__gnu_cxx|boost|panic_unwind)::|<[A-Z] as |_?_?rust_|__gthread_|__clang_call_terminate$|__libcpp_|_start$|__libc_start|start_thread$|_?_?clone3?$)`)
-	version  = regexp.MustCompile(`(-[0-9a-f]{8,})?(\.so)?(\.[0-9]+)*$`)
+	plumbing    = regexp.MustCompile(`^(<?&?(std|core|alloc|__gnu_cxx|boost|panic_unwind)::|<[A-Z] as |_?_?rust_|__gthread_|__clang_call_terminate$|__libcpp_|_start$|__libc_start|start_thread$|_?_?clone3?$)`)
+	rustStorage = regexp.MustCompile(`^std::\S*local::[\w:]*<(.*?)(, (\(\)|!))?>$`)
+	version     = regexp.MustCompile(`(-[0-9a-f]{8,})?(\.so)?(\.[0-9]+)*$`)
 )
 
 // short makes a name fit in a sentence.
@@ -102,12 +103,20 @@ func variable(p trace.Pointer) string {
 	return short(p.Variable.Label())
 }
 
+// typeOf names a variable's type. That of a Rust thread_local is the one inside its storage.
+func typeOf(v *trace.Variable) string {
+	if inside := rustStorage.FindStringSubmatch(v.Type); inside != nil {
+		return short(inside[1])
+	}
+	return short(v.Type)
+}
+
 // declared names data with its type and library: "env_registry (EnvRegistry, libruntime.so)".
 func declared(p trace.Pointer) string {
 	if p.Variable == nil {
 		return variable(p)
 	}
-	return aside(variable(p), short(p.Variable.Type), library(p.Variable.Module))
+	return aside(variable(p), typeOf(p.Variable), library(p.Variable.Module))
 }
 
 // The stable forms below leave out whatever a rebuild or another run may change.
@@ -208,7 +217,7 @@ func innermost(s *trace.Stack) spot {
 			return found[0]
 		}
 	}
-	if l := s.Caller(); l != nil && l.Module != nil {
+	if l := s.Caller(); l != nil && l.Module != nil && !startsProgram(s) {
 		return spot{l, source(l)}
 	}
 	return spot{}
@@ -279,15 +288,17 @@ func routine(t *timeline.Thread) string {
 	if own(t.Body) && named(t.Body) {
 		return function(t.Body)
 	}
-	if c := t.Process.Final().Of(t); c != nil && c.Stack != nil && (c.Call == nil || c.Phase >= timeline.ExitHandlers) {
-		found := spots(locations(c.Stack))
-		for _, s := range slices.Backward(found) {
-			if name := s.frame.Function; name != "" && !anonymous(name) {
+	for _, stack := range workingStacks(t) {
+		for _, s := range slices.Backward(spots(locations(stack))) {
+			if name := s.frame.Function; name != "" && !anonymous(name) && !generated.MatchString(name) {
 				return s.name()
 			}
 		}
-		if len(found) > 0 && found[len(found)-1].frame.Function != "" {
-			return found[len(found)-1].name()
+	}
+	// The user's function may have been inlined into the trampoline.
+	for _, s := range slices.Backward(spots([]*trace.Location{t.Body})) {
+		if name := s.frame.Function; name != "" && !anonymous(name) {
+			return s.name()
 		}
 	}
 	if own(t.Entry()) {
@@ -296,9 +307,31 @@ func routine(t *timeline.Thread) string {
 	return ""
 }
 
+// workingStacks returns stacks that a thread had while it was under its start routine.
+func workingStacks(t *timeline.Thread) []*trace.Stack {
+	var stacks []*trace.Stack
+	if c := t.Process.Final().Of(t); c != nil && (c.Phase == timeline.Running || c.Phase >= timeline.ExitHandlers) {
+		stacks = append(stacks, c.Stack)
+	}
+	if t.Quit != nil {
+		stacks = append(stacks, t.Quit.Stack)
+	}
+	for _, e := range t.Process.Exits[:min(len(t.Process.Exits), 8)] {
+		if e.Thread == t {
+			stacks = append(stacks, e.Stack)
+		}
+	}
+	for _, r := range t.Registrations[:min(len(t.Registrations), 8)] {
+		if r.Call == nil {
+			stacks = append(stacks, r.Stack)
+		}
+	}
+	return stacks
+}
+
 // anonymous reports a lambda or a closure.
 func anonymous(name string) bool {
-	return strings.Contains(name, "{lambda") || strings.Contains(name, "{closure") || strings.Contains(name, "$_") || strings.HasSuffix(name, "operator()")
+	return strings.Contains(name, "{lambda") || strings.Contains(name, "{closure") || strings.Contains(name, "$_") || strings.Contains(name, "_rust_std_internal") || strings.HasSuffix(name, "operator()")
 }
 
 // thread names a thread in a sentence: `thread 2 "io" (io_loop)`.
@@ -358,9 +391,9 @@ func introduce(c *timeline.Call) string {
 func destroyer(c *timeline.Call) string {
 	if v := c.Object.Variable; v != nil && v.Type != "" && !strings.Contains(c.Function.Symbol(), v.Type) {
 		if isPlumbing(source(c.Function)) || !named(c.Function) || generated.MatchString(c.Function.Symbol()) {
-			return short(v.Type)
+			return typeOf(v)
 		}
-		return short(v.Type) + ", " + function(c.Function)
+		return typeOf(v) + ", " + function(c.Function)
 	}
 	return function(c.Function)
 }

@@ -89,9 +89,26 @@ func (p *process) registered(c *timeline.Call) trace.Step {
 	case c.Registration == nil:
 		return trace.Step{}
 	case c.Object.Variable != nil:
-		return p.did(c.Registration.Act, "built %s", variable(c.Object))
+		return p.registering(c, "built %s", variable(c.Object))
 	}
-	return p.did(c.Registration.Act, "registered %s", function(c.Function))
+	return p.registering(c, "registered %s", function(c.Function))
+}
+
+// registering is the step of a call's registration. An initialiser that ends with one has left the stack to the loader's frames.
+func (p *process) registering(c *timeline.Call, format string, args ...any) trace.Step {
+	r := c.Registration
+	s := p.did(r.Act, format, args...)
+	all := locations(r.Stack)
+	if s.Text == "" || len(all) < 2 || r.Call != nil {
+		return s
+	}
+	if caller := all[1]; caller.Module != nil && caller.Module.System && !strings.Contains(caller.Symbol(), "atexit") && !under(r.Stack, oneOf("pthread_once", "__pthread_once_slow")) {
+		s.Text, s.Source = aside("a static initialiser", library(owner(c)))+" "+fmt.Sprintf(format, args...), trace.Frame{}
+		if v := c.Object.Variable; v != nil {
+			s.Source = trace.Frame{File: v.File, Line: v.Line}
+		}
+	}
+	return s
 }
 
 // started is the step in which a thread was created.
@@ -116,7 +133,7 @@ func (p *process) exiting(e *timeline.Exit) trace.Step {
 // startsProgram reports a stack that has only libc between its top and the program's entry point.
 func startsProgram(s *trace.Stack) bool {
 	all := locations(s)
-	return len(all) > 2 && !slices.ContainsFunc(all[:len(all)-1], func(l *trace.Location) bool { return l.Module == nil || !l.Module.System })
+	return len(all) > 2 && all[len(all)-1].Symbol() != "main" && !slices.ContainsFunc(all[:len(all)-1], func(l *trace.Location) bool { return l.Module == nil || !l.Module.System })
 }
 
 // began is the step that started the teardown in which a destructor ran.
@@ -139,6 +156,7 @@ func (p *process) began(c *timeline.Call) trace.Step {
 	}); i >= 0 {
 		at = min(at, t.Phases[i].Start)
 	}
+	at = max(at-1, 0) // Only the first destructor is seen, and the return came before it.
 	if t.Cancelled != nil {
 		return step(t, at, trace.Frame{}, nil, "%s was cancelled", cmp.Or(routine(t), "the thread"))
 	}
@@ -157,7 +175,7 @@ func (p *process) signal() string {
 	if p.end.Reason == trace.CaptureSignal {
 		return trace.SignalName(p.end.Signal)
 	}
-	return "a fault that it caught"
+	return "a caught signal"
 }
 
 // thrown returns the exception that the victim died of, or nil.
@@ -175,6 +193,9 @@ func (p *process) thrown() *timeline.Throw {
 
 // died is the sentence on how the process died.
 func (p *process) died() string {
+	if p.end.Reason != trace.CaptureSignal {
+		return fmt.Sprintf("The process crashed there, and its signal handler exited with status %d.", p.Outcome.Code)
+	}
 	if t := p.thrown(); t != nil {
 		return fmt.Sprintf("The process died there with %s, after an uncaught %s.", p.signal(), short(t.Type))
 	}
@@ -220,7 +241,7 @@ func (p *process) crashed() trace.Step {
 	if len(found) > 0 {
 		where, text = found[0].frame, text+" in "+names[0]
 		if len(names) > 1 {
-			text += ", called from " + strings.Join(names[1:], " < ")
+			text += ", under " + list(names[1:], shown)
 		}
 	} else if v.Call != nil {
 		where, text = source(v.Call.Function), text+" in "+function(v.Call.Function)

@@ -25,8 +25,8 @@ func staticOrder(p *process) []*draft {
 		subject = capital(introduce(user))
 		d.add(p.registered(user), ran(user, "%s began", destructor(user)))
 	}
-	d.Summary = fmt.Sprintf("%s used %s%s %s after %s had %s it.%s %s", subject, l.what(), p.user(l),
-		duration(p.victim.Time-l.culprit.End), l.agent(), l.verb(), whyFirst(l.culprit, user), p.died())
+	d.Summary = fmt.Sprintf("%s used %s%s %s after %s.%s %s", subject, l.what(), p.user(l),
+		duration(p.victim.Time-l.culprit.End), l.deed(), whyFirst(l.culprit, user), p.died())
 	d.add(p.registered(l.culprit))
 	if l.culprit.Dlclose != nil {
 		d.add(p.closed(l.culprit.Dlclose))

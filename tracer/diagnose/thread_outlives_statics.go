@@ -17,9 +17,9 @@ func threadOutlivesStatics(p *process) []*draft {
 	if culprit.Thread == victim {
 		return nil
 	}
-	when := fmt.Sprintf("%s after %s had %s it", duration(p.victim.Time-culprit.End), l.agent(), l.verb())
+	when := fmt.Sprintf("%s after %s", duration(p.victim.Time-culprit.End), l.deed())
 	if !culprit.Finished {
-		when = fmt.Sprintf("while %s was tearing it down", l.agent())
+		when = fmt.Sprintf("while %s was tearing it down", introduce(culprit))
 	}
 	d := l.draft(p)
 	d.Title = "thread used a static that exit had destroyed"

@@ -1,13 +1,20 @@
 package evidence
 
 import (
+	"maps"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
 	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/symbolize/disasm"
 	"github.com/ortrace/ortrace/tracer/internal/space"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
+
+// constructor matches the Itanium ABI's name for one.
+var constructor = regexp.MustCompile(`^_ZN.*C[12][EI]`)
 
 // bindings emits the calls and registrations on the failing path that reached another module's definition, outermost first.
 func (c *collector) bindings(t *Thread, path []*scope) {
@@ -34,6 +41,14 @@ func (c *collector) bindings(t *Thread, path []*scope) {
 		} else if name, _ := c.Symbol(bound); strings.HasPrefix(name, "_Z") {
 			// A vtable is bound like a call. A C function that is called through a pointer may have been picked with dlsym.
 			c.binding(t, c.Space.Loaded(call.PC), name, bound, s.index)
+		}
+	}
+	// The wrong constructor returns, and leaves an object that its user then trips over. Nobody replaces one on purpose.
+	for _, s := range path[:min(len(path), 4)] {
+		for _, call := range s.site.Earlier {
+			if bound, ok := call.Target.Exact(); ok && call.Slot != 0 && constructor.MatchString(call.Symbol) {
+				c.binding(t, c.Space.Loaded(call.PC), call.Symbol, bound, s.index)
+			}
 		}
 	}
 }
@@ -96,7 +111,7 @@ func (c *collector) binding(t *Thread, from *space.Image, symbol string, bound u
 	if _, exported := to.Binary.Exported(symbol); !defined || !exported || own.Kind != symbolize.Func {
 		return false
 	}
-	if c.reader.Same(from.Module.Bias+own.Addr, bound) {
+	if mine := from.Module.Bias + own.Addr; c.reader.Same(mine, bound) || c.sameSource(mine, bound) {
 		return false
 	}
 	c.emit(&trace.Binding{
@@ -104,4 +119,27 @@ func (c *collector) binding(t *Thread, from *space.Image, symbol string, bound u
 		Own: c.Space.Function(from.Module.Bias + own.Addr), Bound: c.Space.Function(bound),
 	})
 	return true
+}
+
+// sameSource reports one definition that was compiled with two sets of flags. A macro may
+// have given its type two layouts, so the two must also use the same fields.
+func (c *collector) sameSource(a, b uint64) bool {
+	position := func(addr uint64) symbolize.Frame {
+		im, at := c.file(addr)
+		if frames := im.Binary.Frames(at); len(frames) > 0 {
+			return frames[len(frames)-1]
+		}
+		return symbolize.Frame{}
+	}
+	fields := func(addr uint64) map[disasm.Value]bool {
+		used := map[disasm.Value]bool{}
+		for _, ref := range c.reader.Function(addr, destructorBudget).Refs {
+			if ref.Data.Base == disasm.Argument && ref.Access&(disasm.Read|disasm.Write) != 0 {
+				used[ref.Data.Root()] = true
+			}
+		}
+		return used
+	}
+	x, y := position(a), position(b)
+	return x.File != "" && filepath.Base(x.File) == filepath.Base(y.File) && x.Line == y.Line && maps.Equal(fields(a), fields(b))
 }

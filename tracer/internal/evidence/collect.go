@@ -5,6 +5,7 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/disasm"
+	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/internal/space"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
@@ -55,18 +56,43 @@ func (c *collector) victim() *Thread {
 		return nil
 	}
 	t := c.Threads[i]
-	// A crash reporter catches the fault, and then exits or raises a signal itself.
-	if c.Capture.Code > 0 && (t.Syscall >= 0 || c.Capture.Reason == trace.CaptureExit) {
-		for i, frame := range t.Frames {
-			if frame.Exact {
-				t.Event.Interrupted = i
-			}
-		}
+	if t.Syscall >= 0 || c.Capture.Reason == trace.CaptureExit {
+		t.Event.Interrupted = c.interrupted(t)
 	}
 	if t.Event.Interrupted > 0 || c.Capture.Reason == trace.CaptureSignal && slices.Contains(crashSignals, unix.Signal(c.Capture.Signal)) {
 		return t
 	}
 	return nil
+}
+
+// interrupted returns the frame that failed, if the thread is in a handler of that failure, or else 0.
+// A crash reporter catches a fault or an abort, and then exits or raises a signal itself.
+func (c *collector) interrupted(t *Thread) int {
+	// The frame of the signal's trampoline is exact too, and comes just before.
+	i := len(t.Frames) - 1
+	for i > 0 && !t.Frames[i].Exact {
+		i--
+	}
+	if i < 2 {
+		return 0
+	}
+	// The kernel saves the number of the thread's last fatal trap with the registers.
+	const trapOffset, invalidOpcode, protection, pageFault = 200, 6, 13, 14
+	context, _ := t.Frames[i-1].Regs.Get(c.Space.Arch.SP)
+	trap, _ := c.wordIn(t.Stack, context+trapOffset)
+	faulted := c.Capture.Code > 0 || c.Space.Arch == arch.AMD64 && (trap == invalidOpcode || trap == protection || trap == pageFault)
+	if faulted || slices.ContainsFunc(t.Frames[i:min(i+4, len(t.Frames))], func(f unwind.Frame) bool { return c.enclosing(inside(&f)) == "abort" }) {
+		return i
+	}
+	return 0
+}
+
+// Terminating reports a stack under std::terminate, which throws the exception again only to print its message.
+func Terminating(s *space.Space, stack *trace.Stack) bool {
+	p := newProgram(s, nil)
+	return stack != nil && slices.ContainsFunc(stack.Locations[:min(len(stack.Locations), 8)], func(l *trace.Location) bool {
+		return l.Module != nil && (l.Module.System || l.Module == stack.Locations[0].Module) && p.enclosing(l.Addr-1) == terminate
+	})
 }
 
 // Caller returns the function that reached a probed function of libc by a tail call, or nil if none did.

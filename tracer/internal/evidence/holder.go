@@ -6,6 +6,9 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
+// terminate is the symbol of std::terminate.
+const terminate = "_ZSt9terminatev"
+
 // holders emits each thread whose pthread_t it is shown, once.
 type holders struct {
 	*collector
@@ -51,7 +54,7 @@ func (h *holders) search() {
 
 // terminated emits the thread whose std::thread was being destroyed, if the program itself called std::terminate.
 func (c *collector) terminated(t *Thread, path []*scope) {
-	i := slices.IndexFunc(path, func(s *scope) bool { return s.site.Call != nil && s.site.Call.Symbol == "_ZSt9terminatev" })
+	i := slices.IndexFunc(path, func(s *scope) bool { return s.site.Call != nil && s.site.Call.Symbol == terminate })
 	if i < 0 {
 		return
 	}

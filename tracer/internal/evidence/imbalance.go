@@ -1,8 +1,11 @@
 package evidence
 
 import (
+	"slices"
+
 	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/disasm"
+	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -19,8 +22,12 @@ func (c *collector) imbalance(t *Thread) {
 	words := c.words(sp-below, below+above)
 	// poppers are the functions of which any trace is left, and that pop arguments.
 	var poppers []*disasm.Function
-	for i := len(words) - 1; i >= 0; i-- {
-		if start, _, ok := c.Extent(words[i]); ok && c.own(words[i]) {
+	traces := slices.Clone(words)
+	for _, frame := range t.Frames {
+		traces = append(traces, frame.PC)
+	}
+	for _, addr := range slices.Backward(traces) {
+		if start, _, ok := c.Extent(addr); ok && c.own(addr) {
 			// A function that returns a struct pops the hidden pointer to it, in every convention.
 			fn := c.reader.Function(start, destructorBudget)
 			if fn.Pops > 4 || fn.Pops == 4 && fn.Result != (disasm.Value{Base: disasm.Argument}) {
@@ -28,7 +35,6 @@ func (c *collector) imbalance(t *Thread) {
 			}
 		}
 	}
-	lost := c.Capture.Code > 0 && c.Capture.Fault == t.Frames[t.Event.Interrupted].PC
 	emit := func(fn *disasm.Function, caller *trace.Location) {
 		c.emit(&trace.Imbalance{At: t.Event.At, Function: c.Space.Function(fn.Entry), Caller: caller, Popped: fn.Pops})
 	}
@@ -68,9 +74,28 @@ func (c *collector) imbalance(t *Thread) {
 		}
 	}
 	for _, fn := range poppers {
-		if fn != nil && lost {
+		if fn != nil && c.lost(t) {
 			emit(fn, unresolved)
 			return
 		}
 	}
+}
+
+// lost reports a thread that has returned to the wrong place: into no code at all, or into
+// a function whose address lay on the stack, which then has no caller.
+func (c *collector) lost(t *Thread) bool {
+	frames := t.Frames[t.Event.Interrupted:]
+	if c.Capture.Code > 0 && c.Capture.Fault == frames[0].PC {
+		// A call through a bad pointer leaves its return address on top.
+		sp, _ := frames[0].Regs.Get(arch.ESP)
+		top, _ := c.word(sp)
+		call, called := c.reader.CallBefore(top, &frames[0].Regs)
+		target, _ := c.evaluate(t, &scope{}, call.Target).value()
+		_, direct := call.Target.Exact()
+		return !called || target != frames[0].PC && direct
+	}
+	return slices.ContainsFunc(frames[1:], func(frame unwind.Frame) bool {
+		_, called := c.reader.CallBefore(frame.PC, nil)
+		return !frame.Exact && !called
+	})
 }

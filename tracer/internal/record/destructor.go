@@ -255,7 +255,11 @@ func (p *process) throw(t *thread, hit *backend.Hit) {
 	if !t.exiting && t.closing == 0 && len(t.running) == 0 {
 		return
 	}
-	t.throw = &trace.Throw{At: p.at(hit.At), Type: "exception", Stack: p.stack(hit)}
+	stack := p.stack(hit)
+	if t.throw != nil && evidence.Terminating(p.space, stack) {
+		return
+	}
+	t.throw = &trace.Throw{At: p.at(hit.At), Type: "exception", Stack: stack}
 	// A 32-bit program's class is fetched in part.
 	if slices.ContainsFunc(rustClasses, func(class uint64) bool { return class == hit.Values[0] || class&0xffffffff == hit.Values[0] }) {
 		t.throw.Type = "Rust panic"
