@@ -14,6 +14,8 @@ import (
 // Past these numbers, processes and the lanes of a group start collapsed.
 const openProcesses, openLanes = 4, 12
 
+const unknownRoutine = "other threads"
+
 type builder struct {
 	*Chart
 	interned
@@ -116,24 +118,28 @@ func (b *builder) placeProcess(p *timeline.Process) {
 	collapsed := len(b.tl.Processes) > openProcesses || p.Next != nil
 	b.section(Section{Label: p.Name(), Detail: detail, Parent: None, PID: p.PID, Collapsed: collapsed}, func(process int) {
 		b.processes[p] = process
-		b.placeThreads(p, process)
+		labels, members := b.groupThreads(p)
+		// Lone threads come first, where they cannot be taken for the tail of a group.
+		labels = slices.DeleteFunc(labels, func(label string) bool { return b.placeLone(label, members[label], process) })
 		b.placeObjects(p, process)
+		for _, label := range labels {
+			b.placeGroup(label, members[label], process)
+		}
 		b.placeLibraries(p, process)
 	})
 }
 
-// placeThreads groups a process's threads by the object that owns them, or else by start routine.
-func (b *builder) placeThreads(p *timeline.Process, process int) {
+// groupThreads groups a process's threads by the object that owns them, or else by start routine.
+func (b *builder) groupThreads(p *timeline.Process) (labels []string, members map[string][]Lane) {
 	type start struct {
 		entry   *trace.Location
 		created *trace.Stack
 	}
 	var routines map[start]string
 	routine := func(entry *trace.Location, created *trace.Stack) string {
-		return remember(&routines, start{entry, created}, func() string { return cmp.Or(text.Routine(entry, created), "other threads") })
+		return remember(&routines, start{entry, created}, func() string { return cmp.Or(text.Routine(entry, created), unknownRoutine) })
 	}
-	var labels []string
-	members := map[string][]Lane{}
+	members = map[string][]Lane{}
 	add := func(label string, lane Lane) {
 		if members[label] == nil {
 			labels = append(labels, label)
@@ -154,30 +160,38 @@ func (b *builder) placeThreads(p *timeline.Process, process int) {
 	for _, g := range p.Groups {
 		add(routine(g.Entry(), g.Stack), b.foldedLane(g))
 	}
+	return labels, members
+}
 
-	for _, label := range labels {
-		lanes, threads := members[label], 0
-		place := func(section int) {
-			for _, lane := range lanes {
-				if lane.Section = section; lane.Thread != nil {
-					b.lanes[lane.Thread] = len(b.Lanes)
-				}
-				b.Lanes = append(b.Lanes, lane)
-			}
+// placeLone places a thread that needs no group, and reports whether it was one.
+func (b *builder) placeLone(label string, lanes []Lane, process int) bool {
+	if t := lanes[0].Thread; len(lanes) > 1 || t == nil || t.Object != nil && !t.IsMain() {
+		return false
+	}
+	if label != "" && label != unknownRoutine {
+		lanes[0].Detail = b.text(label)
+	}
+	b.place(lanes, process)
+	return true
+}
+
+func (b *builder) placeGroup(label string, lanes []Lane, process int) {
+	threads := len(lanes)
+	for _, lane := range lanes {
+		if lane.Group != nil {
+			threads += lane.Group.Count - 1
 		}
-		if t := lanes[0].Thread; len(lanes) == 1 && t != nil && t.Object == nil {
-			if label != "" && label != "other threads" {
-				lanes[0].Detail = b.text(label)
-			}
-			place(process)
-			continue
+	}
+	s := Section{Label: label, Detail: text.Count(threads, "thread"), Parent: process, Collapsed: len(lanes) > openLanes}
+	b.section(s, func(section int) { b.place(lanes, section) })
+}
+
+func (b *builder) place(lanes []Lane, section int) {
+	for _, lane := range lanes {
+		if lane.Section = section; lane.Thread != nil {
+			b.lanes[lane.Thread] = len(b.Lanes)
 		}
-		for _, lane := range lanes {
-			if threads++; lane.Group != nil {
-				threads += lane.Group.Count - 1
-			}
-		}
-		b.section(Section{Label: label, Detail: text.Count(threads, "thread"), Parent: process, Collapsed: len(lanes) > openLanes}, place)
+		b.Lanes = append(b.Lanes, lane)
 	}
 }
 

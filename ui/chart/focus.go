@@ -21,7 +21,7 @@ func (b *builder) protagonist() *timeline.Process {
 	var first *timeline.Process
 	for _, p := range b.tl.Processes {
 		c := p.Final()
-		if failed(p.Outcome) && c != nil && (c.Code > 0 || c.Signal == sigabrt) && (first == nil || p.End < first.End) {
+		if failed(p.Outcome) && c != nil && crashed(c) && (first == nil || p.End < first.End) {
 			first = p
 		}
 	}
@@ -53,7 +53,13 @@ func (b *builder) moments(p *timeline.Process) (moments []time.Duration, last ti
 	if c == nil {
 		return moments, p.End
 	}
-	if c.Reason == trace.CaptureExit || c.Reason == trace.CaptureSignal && (c.Code > 0 || c.Signal == sigabrt) {
+	// What follows the last destructor is the kernel's time and ortrace's own.
+	if t := c.Thread; c.Reason == trace.CaptureExit && t != nil && len(t.Calls) > 0 && len(p.Exits) > 0 {
+		if call := t.Calls[len(t.Calls)-1]; call.Start > p.Exits[0].Time {
+			return moments, min(call.End, c.Time)
+		}
+	}
+	if c.Reason == trace.CaptureExit || crashed(c) {
 		return moments, c.Time
 	}
 	for _, t := range c.Threads {
@@ -92,7 +98,7 @@ func (b *builder) teardown(p *timeline.Process) Focus {
 
 // withRoom extends a view that ends where a hang begins, so that the waits can be seen.
 func (f Focus) withRoom(p *timeline.Process) Focus {
-	if c := p.Final(); c != nil && c.Time > f.To {
+	if c := p.Final(); c != nil && c.Reason != trace.CaptureExit && c.Time > f.To {
 		f.To = min(c.Time, f.To+(f.To-f.From)*2/3)
 	}
 	return f
@@ -104,7 +110,7 @@ func around(times []time.Duration) (from, to time.Duration) {
 	from, to = times[len(times)-1], times[len(times)-1]
 	for _, t := range slices.Backward(times) {
 		// Steps that are nearly simultaneous make any pause look long, so the pause must be long in itself too.
-		if pause := from - t; to > from && pause > lull*(to-from) && pause > 5*time.Millisecond {
+		if pause := from - t; to > from && pause > lull*(to-from) && pause > 50*time.Millisecond {
 			break
 		}
 		from = t

@@ -94,13 +94,17 @@ func (b *builder) addCapture(p *timeline.Process, c *timeline.Capture) {
 			label = "joins"
 		}
 		// A crash is not about who was waiting at the time, and the states say that anyway.
-		if c.Reason != trace.CaptureSignal || c.Code <= 0 && c.Signal != sigabrt {
+		if !crashed(c) {
 			b.arrow(Wait, t.Thread, since, t.Owner, t.Time, label)
 		}
 	}
 }
 
-const sigabrt = 6
+// crashed tells a fault or an abort from a signal that someone sent, perhaps to end a hang.
+func crashed(c *timeline.Capture) bool {
+	name := trace.SignalName(c.Signal)
+	return c.Reason == trace.CaptureSignal && !slices.Contains([]string{"SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGTERM", "SIGALRM", "SIGPIPE"}, name)
+}
 
 func (b *builder) ending(p *timeline.Process) *Ending {
 	switch c := p.Final(); {
@@ -141,9 +145,9 @@ func (b *builder) fillObject(p *timeline.Process, o *timeline.Object, lane *Lane
 	if o.Owner != nil {
 		owner = text.Object(o.Owner)
 	}
-	lane.Note = b.note(0, origin, "Owner", owner, "Threads", text.Number(len(o.Threads)),
+	lane.Note = b.note(0, origin, "Runtime", o.Runtime, "Owner", owner, "Threads", text.Number(len(o.Threads)),
 		"Creations", text.Number(len(o.Creations)), "Releases", text.Number(len(o.Releases)), "Destroyed", never(o.Destroyed))
-	lane.Bar = []Item{{lane.Start, lane.End, b.text(text.Object(o)), lane.Note, kindObject}}
+	lane.Bar = []Item{{lane.Start, lane.End, lane.Label, lane.Note, kindObject}}
 	for _, use := range slices.Concat(o.Creations, o.Releases) {
 		b.mark(p, use.Act, use.API, "Object", text.Object(o))
 		lane.Marks = append(lane.Marks, Item{use.Time, use.Time, b.text(use.API), b.note(0, b.origin("Called", use.Act)), kindEvent})

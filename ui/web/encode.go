@@ -113,7 +113,6 @@ func columns(c *chart.Chart) []column {
 		arrow("to", func(a chart.Arrow) int64 { return int64(a.To) }),
 		arrow("start", func(a chart.Arrow) int64 { return int64(a.Start) }),
 		arrow("end", func(a chart.Arrow) int64 { return int64(a.End) }),
-		arrow("label", func(a chart.Arrow) int64 { return int64(a.Label) }),
 	}
 }
 

@@ -86,7 +86,7 @@ export interface Tables {
   items: Columns<"start" | "end", "kind" | "name" | "note">;
   notes: Columns<"time", "facts" | "stack" | "origin" | "lane" | "originStack">;
   stacks: Columns<never, "frame" | "caller">;
-  arrows: Columns<"start" | "end", "kind" | "from" | "to" | "label">;
+  arrows: Columns<"start" | "end", "kind" | "from" | "to">;
 }
 
 export const Role = { bar: 0, phases: 1, calls: 2, marks: 3 } as const;

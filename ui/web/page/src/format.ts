@@ -23,3 +23,10 @@ export function count(n: number, noun: string): string {
 export function clamp(value: number, low: number, high: number): number {
   return Math.max(low, Math.min(high, value));
 }
+
+/** Cuts a C++ or Rust call down to its last name, which says more than its first namespace. */
+export function brief(name: string): string {
+  let bare = name.split(" on ")[0];
+  for (let longer = ""; longer !== bare; bare = bare.replace(/<[^<>]*>/g, "")) longer = bare;
+  return bare.split("(")[0].split("::").at(-1) || name;
+}

@@ -9,7 +9,7 @@ const crowd = 120;
 
 export function drawArrows(surface: Surface, view: View, rows: Rows): void {
   if (view.hidden.has("arrows")) return;
-  const { arrows, strings } = view.chart;
+  const { arrows } = view.chart;
   const [first, last] = [rows.at(view.scroll), rows.at(view.scroll + surface.height)];
   const inSight = (row: number) => row >= first && row <= last;
   const [urgent, others]: number[][] = [[], []];
@@ -29,12 +29,12 @@ export function drawArrows(surface: Surface, view: View, rows: Rows): void {
   for (const i of others.length > crowd ? urgent : others.concat(urgent)) {
     const wait = arrows.kind[i] === ArrowKind.wait;
     const down = Math.sign(middle(arrows.to[i]) - middle(arrows.from[i])) || 1;
-    const [y0, y1] = [middle(arrows.from[i]) + down * 4, middle(arrows.to[i]) - down * 11];
+    const [y0, y1] = [middle(arrows.from[i]) + down * 8, middle(arrows.to[i]) - down * 13];
     let [x0, x1] = [surface.x(arrows.start[i]), surface.x(arrows.end[i])];
     if (wait) {
       // A wait lasts, so its arrow stands anywhere within it that is in sight.
       const [left, right] = [surface.edge(arrows.start[i]), surface.edge(arrows.end[i])];
-      x0 = x1 = Math.max(left + Math.min(8, (right - left) / 2), right - 130 - (waits++ % 4) * 120);
+      x0 = x1 = Math.max(left + Math.min(8, (right - left) / 2), right - 22 - (waits++ % 6) * 18);
     }
     const name = wait ? "fault" : "arrow";
     context.strokeStyle = colour(name);
@@ -45,15 +45,6 @@ export function drawArrows(surface: Surface, view: View, rows: Rows): void {
     context.bezierCurveTo(x0, (y0 + y1) / 2, x1, (y0 + y1) / 2, x1, y1);
     context.stroke();
     surface.triangle(name, x1, y1, (down * Math.PI) / 2, wait ? 6 : 4);
-    if (!wait) continue;
-    const label = strings[arrows.label[i]];
-    const width = surface.measure(label) + 14;
-    const [x, y] = [
-      Math.min(x0 - width / 2, surface.width - width - 2),
-      y0 + down * Math.min(20, Math.abs(y1 - y0) / 2),
-    ];
-    surface.pill("fault", x, y - 8, width, 16);
-    surface.text(label, "on-fault", x + 7, y);
   }
   context.setLineDash([]);
 }

@@ -24,6 +24,7 @@ const bin = 2;
 export class Density {
   private readonly alive: Overlaps;
   private readonly teardown: Overlaps;
+  private readonly fill: string;
 
   constructor(chart: Chart, first: number, end: number) {
     const [births, deaths, starts, ends]: number[][] = [[], [], [], []];
@@ -39,6 +40,7 @@ export class Density {
         ends.push(chart.items.end[item]);
       }
     }
+    this.fill = threadsOnly ? "density" : "library";
     this.alive = new Overlaps(births, deaths);
     this.teardown = new Overlaps(starts, ends);
   }
@@ -55,10 +57,10 @@ export class Density {
       }
     };
     const alive = counts(this.alive);
-    const most = Math.max(4, ...alive);
+    const most = Math.max(2, ...alive);
     const levels = alive.map((n) => Math.ceil((n / most) * (height - 4)));
     const ticks = counts(this.teardown).map((n) => (n > 0 ? 3 : 0));
-    bars("density", levels, top + height - 4);
+    bars(this.fill, levels, top + height - 4);
     bars("teardown", ticks, top + height);
   }
 }

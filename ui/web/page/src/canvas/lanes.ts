@@ -1,5 +1,6 @@
 import { firstAbove } from "../chart";
 import { Role } from "../data";
+import { brief } from "../format";
 import { type Rows, Size } from "../rows";
 import { type Matches, search } from "../search";
 import type { View } from "../view";
@@ -21,7 +22,7 @@ export function drawRows(surface: Surface, view: View, rows: Rows): void {
     if (id < 0) drawSection(surface, view, ~id, top);
     else {
       const y = rows.barTop(id) - view.scroll;
-      if (id === view.selection?.lane) surface.box("chosen", 0, top, Size.gutter, bottom - top);
+      if (id === view.selection?.lane) surface.box("chosen", 0, top, Size.gutter - 1, bottom - top);
       drawLabel(surface, view, id, y + thickness / 2, matches?.named[id] === 1);
       for (let track = chart.lanes.track[id]; track < chart.lanes.track[id + 1]; track++) {
         const draw = chart.tracks.role[track] === Role.marks ? drawMarks : drawSpans;
@@ -31,7 +32,6 @@ export function drawRows(surface: Surface, view: View, rows: Rows): void {
     }
     surface.box("grid", 0, bottom - 1, surface.width, 1);
   }
-  surface.box("line", Size.gutter - 1, 0, 1, surface.height);
 }
 
 function drawSection(surface: Surface, view: View, index: number, top: number): void {
@@ -76,17 +76,18 @@ function drawSpans({ surface, view, track, y, hidden, matches }: TrackScene): vo
   const { context } = surface;
   const [role, high] = [tracks.role[track], tracks.item[track + 1]];
   const fills = header.kinds.map(colour);
+  const least = role === Role.bar ? 1 : 3;
   let painted: number = Size.gutter;
   for (let item = firstAbove(items.end, view.from, tracks.item[track], high); item < high; ) {
     if (items.start[item] > view.to) break;
     const left = Math.max(painted, Math.floor(surface.x(items.start[item])));
-    const right = Math.max(left + 1, Math.round(surface.edge(items.end[item])));
-    const next = right - left > 1 ? item + 1 : firstAbove(items.end, surface.time(right), item + 1, high);
+    const right = Math.max(left + least, Math.round(surface.edge(items.end[item])));
+    const next = right - left > least ? item + 1 : firstAbove(items.end, surface.time(right), item + 1, high);
     if (!hidden[items.kind[item]]) {
       const strength = matches && !matches.items[item] ? faded : 1;
-      const width = right - left - (role !== Role.bar && right - left > 3 ? 1 : 0);
+      const width = right - left - (role !== Role.bar && right - left > least ? 1 : 0);
       context.fillStyle = fills[items.kind[item]];
-      context.globalAlpha = strength * (role === Role.phases ? 0.3 : 1);
+      context.globalAlpha = strength * (role === Role.phases && width > 12 ? 0.3 : 1);
       context.fillRect(left, y, width, thickness);
       context.globalAlpha = strength;
       if (role === Role.phases) context.fillRect(left, y + thickness - 2, width, 2);
@@ -97,9 +98,11 @@ function drawSpans({ surface, view, track, y, hidden, matches }: TrackScene): vo
       if (width > 28 || free > 48) {
         const name = strings[items.name[item]];
         const ink = role === Role.phases ? "text" : `on-${header.kinds[items.kind[item]]}`;
-        if (free > Math.max(48, width) && surface.measure(name) > width - 8) {
-          surface.text(name, "text", right + 4, y + thickness / 2, free - 10);
-        } else surface.text(name, ink, left + 4, y + thickness / 2, width - 8);
+        const fit = (room: number) => (role === Role.calls && surface.measure(name) > room ? brief(name) : name);
+        if (free > Math.max(48, width) && surface.measure(fit(width - 8)) > width - 8) {
+          const more = next - item > 1 ? ` and ${next - item - 1} more` : "";
+          surface.text(fit(Math.min(240, free - 10)) + more, "text", right + 4, y + thickness / 2, free - 10);
+        } else surface.text(fit(width - 8), ink, left + 4, y + thickness / 2, width - 8);
       }
     }
     item = next;

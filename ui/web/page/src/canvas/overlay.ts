@@ -83,10 +83,9 @@ export function drawSteps(surface: Surface, view: View, rows: Rows): Callout[] {
     const x = Math.round(clamp(surface.x(time), Size.gutter + 10, surface.width - 10));
     const label = time < view.from ? `← ${text}` : time > view.to ? `${text} →` : text;
     const ink = step === view.selection?.step ? "accent" : "text";
-    if (label === text)
-      surface.box(ink, Math.round(surface.x(time)), y, 1, rows.barTop(lane) - view.scroll + Size.track - y);
+    if (label === text) surface.box(ink, Math.round(surface.x(time)), y, 1, rows.barTop(lane) - view.scroll + 3 - y);
 
-    const [before, after] = [x - 16 - Size.gutter, surface.width - x - 16];
+    const [before, after] = [x - 16 - Size.gutter, surface.width - x - 64];
     const wanted = surface.measure(label);
     const leftward = wanted > after && before > after;
     const width = Math.min(wanted, leftward ? before : after);

@@ -73,7 +73,7 @@ export function mountPointer(timeline: Timeline): () => number | undefined {
       if (moved) return;
       const target = hit(timeline, x, y);
       if (typeof target === "number") view.toggle(target);
-      else view.set({ selection: target, range: target && view.range });
+      else view.set({ selection: target, range: target && view.range, sought: target?.lane ?? -1 });
     });
   });
 

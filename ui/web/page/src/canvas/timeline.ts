@@ -39,6 +39,7 @@ export class Timeline {
     for (const time of ticks(view, surface.width).times) {
       surface.box("grid", Math.round(surface.x(time)), 0, 1, surface.height);
     }
+    surface.box("line", Size.gutter - 1, 0, 1, surface.height);
     drawRows(surface, view, rows);
     const { context } = surface;
     context.save();

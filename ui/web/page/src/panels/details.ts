@@ -1,5 +1,5 @@
 import type { Chart } from "../chart";
-import type { Interval } from "../data";
+import type { Frame, Interval } from "../data";
 import { button, byId, type Child, drag, element, facts, fill, swatch } from "../dom";
 import { clamp, count, duration, moment } from "../format";
 import { flameGraph } from "../link";
@@ -11,16 +11,32 @@ function column(title: Child, ...children: Child[]): HTMLElement {
   return element("section", "", element("h2", "", title), ...children);
 }
 
+function frameLine(frame: Frame): HTMLElement {
+  const source = frame.file && `${frame.file.split("/").at(-1)}${frame.line ? `:${frame.line}` : ""}`;
+  const where = [source, frame.module, frame.inlined && "inlined", frame.guessed && "guessed"].filter(Boolean);
+  const line = element("li", frame.system ? "system" : "", element("code", "", frame.function));
+  line.append(element("span", "muted", where.join(" · ")));
+  line.title = [frame.function, frame.file].filter(Boolean).join("\n");
+  return line;
+}
+
+/** Lists a stack, with the middle of each long run of the system's frames folded. */
 function stack(chart: Chart, index: number): HTMLElement {
-  const lines = chart.frames(index).map((frame) => {
-    const source = frame.file && `${frame.file.split("/").at(-1)}${frame.line ? `:${frame.line}` : ""}`;
-    const where = [source, frame.module, frame.inlined && "inlined", frame.guessed && "guessed"].filter(Boolean);
-    const line = element("li", frame.system ? "system" : "", element("code", "", frame.function));
-    line.append(element("span", "muted", where.join(" · ")));
-    line.title = [frame.function, frame.file].filter(Boolean).join("\n");
-    return line;
-  });
-  return element("ol", "stack", ...lines);
+  const frames = chart.frames(index);
+  const list = element("ol", "stack");
+  for (let first = 0, end = 0; first < frames.length; first = end) {
+    do end++;
+    while (frames[first].system && frames[end]?.system);
+    const lines = frames.slice(first, end).map(frameLine);
+    if (lines.length > 4) {
+      const middle = lines.slice(1, -1);
+      const unfold = () => fold.replaceWith(...middle);
+      const fold: HTMLElement = element("li", "system", button("gap", unfold, `… ${middle.length} system frames`));
+      lines.splice(1, middle.length, fold);
+    }
+    list.append(...lines);
+  }
+  return list;
 }
 
 function flameLink(chart: Chart, label: string, time?: Interval, lanes?: [number, number]): Child {
@@ -100,7 +116,13 @@ function describeSelection(view: View, selection: Selection): Child[] {
         flameLink(chart, `Flame graph of ${section.label}`, view.range, [section.first, section.end]),
     ),
     (frames > 0 || cause.length > 0) &&
-      element("section", "wide", frames > 0 && element("h2", "", "Stack"), stack(chart, frames), ...cause),
+      element(
+        "section",
+        "wide",
+        frames > 0 && element("h2", "", "Stack"),
+        frames > 0 && stack(chart, frames),
+        ...cause,
+      ),
     lane >= 0 && meanwhile(view, selection),
   ];
 }
@@ -123,6 +145,7 @@ export function mountDetails(view: View): void {
     () => {
       const { selection, range } = view;
       const parts = [!!range && describeRange(view, range), ...(selection ? describeSelection(view, selection) : [])];
+      panel.classList.toggle("empty", !range && !selection);
       fill(panel, ...parts, !range && !selection && element("p", "hint", hint));
     },
   );
