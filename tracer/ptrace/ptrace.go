@@ -166,7 +166,7 @@ func (b *Backend) processes() (known []*process) {
 func (b *Backend) note(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !b.noted[text] {
 		b.noted[text] = true
-		b.sink.Note(text)
+		b.sink.Note(text, false)
 	}
 }
 

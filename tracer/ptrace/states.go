@@ -75,9 +75,9 @@ func (s *states) follow(threads []*hold.Thread) {
 	}
 	if err == nil {
 		s.perf, s.drained = perf, backend.Now()
-		s.sink.Note("thread states come from perf's context-switch records, in which a thread that was woken counts as blocked until it runs")
+		s.sink.Note("thread states come from perf's context-switch records, in which a thread that was woken counts as blocked until it runs", true)
 	} else {
-		s.sink.Note(fmt.Sprintf("thread states are sampled from /proc every %v, and runnable counts as on-cpu: %v", tick, err))
+		s.sink.Note(fmt.Sprintf("thread states are sampled from /proc every %v, and runnable counts as on-cpu: %v", tick, err), false)
 	}
 	s.ticker.Go(s.run)
 }

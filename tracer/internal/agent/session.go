@@ -68,7 +68,7 @@ func (s *session) record(output *os.File) Done {
 		s.mirrorStop(false) // A stopped command can be killed.
 		err = s.backend.Detach()
 		if abandoned {
-			s.recorder.Note("ortrace itself was killed, and let go of the program")
+			s.recorder.Note("ortrace itself was killed, and let go of the program", false)
 		}
 	}
 	outcome, failed := s.recorder.Finish()

@@ -50,7 +50,8 @@ type Sink interface {
 	// Gap reports what was not seen since the time given, with the number of lost events if known.
 	Gap(at At, kind trace.GapKind, since int64, lost int, text string)
 	// Note reports how the trace is made, such as where thread states come from.
-	Note(text string)
+	// A routine note is true of most traces, and left out of short reports.
+	Note(text string, routine bool)
 }
 
 // At is a moment in a thread.

@@ -126,7 +126,11 @@ func (p *process) inspect(memory io.ReaderAt) *inspect.Process {
 			images = append(images, inspect.Image{Binary: im.Binary, Bias: im.Module.Bias})
 		}
 	}
-	return inspect.New(memory, p.space.Arch, images)
+	live := inspect.New(memory, p.space.Arch, images)
+	if main := p.threads[p.pid]; main != nil && main.tp != 0 {
+		live.Know(main.tp)
+	}
+	return live
 }
 
 func (p *process) dlclose(t *thread, hit *backend.Hit) {

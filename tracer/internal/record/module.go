@@ -95,7 +95,7 @@ func (p *process) load(at backend.At, im *space.Image, stack *trace.Stack) {
 	if p.placer == nil {
 		return
 	}
-	p.Note(im.Probes.Note)
+	p.Note(im.Probes.Note, len(im.Probes.Direct) == 0)
 	for _, missing := range im.Probes.Missing {
 		p.probeGap(at, im, missing)
 	}

@@ -102,10 +102,10 @@ func (r *Recorder) Gap(at backend.At, kind trace.GapKind, since int64, lost int,
 }
 
 // Note implements backend.Sink. A note is written once, however many processes it applies to.
-func (r *Recorder) Note(text string) {
+func (r *Recorder) Note(text string, routine bool) {
 	if text != "" && !r.notes[text] {
 		r.notes[text] = true
-		r.emit(&trace.Note{Text: text})
+		r.emit(&trace.Note{Text: text, Routine: routine})
 	}
 }
 
