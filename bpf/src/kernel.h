@@ -17,6 +17,8 @@ enum { false, true };
 // The verifier checks a global function once, not at each call. In return the
 // function must test its pointers for NULL and return a number.
 #define GLOBAL __attribute__((noinline))
+// The compiler must treat the variable as new from here on, and so check and use the same register.
+#define OPAQUE(variable) asm volatile("" : "+r"(variable))
 #define MAP_NUMBER(name, value) int (*name)[value]
 #define MAP_TYPE(name, type) typeof(type) *name
 

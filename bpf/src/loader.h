@@ -63,7 +63,8 @@ GLOBAL int send_entry(struct thread *t, struct walk *w)
 		if (!(e = reserve(c, t, LISTED, sizeof *e, FOR_EVENTS)))
 			return 0;
 	} else {
-		bpf_map_update_elem(&sightings, &key, &w->now, 0);
+		u64 now = w->now; // Linux 6.1 takes a value only from the stack.
+		bpf_map_update_elem(&sightings, &key, &now, 0);
 		u64 name = field(w, w->link_map, L_NAME);
 		page_in(name, 256);
 		page_in(bias, 1);

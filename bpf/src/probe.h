@@ -20,6 +20,8 @@ GLOBAL u64 evaluate(struct thread *t, struct fetch *f, u32 word)
 	if (!t || !f)
 		return 0;
 	u64 base = f->base, index = f->index;
+	OPAQUE(base);
+	OPAQUE(index);
 	if (base >= SOURCES || index >= SOURCES)
 		return 0;
 	u64 v = t->source[base] + f->start + t->source[index] * f->scale;
@@ -71,7 +73,8 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 	if (!t || !c || !r)
 		return 0;
 	u64 guard = r->guard;
-	if (guard && guard < SOURCES && !t->source[guard])
+	OPAQUE(guard);
+	if (guard >= SOURCES || (r->guard && !t->source[guard]))
 		return r->next;
 
 	struct user_regs *regs = (void *)t->source;
@@ -85,6 +88,7 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 		flags |= send_text(t, evaluate(t, &r->text, word));
 	if (r->save) {
 		u64 saving = evaluate(t, &r->saving, word), slot = r->save;
+		OPAQUE(slot);
 		if (slot < SOURCES)
 			t->source[slot] = saving;
 	}

@@ -33,7 +33,7 @@ INLINE u32 visible_id(struct control *c, struct task_struct *task)
 	u64 size = __builtin_preserve_type_info(*(struct upid *)0, 1);
 	u64 numbers = (u64)&task->thread_pid->numbers[0];
 	u32 id = 0;
-	asm volatile("" : "+r"(numbers)); // Keeps the relocated offset apart from the sum below.
+	OPAQUE(numbers); // Keeps the relocated offset apart from the sum below.
 	bpf_probe_read_kernel(&id, sizeof id, (void *)(numbers + c->level * size));
 	return id;
 }

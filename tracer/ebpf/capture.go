@@ -154,6 +154,9 @@ func (b *Backend) captureLive(p *process, reason trace.CaptureReason) {
 	if b.processes[p.pid] != p || p.death != nil {
 		return
 	}
+	// The capture is about what the threads were doing, not about their being woken to stop.
+	p.frozen = backend.Now()
+	defer func() { p.frozen = 0 }()
 	seized, err := b.loop.Seize(p.pid)
 	if err != nil {
 		if now := backend.Now(); !p.ended() {
@@ -168,7 +171,13 @@ func (b *Backend) captureLive(p *process, reason trace.CaptureReason) {
 		threads = slices.DeleteFunc(threads, func(t backend.Thread) bool { return p.threads[t.TID] == nil })
 		at := backend.At{Time: backend.Now(), PID: p.pid}
 		b.sink.Capture(&backend.Capture{At: at, Reason: reason, Threads: threads, Memory: seized.Memory()})
+		for _, stopped := range threads {
+			at.TID, p.latest = stopped.TID, at.Time
+			p.threads[at.TID].begin(at.Time)
+			b.sink.State(at, trace.Stopped, 0)
+		}
 	}
+	p.frozen = 0
 	if !p.held {
 		seized.Release(nil)
 	}

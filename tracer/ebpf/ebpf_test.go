@@ -236,7 +236,7 @@ func TestProbesOutliveTheLeader(t *testing.T) {
 		if len(marks) != 2 || s.expect("exit", 1)[0].TID != s.pid {
 			s.Errorf("got the marks %+v", marks)
 		}
-		s.wantStack(s.expect("capture", 1)[0], marks[0].TID, "exit", "start")
+		s.wantStack(s.expect("capture", 1)[0], marks[0].TID, "_exit", "start")
 		s.expect("gap", 0)
 	})
 }
@@ -345,8 +345,9 @@ func (s *session) stall(until func(hold.Status) bool, args ...string) {
 	defer s.gate.Unlock()
 	s.launch(args...)
 	s.until("the process to stop", func() bool {
+		stalled := s.stalled.Load()
 		status, _ := hold.ReadStatus(s.pid)
-		return until(status)
+		return stalled && until(status)
 	})
 }
 
@@ -375,9 +376,7 @@ func TestALeaderWaitsForASlowSink(t *testing.T) {
 	const marks = 20000
 	s := newSession(t, options{ringSize: 128 << 10, backlog: 1})
 	s.stacks = true
-	s.stall(func(status hold.Status) bool {
-		return status.State == 't' && len(s.all("loader")) > 0 && s.kernel.ring.producer.Load()-s.kernel.ring.consumer.Load() > 32<<10
-	}, build(t, "subject"), "marks", strconv.Itoa(marks))
+	s.stall(func(status hold.Status) bool { return status.State == 't' }, build(t, "subject"), "marks", strconv.Itoa(marks))
 	s.finish()
 	s.expect("mark", marks)
 	s.expect("gap", 0)

@@ -122,6 +122,9 @@ func (t *thread) gather(kind bpf.RawKind, record []byte) {
 }
 
 func (b *Backend) onState(p *process, t *thread, h *bpf.RawHeader, record []byte) {
+	if p.frozen != 0 && int64(h.Time) >= p.frozen && bpf.RawKind(h.Kind) != bpf.RawKindNAME {
+		return
+	}
 	at := p.moment(h)
 	switch bpf.RawKind(h.Kind) {
 	case bpf.RawKindNAME:

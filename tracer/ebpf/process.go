@@ -33,6 +33,8 @@ type process struct {
 	execShown bool
 	// signal is the one that the probe program has sent to hold the leader.
 	signal unix.Signal
+	// frozen, during a capture, is when it began to be stopped.
+	frozen int64
 	// joined is when the Sink last read the process from /proc.
 	joined int64
 	// A sanitizer is let go as soon as its probes are placed, which awaitsLoader puts off until libc is loaded.

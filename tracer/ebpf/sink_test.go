@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -75,7 +76,9 @@ type session struct {
 	stacks        bool
 
 	// gate, while locked, makes the Sink stall at a mark.
-	gate  sync.Mutex
+	gate    sync.Mutex
+	stalled atomic.Bool
+
 	mu    sync.Mutex
 	calls []call
 }
@@ -336,6 +339,7 @@ func (s sink) Hit(hit *backend.Hit) time.Duration {
 			c.arg = 1
 		}
 	case marked:
+		s.stalled.Store(true)
 		s.gate.Lock()
 		defer s.gate.Unlock()
 		if c.what = "mark"; hit.Stack != nil && hit.Values[0] < 2 {
@@ -368,7 +372,7 @@ func (s sink) Gap(at backend.At, kind trace.GapKind, _ int64, lost int, text str
 	s.note(call{what: "gap", At: backend.At{Time: at.Time, PID: at.PID}, gap: kind, arg: lost, text: text})
 }
 
-func (sink) Note(string) {}
+func (sink) Note(string, bool) {}
 
 func (s *session) archOf(pid int) *arch.Arch {
 	for _, m := range s.modules[pid] {

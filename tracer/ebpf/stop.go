@@ -37,6 +37,9 @@ func (b *Backend) stopped(stop *hold.Stop) {
 		if leader.Signal() == p.signal {
 			leader.Suppress()
 			p.signal = 0
+		} else if faultsForEver(leader) {
+			p.held = false
+			leader.Process.Release(nil)
 		}
 	case hold.Exiting:
 		b.leaderExiting(p, stop)
@@ -49,6 +52,16 @@ func (b *Backend) stopped(stop *hold.Stop) {
 	if len(b.releasing) > 0 && stop.Kind != hold.Fork && stop.Kind != hold.Gone {
 		b.catchUp()
 	}
+}
+
+// faultsForEver reports whether a fault that would end the process untraced does
+// not: the kernel never lets one kill the ptraced first process of a pid namespace.
+func faultsForEver(leader *hold.Thread) bool {
+	if leader.Siginfo().Code <= 0 || !leader.Fatal() {
+		return false
+	}
+	status, err := hold.ReadStatus(leader.TID)
+	return err == nil && status.Init
 }
 
 // begin starts to follow the launched command, at its exec.
