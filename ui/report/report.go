@@ -253,10 +253,18 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 	if stack != nil && tc.Interrupted > 0 && tc.Interrupted < len(stack.Locations) {
 		stack = &trace.Stack{Locations: stack.Locations[tc.Interrupted:]}
 	}
+	// After a call through a bad pointer, the innermost frame is that pointer.
+	jumped := c.Code > 0 && stack != nil && len(stack.Locations) > 1 && stack.Locations[0] != nil &&
+		stack.Locations[0].Module == nil && stack.Locations[0].Addr == c.Fault.Addr
+	if jumped {
+		stack = &trace.Stack{Locations: stack.Locations[1:]}
+	}
 	if site := text.Site(stack); site != "" {
 		s += " in " + site
 	}
-	if c.Code > 0 && (name == "SIGSEGV" || name == "SIGBUS") {
+	if jumped {
+		s += fmt.Sprintf(", on a call to address %#x", c.Fault.Addr)
+	} else if c.Code > 0 && (name == "SIGSEGV" || name == "SIGBUS") {
 		// The kernel gives no address for a general protection fault.
 		const siKernel = 0x80
 		switch {

@@ -300,3 +300,23 @@ func FuzzTrace(f *testing.F) {
 		}
 	})
 }
+
+func TestCrashSite(t *testing.T) {
+	p := newProgram("")
+	main, raise := p.code(p.app, "main", 7), p.code(p.libc, "raise", 0)
+	for want, c := range map[string]struct {
+		capture trace.Capture
+		thread  trace.ThreadCapture
+	}{
+		"faulted in main (main.c:7), on a call to address 0x0.": {trace.Capture{Signal: 11, Code: 1}, trace.ThreadCapture{Stack: p.stack(&trace.Location{}, main)}},
+		"faulted in main (main.c:7), on address 0x8 in table.": {trace.Capture{Signal: 11, Code: 2, Fault: p.data("table")},
+			trace.ThreadCapture{Stack: p.stack(raise, p.code(p.app, "crash_handler", 2), main), Interrupted: 2}},
+		"aborted in main (main.c:7).": {trace.Capture{Signal: 6, Code: -6}, trace.ThreadCapture{Stack: p.stack(raise, main)}},
+	} {
+		c.capture.At, c.capture.Reason, c.thread.At = at(2, 100), trace.CaptureSignal, at(2, 100)
+		got := New(timeline.Fold(&trace.ThreadCreate{At: at(1, 100), Child: 101}, &c.capture, &c.thread), nil).Processes[0]
+		if !strings.HasSuffix(got.Summary, "The main thread "+want) || got.Capture.Missed != 1 {
+			t.Errorf("got %q with %d missed threads, want %q with 1", got.Summary, got.Capture.Missed, want)
+		}
+	}
+}

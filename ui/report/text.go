@@ -433,7 +433,7 @@ func (p *printer) frames(s Stack) {
 		}
 		rows = append(rows, []span{{dim, "#" + strconv.Itoa(i)}, name, {dim, place[0] + place[1]}, {yellow, strings.Join(marks, ", ")}})
 		if f.Repeats > 0 {
-			rows = append(rows, []span{{}, {yellow, fmt.Sprintf("... the last %s, %s", text.Count(f.Cycle, "frame"), text.Count(f.Repeats, "more time"))}})
+			rows = append(rows, []span{{}, {yellow, "... the last " + strings.TrimPrefix(text.Count(f.Cycle, "frame"), "1 ") + ", " + text.Count(f.Repeats, "more time")}})
 		}
 	}
 	if len(frames) == 0 {

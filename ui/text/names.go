@@ -174,7 +174,7 @@ func Routine(entry *trace.Location, created *trace.Stack) string {
 		return Brief(entry.Symbol())
 	}
 	if l, f := Caller(created); l != nil {
-		return "from " + Brief(f.Function)
+		return "started in " + Brief(f.Function)
 	}
 	if entry != nil {
 		return Brief(entry.Symbol())

@@ -40,7 +40,7 @@ func TestText(t *testing.T) {
 		{Brief("a::b::c") + Brief(" LongerThanAnyColumnThatAReportWouldEverHave::f"), "a::b::c LongerThanAnyColumnThatAReportWouldEverHave::f"},
 		{Brief("ns::ThirtyLettersInTheNameOfAClass::~ThirtyLettersInTheNameOfAClass"), "~ThirtyLettersInTheNameOfAClass"},
 		{Site(spawn), "Pool::Pool (pool.cc:9)"},
-		{Routine(&trace.Location{Module: libc}, spawn), "from Pool::Pool"},
+		{Routine(&trace.Location{Module: libc}, spawn), "started in Pool::Pool"},
 		{Site(nil) + Routine(nil, nil), ""},
 	} {
 		if c[0] != c[1] {
