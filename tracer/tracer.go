@@ -23,7 +23,6 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/internal/agent"
-	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -119,7 +118,7 @@ func Run(ctx context.Context, cmd Command, opts Options) (Result, error) {
 	return opts.trace(ctx, agent.Job{
 		Request: agent.Request{
 			Verb: agent.Run, Timeout: cmd.Timeout, Shake: cmd.Shake, JobControl: cmd.JobControl,
-			Command: agent.Command{Path: path, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, User: cmd.User, Signals: hold.Inherited()},
+			Command: agent.Command{Path: path, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, User: cmd.User},
 		},
 		Files:   [3]*os.File{cmd.Stdin, cmd.Stdout, cmd.Stderr},
 		Signals: cmd.Signals,

@@ -4,6 +4,7 @@ import (
 	"encoding/gob"
 	"fmt"
 	"os"
+	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -46,7 +47,12 @@ func (c *client) tell(update Update) {
 	_ = c.encoder.Encode(update)
 }
 
+// headroom is allocated and never touched. It costs no memory, and spares a short
+// trace the garbage collections with which a small heap would interrupt the target.
+const headroom = 24 << 20
+
 func serve(socket, output *os.File) {
+	defer runtime.KeepAlive(make([]byte, headroom))
 	c := &client{pid: os.Getppid(), orders: make(chan order), encoder: gob.NewEncoder(socket)}
 	s := &session{client: c, signals: catchSignals()}
 	decoder := gob.NewDecoder(socket)

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"golang.org/x/sys/unix"
 )
 
@@ -69,6 +70,9 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 
 // send ignores errors: an agent that is gone shows on the reading side.
 func (j *Job) send(ctx context.Context, encoder *gob.Encoder, over <-chan struct{}) {
+	if j.Verb == Run {
+		j.Command.Signals = hold.Inherited() // This takes about as long as the agent does to start.
+	}
 	_ = encoder.Encode(j.Request)
 	for end, signals := ctx.Done(), j.Signals; ; {
 		select {
