@@ -33,11 +33,11 @@ type Chart struct {
 	Stacks []Node  `json:"-"`
 }
 
-// Text is an index into [Chart.Strings], and Stack one into [Chart.Stacks]. In both, 0 is empty.
-type (
-	Text  int32
-	Stack int32
-)
+// Text is an index into [Chart.Strings], where 0 is empty.
+type Text int32
+
+// Stack is an index into [Chart.Stacks], where 0 is empty.
+type Stack int32
 
 // None stands for no lane or no section.
 const None = -1

@@ -110,3 +110,16 @@ func TestEmptyTrace(t *testing.T) {
 	c := chart.Build(timeline.Fold(), []trace.Finding{{PID: 7, Evidence: []trace.Step{{PID: 7, TID: 7}}}})
 	equal(t, "lanes", []int{len(c.Lanes), c.Teardown.Lane, c.Findings[0].Steps[0].Lane}, []int{0, chart.None, chart.None})
 }
+
+func TestAWaitOutlastsTheStopForTheCapture(t *testing.T) {
+	at := func(ms time.Duration) trace.At { return trace.At{Time: ms * time.Millisecond, PID: 1, TID: 1} }
+	states := func(capture time.Duration) []string {
+		c := chart.Build(timeline.Fold(&trace.ProcessStart{At: at(0)},
+			&trace.StateChange{At: at(0), State: trace.Blocked}, &trace.StateChange{At: at(10), State: trace.Stopped},
+			&trace.Capture{At: at(capture), Reason: trace.CaptureRequest},
+			&trace.ThreadCapture{At: at(capture), Wait: trace.Wait{Kind: trace.WaitSleep}}), nil)
+		return names(c, c.Lanes[0].Bar)
+	}
+	equal(t, "just stopped", states(11), []string{"sleeping", "stopped while sleeping"})
+	equal(t, "stopped long ago", states(5000), []string{"blocked", "stopped"})
+}

@@ -73,6 +73,9 @@ func (b *builder) arrow(kind ArrowKind, from *timeline.Thread, start time.Durati
 	}
 }
 
+// longestStop bounds the time from waking a thread to capturing it. An earlier span was another wait.
+const longestStop = 100 * time.Millisecond
+
 // waitSpan returns the index of the span in which a captured thread waited, or -1. It
 // need not be the last: stopping a thread for the capture wakes it.
 func waitSpan(c *timeline.ThreadCapture) int {
@@ -80,6 +83,9 @@ func waitSpan(c *timeline.ThreadCapture) int {
 		return -1
 	}
 	for i, s := range slices.Backward(c.Thread.States) {
+		if s.End < c.Time-longestStop {
+			break
+		}
 		if s.Start <= c.Time && s.State == trace.Blocked {
 			return i
 		}
@@ -106,6 +112,8 @@ func (b *builder) states(t *timeline.Thread, last *timeline.ThreadCapture) []Ite
 			item.Name, item.Note = b.text("mostly "+s.State.String()), b.note(0, Origin{}, facts...)
 		case i == waiting:
 			item.Name, item.Note = b.text(text.Wait(last)), b.note(b.stack(last.Stack), Origin{})
+		case 0 <= waiting && waiting < i && s.Start <= last.Time && last.Time <= s.End:
+			item.Name, item.Note = b.text(s.State.String()+" while "+text.Wait(last)), b.note(b.stack(last.Stack), Origin{})
 		case s.Join != nil:
 			item.Name, item.Note = b.text("joining "+text.Label(s.Join.Target)), b.note(b.stack(s.Join.Stack), Origin{})
 		case s.Futex.Variable != nil:

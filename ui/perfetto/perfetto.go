@@ -139,7 +139,8 @@ func (w *writer) writeItems(t track, lane chart.Lane) {
 	// A state runs on through calls, so it is cut to nest in them.
 	slices.Sort(cuts)
 	for _, item := range lane.Bar {
-		for start, end := item.Start, item.Start; start < item.End; start = end {
+		var end time.Duration
+		for start := item.Start; start < item.End; start = end {
 			for len(cuts) > 0 && cuts[0] <= start {
 				cuts = cuts[1:]
 			}

@@ -78,6 +78,7 @@ function drawSpans({ surface, view, track, y, hidden, matches }: TrackScene): vo
   const fills = header.kinds.map(colour);
   const least = role === Role.bar ? 1 : 3;
   let painted: number = Size.gutter;
+  let written = painted;
   for (let item = firstAbove(items.end, view.from, tracks.item[track], high); item < high; ) {
     if (items.start[item] > view.to) break;
     const left = Math.max(painted, Math.floor(surface.x(items.start[item])));
@@ -91,18 +92,24 @@ function drawSpans({ surface, view, track, y, hidden, matches }: TrackScene): vo
       context.fillRect(left, y, width, thickness);
       context.globalAlpha = strength;
       if (role === Role.phases) context.fillRect(left, y + thickness - 2, width, 2);
-      painted = right;
 
-      // A call that is too short for its name has it on the right, if that space is free.
-      const free = role === Role.bar ? 0 : (next < high ? surface.edge(items.start[next]) : surface.width) - right;
-      if (width > 28 || free > 48) {
+      // A call that is too short for its name has it on one side, if that space is free.
+      const beside = role !== Role.bar;
+      const before = beside ? left - Math.max(painted, written) : 0;
+      const after = beside ? (next < high ? surface.edge(items.start[next]) : surface.width) - right : 0;
+      const outside = after > 120 ? after : Math.max(before, after);
+      painted = right;
+      if (width > 28 || outside > 48) {
         const name = strings[items.name[item]];
-        const ink = role === Role.phases ? "text" : `on-${header.kinds[items.kind[item]]}`;
         const fit = (room: number) => (role === Role.calls && surface.measure(name) > room ? brief(name) : name);
-        if (free > Math.max(48, width) && surface.measure(fit(width - 8)) > width - 8) {
-          const more = next - item > 1 ? ` and ${next - item - 1} more` : "";
-          surface.text(fit(Math.min(240, free - 10)) + more, "text", right + 4, y + thickness / 2, free - 10);
-        } else surface.text(fit(width - 8), ink, left + 4, y + thickness / 2, width - 8);
+        if (outside > Math.max(48, width) && surface.measure(fit(width - 8)) > width - 8) {
+          const label = fit(Math.min(240, outside - 10)) + (next - item > 1 ? ` and ${next - item - 1} more` : "");
+          const x = outside === after ? right + 4 : left - 6 - Math.min(surface.measure(label), outside - 10);
+          written = x + surface.text(label, "text", x, y + thickness / 2, outside - 10);
+        } else {
+          const ink = role === Role.phases ? "text" : `on-${header.kinds[items.kind[item]]}`;
+          surface.text(fit(width - 8), ink, left + 4, y + thickness / 2, width - 8);
+        }
       }
     }
     item = next;
