@@ -48,7 +48,7 @@ func (s *session) record(output *os.File) Done {
 		return Done{Error: err.Error()}
 	}
 	if s.Verb != Snapshot {
-		config.Placer = s.backend
+		config.Placer, config.Sparing = s.backend, config.Begin.Backend == "ptrace"
 	}
 	s.recorder = record.New(config)
 	if err := s.start(config.Begin.Backend); err != nil {

@@ -58,6 +58,7 @@ func (p *process) captureThread(at backend.At, raw *backend.Thread) *evidence.Th
 	}
 	var complete bool
 	p.frames, complete = unwind.Walk(p.space.Arch, raw.Regs, raw.Stack, p.space, p.frames[:0])
+	p.endIfLeft(at, t, p.frames, complete)
 	captured := &evidence.Thread{
 		Thread: raw, Frames: slices.Clone(p.frames), Finished: t.finished, Throw: t.throw,
 		Event: &trace.ThreadCapture{At: p.at(at), Stack: p.space.Stack(p.frames, complete)},

@@ -26,6 +26,8 @@ type call struct {
 	event *trace.Call
 	// closing counts the calls of dlclose that it is inside.
 	closing int
+	// site is the address of the probe that saw it.
+	site uint64
 }
 
 func (p *process) keyCreateReturn(t *thread, hit *backend.Hit) {
@@ -109,10 +111,8 @@ func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 	if p.direct[hit.Probe.Kind] && !p.calledByLibc(hit) {
 		return
 	}
-	// Only exit handlers nest directly, and glibc has run the thread_local destructors before any key's.
-	if kind == trace.KeyDestructor {
-		p.end(hit.At, t, trace.TLSDestructor)
-	}
+	// Only exit handlers nest directly, and no call nests directly in a thread_local destructor.
+	p.end(hit.At, t, trace.TLSDestructor)
 	if kind != trace.ExitHandler {
 		p.end(hit.At, t, kind)
 	}
@@ -130,6 +130,9 @@ func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 			t.round++
 		}
 		event.Round, t.lastKey = t.round, event.Key
+		if t.round > 1 {
+			p.probeKeyReturns(hit.At)
+		}
 		if !p.examined[event.Function] {
 			p.examined[event.Function] = true
 			evidence.Destructor(event.At, p.space, function, p.emit)
@@ -143,7 +146,7 @@ func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 		event.Object, event.Held = p.space.Pointer(object), [2]uint64(hit.Values[2:4])
 		p.pending = max(p.pending-1, 0)
 	}
-	t.push(call{kind: kind, event: event})
+	t.push(call{kind: kind, event: event, site: hit.Bias + hit.Probe.Addr})
 	p.Counts.Destructors.Add(1)
 	p.emit(event)
 }
@@ -179,6 +182,9 @@ func (p *process) keyOf(t *thread, hit *backend.Hit) int {
 func (p *process) returned(t *thread, kind trace.DestructorKind, hit *backend.Hit) time.Duration {
 	if p.direct[directCalls[kind]] && !p.calledByLibc(hit) {
 		return 0
+	}
+	if kind != trace.TLSDestructor {
+		p.end(hit.At, t, trace.TLSDestructor)
 	}
 	if kind == trace.ExitHandler {
 		p.end(hit.At, t, trace.ELFDestructor)
@@ -238,9 +244,7 @@ func (p *process) pop(at backend.At, t *thread, left uint64) bool {
 func (p *process) exit(t *thread, hit *backend.Hit) {
 	stack := p.stack(hit)
 	// The last thread to finish calls exit from libc itself, with its destructors behind it.
-	if stack != nil && !slices.ContainsFunc(stack.Locations, func(l *trace.Location) bool { return l.Module == nil || !l.Module.System }) {
-		p.endThreadDestructor(hit.At, t)
-	}
+	p.endIfLeft(hit.At, t, p.frames, stack != nil && stack.Complete)
 	t.exiting, t.floor = true, len(t.running)
 	p.emit(&trace.Exit{At: p.at(hit.At), Status: int(int32(hit.Values[0])), Stack: stack})
 }

@@ -24,7 +24,7 @@ func (r *Recorder) Join(at, parent backend.At) {
 	if first {
 		p.lateGap(at, "it was already running")
 	} else {
-		p.lateGap(at, "it was started by a thread other than a main thread; --backend ptrace follows those exactly")
+		p.lateGap(at, "it was started by a thread that eBPF cannot hold (not a main thread, or in a sanitizer build); --backend ptrace follows those exactly")
 	}
 }
 

@@ -99,7 +99,7 @@ func (p *process) load(at backend.At, im *space.Image, stack *trace.Stack) {
 	for _, missing := range im.Probes.Missing {
 		p.probeGap(at, im, missing)
 	}
-	p.place(at, im, im.Probes.Probes)
+	p.place(at, im, p.spare(im.Probes.Probes))
 	for _, kind := range im.Probes.Direct {
 		p.direct[kind] = true
 	}

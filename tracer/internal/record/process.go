@@ -38,6 +38,8 @@ type process struct {
 	// direct holds the kinds of call that libc's call sites do not show, and probed the functions probed instead.
 	direct map[probe.Kind]bool
 	probed map[directSite]bool
+	// keyReturns reports that the probes spared on the returns of key destructors have been placed after all.
+	keyReturns bool
 	// examined holds the key destructors whose code has been read.
 	examined map[*trace.Location]bool
 }
@@ -112,7 +114,7 @@ func (r *Recorder) Fork(at backend.At, child int) {
 	}
 	r.announce(start, at, true)
 	p := r.newProcess(child)
-	p.space, p.root, p.loader = parent.space.Fork(), parent.root, parent.loader
+	p.space, p.root, p.loader, p.keyReturns = parent.space.Fork(), parent.root, parent.loader, parent.keyReturns
 	// Clipping makes the first append on either side a copy.
 	p.registered, p.finished, p.pending = slices.Clip(parent.registered), slices.Clip(parent.finished), parent.pending
 	maps.Copy(p.handles, parent.handles)

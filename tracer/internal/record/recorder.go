@@ -24,6 +24,8 @@ type Config struct {
 	Symbols symbolize.Options
 	// Shake asks the back end to hold threads that tear down.
 	Shake bool
+	// Sparing is for a back end in which each hit stops a thread. It gets fewer probes, for the same events.
+	Sparing bool
 }
 
 // Counts are running counts, which any goroutine may read.
@@ -41,6 +43,7 @@ type Recorder struct {
 	start    int64
 	placer   backend.Placer
 	shaker   *shaker
+	sparing  bool
 	binaries *symbolize.Cache
 	probes   map[*symbolize.Binary]*probe.Set
 	vdsos    map[int]*symbolize.Binary // by word size
@@ -60,6 +63,7 @@ func New(config Config) *Recorder {
 		out:       newOutput(config.Output),
 		start:     backend.Now(),
 		placer:    config.Placer,
+		sparing:   config.Sparing,
 		binaries:  symbolize.NewCache(config.Symbols),
 		probes:    map[*symbolize.Binary]*probe.Set{},
 		vdsos:     map[int]*symbolize.Binary{},
