@@ -132,7 +132,7 @@ func (f *flow) model(s *state, c Call, args *Arguments) Value {
 		return unknown
 	case "pthread_getspecific", "tss_get":
 		f.note(args[0], getKeyBy, 0)
-		return f.mix(args[0], unknown)
+		return args[0].vague()
 	case "pthread_setspecific", "tss_set":
 		f.note(args[0], setKeyBy, 0)
 		f.note(args[1], Address, 0)

@@ -124,6 +124,10 @@ func TestReading(t *testing.T) {
 			}
 		}
 
+		if !slices.ContainsFunc(r.Function(f.addr(t, "takes_number"), budget).Refs, func(ref disasm.Ref) bool { return ref.Data.Base == disasm.Argument }) {
+			t.Error("takes_number is not seen to use its argument")
+		}
+
 		checks := f.addr(t, "checks")
 		calls := r.Function(checks, budget).Calls
 		i := slices.IndexFunc(calls, func(c disasm.Call) bool { return c.Symbol == "abort" })

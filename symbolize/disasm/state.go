@@ -120,6 +120,8 @@ func (f *flow) sum(a, b Value) Value {
 
 // mix returns the result of any other arithmetic on two values.
 func (f *flow) mix(a, b Value) Value {
+	f.computes(a)
+	f.computes(b)
 	if f.rank(b) > f.rank(a) {
 		a = b
 	}
@@ -127,6 +129,13 @@ func (f *flow) mix(a, b Value) Value {
 		return unknown
 	}
 	return a.vague()
+}
+
+// computes notes arithmetic on an argument, after which it may no longer be followed.
+func (f *flow) computes(v Value) {
+	if v.Base == Argument && v.Loads == 0 {
+		f.note(Value{Base: Argument, ID: v.ID}, Compute, 0)
+	}
 }
 
 // wrap cuts a constant to the size of a word.

@@ -123,6 +123,8 @@ const (
 	SetKey
 	// Address takes the address, stores it, or passes it to code that was not read.
 	Address
+	// Compute does arithmetic on an argument, which may be a number and no address.
+	Compute
 	// getKeyBy and setKeyBy stand for GetKey and SetKey while the key is an argument, and its address is the caller's to tell.
 	getKeyBy
 	setKeyBy

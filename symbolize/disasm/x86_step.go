@@ -98,7 +98,7 @@ func (in *instruction) apply() {
 		in.write(dst, in.read(src))
 	case x86asm.LEA:
 		at := in.address(src.(x86asm.Mem))
-		if at.Loads == 0 && at.Base != Argument {
+		if f.computes(at); at.Loads == 0 && at.Base != Argument {
 			f.note(at, Address, 0)
 		}
 		in.write(dst, at)
@@ -115,6 +115,11 @@ func (in *instruction) apply() {
 		in.write(src, x)
 	case x86asm.CMP, x86asm.TEST, x86asm.BT, x86asm.UCOMISD, x86asm.UCOMISS, x86asm.COMISD, x86asm.COMISS:
 		s.flags = [2]Value{in.read(dst), in.read(src)}
+		// Only the test of a whole word for NULL is no use of an argument.
+		if in.DataSize != in.m.bits || dst != src && s.flags[1] != Number(0) {
+			f.computes(s.flags[0])
+			f.computes(s.flags[1])
+		}
 		if _, constant := src.(x86asm.Imm); constant || dst == src {
 			if from, ok := s.flags[0].Source(); ok {
 				f.note(from, Test, 0)
@@ -179,6 +184,7 @@ func (in *instruction) applyByShape(dst, src x86asm.Arg) {
 
 // result writes the outcome of arithmetic, which also sets the flags.
 func (in *instruction) result(dst x86asm.Arg, v Value) {
+	in.f.computes(v)
 	in.s.flags = [2]Value{v}
 	in.write(dst, v)
 }
@@ -236,6 +242,7 @@ func (in *instruction) address(mem x86asm.Mem) Value {
 		return at
 	}
 	index := in.read(mem.Index)
+	in.f.computes(index)
 	if mem.Scale == 1 {
 		return in.f.sum(at, index)
 	}
@@ -277,6 +284,7 @@ func (in *instruction) write(arg x86asm.Arg, v Value) {
 		if reg, ok := in.m.general(arg); ok {
 			in.set(reg, v)
 		} else if arg >= x86asm.X0 && arg <= x86asm.X15 {
+			in.f.computes(v)
 			bit := uint32(1) << (arg - x86asm.X0)
 			if in.s.zero &^= bit; v == Number(0) {
 				in.s.zero |= bit

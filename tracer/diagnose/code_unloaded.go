@@ -87,7 +87,7 @@ func unloadedDestructor(p *process) *draft {
 	began := p.began(c)
 	if c.Kind == trace.KeyDestructor {
 		d.Title = "thread exited into a library that had been unloaded"
-		d.Summary = fmt.Sprintf("The destructor of pthread key %d, %s, was called on %s %s. %s", c.KeyIndex, placed(fn), briefly(c.Thread), p.sinceUnload(m), p.died())
+		d.Summary = fmt.Sprintf("The destructor of pthread key %d, %s, was called on %s %s. %s", c.KeyIndex, placed(fn), thread(c.Thread), p.sinceUnload(m), p.died())
 		d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
 		began.Text += fmt.Sprintf(", holding a value for key %d", c.KeyIndex)
 	} else {

@@ -49,9 +49,7 @@ func destroyedTwice(p *process) []*draft {
 	}
 	slices.SortStableFunc(shared, func(a, b *timeline.Call) int { return cmp.Compare(a.Start, b.Start) })
 	check(shared)
-	// A handler with no object may well be registered twice. It is at fault only if it trips over what it freed the first time.
-	if l := p.crashLink(); l != nil && p.victim.Call != nil && sameCode(l.culprit.Function, p.victim.Call.Function) &&
-		l.culprit.Object.Addr == 0 && p.victim.Call.Object.Addr == 0 && (l.harm == freed || l.harm == freedBlock) {
+	if l := p.crashLink(); l != nil && p.repeats(l) {
 		d := secondDestruction(p, l.culprit, p.victim.Call, l.data)
 		d.Confidence, d.stands = trace.Suspected, false
 		drafts = append(drafts, d)
@@ -62,6 +60,17 @@ func destroyedTwice(p *process) []*draft {
 		}
 	}
 	return drafts
+}
+
+// repeats reports a handler with no object that trips over what it, or its copy in another module, has
+// freed. Such a handler may well be registered twice, so nothing less is held against it.
+func (p *process) repeats(l *link) bool {
+	first, second := l.culprit, p.victim.Call
+	if second == nil || first.Object.Addr != 0 || second.Object.Addr != 0 || l.harm != freed && l.harm != freedBlock {
+		return false
+	}
+	return sameCode(first.Function, second.Function) ||
+		!named(first.Function) && !named(second.Function) && owner(first) != owner(second) && strings.Contains(p.end.Message, "double free")
 }
 
 // sameCode reports one function, or the copies of one in two modules.

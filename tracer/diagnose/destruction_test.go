@@ -240,7 +240,7 @@ func TestCodeUnloaded(t *testing.T) {
 	s.crash(worker, sigSEGV, &trace.Stack{Locations: []*trace.Location{release}})
 	s.seen(s.main, s.in("pthread_join", s.fn(s.app, "main")), trace.Wait{Kind: trace.WaitJoin, Owner: worker})
 	f := s.want(t, "error code-unloaded",
-		`The destructor of pthread key 3, cache_release (libcache.so, libcache.so.c:101), was called on thread 2 "io" 4.0 ms after libcache.so was unmapped.`,
+		`The destructor of pthread key 3, cache_release (libcache.so, libcache.so.c:101), was called on thread 2 "io" (io_loop) 4.0 ms after libcache.so was unmapped.`,
 		"cache_init created key 3\nunload_plugin called dlclose(libcache.so)\nio_loop returned, holding a value for key 3")
 	if want := `main was blocked joining thread 2 "io" (app.c:105).`; f.Meanwhile != want || f.Confidence != trace.Proven {
 		t.Errorf("got %v and %q, want proven and %q", f.Confidence, f.Meanwhile, want)

@@ -19,10 +19,11 @@ APART static void drop(struct table *t) { free(t->rows); }
 void clears(void) { free(buffer); buffer = 0; }
 void frees_through_calls(void) { drop(the_table()); }
 char reads_row(long i) { return table.rows[i]; }
-void *asks_key(void *unused) { return pthread_getspecific(key); }
+void *asks_key(void *unused) { if (!unused) return 0; return pthread_getspecific(key); }
 APART static void *ask(pthread_key_t which) { return pthread_getspecific(which); }
 void *asks_by_value(void) { return ask(key); }
 void *asks_first(void) { return ask(0); }
+void takes_number(void *n) { if ((int)(long)n > 3) ready = 1; }
 void makes_key(void) { pthread_key_create(&key, free); }
 void counts(void) { counter++; }
 void counts_privately(void) { private_counter++; }

@@ -17,7 +17,8 @@ const (
 func access(a disasm.Access) trace.Access {
 	var out trace.Access
 	for from, to := range map[disasm.Access]trace.Access{
-		disasm.Read: trace.AccessRead, disasm.Address: trace.AccessRead, disasm.Write: trace.AccessWrite, disasm.Clear: trace.AccessClear,
+		disasm.Read: trace.AccessRead, disasm.Address: trace.AccessRead, disasm.Compute: trace.AccessRead,
+		disasm.Write: trace.AccessWrite, disasm.Clear: trace.AccessClear,
 		disasm.Free: trace.AccessFree, disasm.Test: trace.AccessTest, disasm.GetKey: trace.AccessGetKey, disasm.SetKey: trace.AccessSetKey,
 	} {
 		if a&from != 0 {
@@ -37,7 +38,7 @@ func (p *program) effect(at trace.At, fn *disasm.Function) *trace.Effect {
 			if all |= ref.Access &^ disasm.Test; d.Loads == 0 {
 				all |= ref.Access
 			}
-			if d.Offset >= 0 && d.Offset < maxObject {
+			if ref.Access != disasm.Compute && d.Offset >= 0 && d.Offset < maxObject {
 				e.Reach = max(e.Reach, uint64(d.Offset)+p.wordSize())
 			}
 		}
