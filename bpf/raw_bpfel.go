@@ -202,6 +202,7 @@ const (
 	RawWantSTACK  RawWant = 1
 	RawWantSTRING RawWant = 2
 	RawWantLOADER RawWant = 4
+	RawWantHOLD   RawWant = 8
 )
 
 type RawWord struct {

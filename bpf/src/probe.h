@@ -26,9 +26,12 @@ GLOBAL u64 evaluate(struct thread *t, struct fetch *f, u32 word)
 		return 0;
 	u64 v = t->source[base] + f->start + t->source[index] * f->scale;
 	for (int i = 0; i < MAX_LOADS && i < f->loads; i++) {
-		u64 addr = v + f->load[i];
+		u64 addr = word == 4 ? (u32)(v + f->load[i]) : v + f->load[i];
 		v = 0;
-		if (word == 4 ? bpf_copy_from_user(&v, 4, (u32)addr) : bpf_copy_from_user(&v, 8, addr))
+		// Many fetches are guesses, and a fault costs more than all the rest of a hit.
+		if (addr < 4096 || addr >> 56)
+			return 0;
+		if (word == 4 ? bpf_copy_from_user(&v, 4, addr) : bpf_copy_from_user(&v, 8, addr))
 			return 0;
 	}
 	v += f->add;
@@ -104,8 +107,8 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 	}
 	if (r->wants & STACK && !hit.loader_state)
 		flags |= send_stack(t, HIT_STACK);
-	bool loaded = loader && !hit.loader_state;
-	if (loaded || filled(c, HOLD_AT))
+	bool urgent = r->wants & HOLD && !hit.loader_state;
+	if (urgent || filled(c, HOLD_AT))
 		hit.signal = hold();
 
 	settle(t);
@@ -119,7 +122,7 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 	hit.header.arg = point;
 	hit.header.flags = flags;
 	*e = hit;
-	submit(e, sizeof *e, loaded && !hit.signal);
+	submit(e, sizeof *e, urgent && !hit.signal);
 	return r->next;
 }
 

@@ -81,7 +81,8 @@ struct fetch {
 	s64 start, load[MAX_LOADS], add;
 };
 
-enum want { STACK = 1 << 0, STRING = 1 << 1, LOADER = 1 << 2 };
+// HOLD is for a hit after which ortrace places more probes.
+enum want { STACK = 1 << 0, STRING = 1 << 1, LOADER = 1 << 2, HOLD = 1 << 3 };
 
 // A recipe is what one probe does. The lower half of a cookie selects the first at an address.
 struct recipe {

@@ -145,11 +145,15 @@ func boot(t *testing.T, kernel, initramfs string, n int, env ...string) []fixtur
 	written, _ := os.ReadFile(port)
 	var results []fixture.Result
 	for decoder := json.NewDecoder(bytes.NewReader(written)); ; {
-		var result fixture.Result
+		var result struct {
+			fixture.Result
+			Took time.Duration
+		}
 		if decoder.Decode(&result) != nil {
 			break
 		}
-		results = append(results, result)
+		t.Logf("command %d took %v", len(results), result.Took.Round(time.Millisecond))
+		results = append(results, result.Result)
 	}
 	if err != nil || len(results) != n || kernelFault.Match(console) {
 		t.Fatalf("the machine finished %d of %d commands (%v). Its console:\n%s", len(results), n, err, console)

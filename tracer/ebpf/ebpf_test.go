@@ -4,11 +4,13 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"github.com/ortrace/ortrace/tracer/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -101,6 +103,22 @@ func TestLibrariesAreProbedBeforeTheyRun(t *testing.T) {
 			t.Errorf("the new entries were %q: want each path once a load", lists)
 		}
 	})
+}
+
+func TestARegisteredFunctionIsProbedInTimeOrThereIsAGap(t *testing.T) {
+	subject := build(t, "subject")
+	s := newSession(t, options{})
+	s.launch(subject, "enrol")
+	s.finish()
+	s.expect("enrolled", 1)
+	s.expect("gap", 0)
+
+	s = newSession(t, options{})
+	s.launch(subject, "thread-enrol")
+	s.await("enrol", 1)
+	s.proceed()
+	s.finish()
+	s.expect("gap", 1)
 }
 
 func TestNoSignalReachesAHandler(t *testing.T) {
@@ -382,10 +400,41 @@ func TestALeaderWaitsForASlowSink(t *testing.T) {
 	s.expect("gap", 0)
 }
 
+func TestWithoutPrivileges(t *testing.T) {
+	// Capabilities belong to a thread, and this one ends with the test.
+	runtime.LockOSThread()
+	var none [2]unix.CapUserData
+	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
+		t.Fatal(err)
+	}
+	_, err := New()
+	if err == nil || !strings.Contains(err.Error(), "CAP_SYS_ADMIN: use sudo") || strings.Contains(err.Error(), "\n") {
+		t.Errorf("got %v", err)
+	}
+	if feature := Features()[0]; feature.Name != "capabilities" || feature.Err == nil {
+		t.Errorf("got %+v", feature)
+	}
+}
+
 func TestOldKernelsAreNamed(t *testing.T) {
 	for release, ok := range map[string]bool{"5.15.0-91-generic": false, "6.0.12": false, "6.1.0-18-amd64": true, "7.0.0": true} {
 		if err := checkVersion(release); (err == nil) != ok || err != nil && !strings.Contains(err.Error(), "since 6.1, and this is "+release) {
 			t.Errorf("%s: %v", release, err)
 		}
+	}
+}
+
+func BenchmarkNew(b *testing.B) {
+	fixture.NeedRoot(b)
+	for b.Loop() {
+		backend, err := New()
+		if err != nil {
+			b.Fatal(err)
+		}
+		b.StopTimer()
+		if err := backend.Close(); err != nil {
+			b.Fatal(err)
+		}
+		b.StartTimer()
 	}
 }

@@ -186,7 +186,12 @@ func (b *Backend) onHit(p *process, raw *bpf.RawHit) {
 	if has(h, bpf.RawFlagCUT) && hit.Memory == nil {
 		b.losses.cut(hit.Time)
 	}
+	points := b.lastPoint
 	b.sink.Hit(hit)
+	if b.lastPoint != points && raw.Signal == 0 && hit.Loader == nil {
+		b.sink.Gap(backend.At{Time: backend.Now(), PID: p.pid}, trace.GapLost, hit.Time, 0,
+			"a destructor may have run before it could be probed; --backend ptrace has no such gap")
+	}
 	if hit.Loader != nil && hit.Loader.State == 0 && p.sanitizer && p.held {
 		b.releasing = append(b.releasing, p)
 	}

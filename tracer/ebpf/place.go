@@ -159,13 +159,13 @@ func (b *Backend) link(p *process, binary *symbolize.Binary, probes []*probe.Pro
 }
 
 func (b *Backend) sites(binary *symbolize.Binary, probes []*probe.Probe) (sites []site, refused []backend.Refusal) {
-	byAddr := map[uint64][]*probe.Probe{}
+	byAddr, hold := map[uint64][]*probe.Probe{}, leading(probes)
 	for _, pr := range probes {
 		byAddr[pr.Addr] = append(byAddr[pr.Addr], pr)
 	}
 	for _, addr := range slices.Sorted(maps.Keys(byAddr)) {
 		shared := byAddr[addr]
-		recipe, err := b.kernel.chain(binary.Arch(), shared)
+		recipe, err := b.kernel.chain(binary.Arch(), shared, hold)
 		offset, ok := binary.Offset(addr)
 		if !ok || offset == 0 {
 			err = fmt.Errorf("%#x is not in the file's code", addr)

@@ -133,7 +133,9 @@ func (b *Backend) renew(p *process, caller int) {
 		t = &thread{}
 	}
 	if caller != p.pid {
-		b.unlink(p, every) // They were made for the former leader.
+		// The links were made for the former leader, and it was the one ptraced.
+		b.unlink(p, every)
+		p.held = false
 	}
 	t.exiting = nil
 	p.threads, p.leaderless, p.awaitsLoader = map[int]*thread{p.pid: t}, false, false
@@ -181,8 +183,8 @@ func (b *Backend) onExec(p *process, h *bpf.RawHeader) {
 }
 
 // fork reports a child that has not run yet, or that needs no probes before its exec.
-func (b *Backend) fork(parent *process, at backend.At, pid int, shared, held bool) {
-	child := b.addProcess(pid)
+func (b *Backend) fork(parent, child *process, at backend.At, shared, held bool) {
+	pid := child.pid
 	child.held, child.sanitizer, child.latest = held, parent.sanitizer, at.Time
 	child.threads[pid].begin(at.Time)
 	var refused []backend.Refusal
@@ -198,27 +200,43 @@ func (b *Backend) fork(parent *process, at backend.At, pid int, shared, held boo
 
 func (b *Backend) onFork(parent *process, at backend.At, h *bpf.RawHeader) {
 	pid, shared, held := int(h.Arg), has(h, bpf.RawFlagSHARED), has(h, bpf.RawFlagHELD)
+	child := b.addProcess(pid)
 	if held || shared {
-		b.fork(parent, at, pid, shared, held)
+		b.fork(parent, child, at, shared, held)
+		if !held {
+			// An exec takes long enough that it can often still be caught.
+			child.sanitizer = b.isSanitizer(child)
+			b.seize(child)
+		}
 		return
 	}
-	child := b.addProcess(pid)
+	if child.ended() {
+		b.fork(parent, child, at, true, false)
+		b.sink.Gap(backend.At{Time: at.Time, PID: pid}, trace.GapProbe, at.Time, 0,
+			fmt.Sprintf("process %d ended before its probes could be placed; --backend ptrace follows every child exactly", pid))
+		return
+	}
 	child.sanitizer = b.isSanitizer(child)
 	child.threads[pid].begin(at.Time)
 	b.join(child, backend.At{Time: at.Time, PID: pid, TID: pid}, at)
 }
 
-// join has the Sink read a process that ran before it could be held. Under
-// Launch its leader is held from now on, so that what it does next is exact.
-func (b *Backend) join(p *process, at, parent backend.At) {
-	p.held = false
+// seize starts to hold a descendant of the command, so that what it does next is exact.
+// If that fails the process is still followed, only later.
+func (b *Backend) seize(p *process) {
 	if b.launched && !b.detached && !p.sanitizer && !p.ended() {
-		_, err := b.loop.Seize(p.pid) // Without it, the process is still followed, only later.
-		if p.held = err == nil; p.held && b.isSanitizer(p) {
-			// It was in an exec when it was first looked at.
-			p.sanitizer, b.releasing = true, append(b.releasing, p)
-		}
+		_, err := b.loop.Seize(p.pid)
+		p.held = err == nil
+		p.sanitizer = b.isSanitizer(p) // It may have been in an exec when it was first looked at.
 	}
+	if p.held && p.sanitizer {
+		b.releasing = append(b.releasing, p)
+	}
+}
+
+// join has the Sink read a process that ran before it could be held.
+func (b *Backend) join(p *process, at, parent backend.At) {
+	b.seize(p)
 	p.joined, p.latest = backend.Now(), max(p.latest, at.Time)
 	tasks, _ := os.ReadDir(p.path("task"))
 	for _, task := range tasks {

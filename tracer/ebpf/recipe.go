@@ -2,6 +2,7 @@ package ebpf
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/ortrace/ortrace/bpf"
 	"github.com/ortrace/ortrace/symbolize/arch"
@@ -19,8 +20,23 @@ var teardown = map[probe.Kind]int32{
 	probe.Dlclose: 1, probe.DlcloseReturn: -1,
 }
 
+// calls gives the kind that reports the call of what another kind registers.
+var calls = map[probe.Kind]probe.Kind{
+	probe.KeyCreateReturn: probe.KeyCall, probe.TLSRegister: probe.TLSCall, probe.HandlerRegister: probe.HandlerCall,
+}
+
+// leading returns the kinds whose hits lead to more probes. Those are the loader's, and
+// registrations in a libc whose calls were not found: the Sink then probes the function registered.
+func leading(probes []*probe.Probe) map[probe.Kind]bool {
+	kinds := map[probe.Kind]bool{probe.Loader: true}
+	for register, call := range calls {
+		kinds[register] = !slices.ContainsFunc(probes, func(p *probe.Probe) bool { return p.Kind == call })
+	}
+	return kinds
+}
+
 // chain stores the recipes of the probes at one address and returns the first.
-func (k *kernel) chain(a *arch.Arch, probes []*probe.Probe) (first uint32, err error) {
+func (k *kernel) chain(a *arch.Arch, probes []*probe.Probe, hold map[probe.Kind]bool) (first uint32, err error) {
 	if len(probes) > maxAtAddress {
 		return 0, errTooLarge
 	}
@@ -30,6 +46,9 @@ func (k *kernel) chain(a *arch.Arch, probes []*probe.Probe) (first uint32, err e
 			return 0, errTooLarge
 		}
 		recipe.Next = first
+		if hold[probes[i].Kind] {
+			recipe.Wants |= uint8(bpf.RawWantHOLD)
+		}
 		if first, err = k.intern(recipe); err != nil {
 			return 0, err
 		}

@@ -224,6 +224,7 @@ func (s *session) probesOf(b *symbolize.Binary) []*probe.Probe {
 	}})
 	add("describe", probe.Probe{Kind: described, Text: &first, Fetch: []probe.Fetch{chain, {Base: probe.Bias, Loads: []int64{int64(global.Addr)}}}})
 	add("describe", probe.Probe{Kind: described, Guard: 2, Fetch: []probe.Fetch{{Add: 99}}})
+	add("enrol", probe.Probe{Kind: probe.HandlerRegister})
 	s.probes[b] = probes
 	return probes
 }
@@ -345,6 +346,15 @@ func (s sink) Hit(hit *backend.Hit) time.Duration {
 		if c.what = "mark"; hit.Stack != nil && hit.Values[0] < 2 {
 			c.stacks = map[int][]string{hit.TID: s.functions(hit.PID, hit.Regs, hit.Stack)}
 		}
+	case probe.HandlerRegister:
+		for _, m := range s.modules[hit.PID] {
+			if symbol, ok := m.binary.Lookup("enrolled"); ok {
+				s.Place(hit.PID, m.binary, m.bias, []*probe.Probe{{Kind: probe.HandlerCall, Addr: symbol.Addr}})
+			}
+		}
+		c.what = "enrol"
+	case probe.HandlerCall:
+		c.what = "enrolled"
 	case described:
 		c.what = "describe"
 	default:

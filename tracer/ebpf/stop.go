@@ -30,7 +30,7 @@ func (b *Backend) stopped(stop *hold.Stop) {
 		p.execShown = false
 	case hold.Fork:
 		if child := stop.Child.TID; b.processes[child] == nil && stop.Child.Regs() != nil {
-			b.fork(p, at, child, stop.Shared, true)
+			b.fork(p, b.addProcess(child), at, stop.Shared, true)
 		}
 	case hold.Signal:
 		// It would be ignored anyway, unless another thread has just installed a handler.

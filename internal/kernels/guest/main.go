@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -53,10 +54,11 @@ func run() error {
 		cmd := exec.CommandContext(context.Background(), args[0], args[1:]...)
 		// The console has the output of a command that never ends, too.
 		cmd.Dir, cmd.Stdout, cmd.Stderr = "/tmp", io.MultiWriter(&stdout, os.Stdout), io.MultiWriter(&stderr, os.Stdout)
+		start := time.Now()
 		if err := cmd.Run(); cmd.ProcessState == nil {
 			return err
 		}
-		result := map[string]any{"Status": cmd.ProcessState.ExitCode(), "Stdout": stdout.String(), "Stderr": stderr.String()}
+		result := map[string]any{"Status": cmd.ProcessState.ExitCode(), "Stdout": stdout.String(), "Stderr": stderr.String(), "Took": time.Since(start)}
 		if err := json.NewEncoder(port).Encode(result); err != nil {
 			return err
 		}

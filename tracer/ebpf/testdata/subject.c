@@ -1,4 +1,4 @@
-// subject MODE [ARG]: one behaviour a mode. The tests probe mark and describe.
+// subject MODE [ARG]: one behaviour a mode. The tests probe the functions marked PROBED, or look for them in stacks.
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <pthread.h>
@@ -14,6 +14,9 @@
 #define PROBED __attribute__((noipa, visibility("default")))
 PROBED void mark(long a, long b) { __asm__ volatile("" ::"r"(a), "r"(b)); }
 PROBED void describe(const char *text, long **chain) { __asm__ volatile("" ::"r"(text), "r"(chain) : "memory"); }
+
+PROBED void enrol(void) { __asm__ volatile(""); }
+PROBED void enrolled(void) { __asm__ volatile(""); }
 
 long global = 1234;
 sem_t ping, pong;
@@ -81,6 +84,8 @@ static void *rally(void *unused) {
   return unused;
 }
 
+static void *enrols(void *unused) { enrol(), enrolled(); return unused; }
+
 static pthread_t first;
 static void *survivor(void *unused) {
   pthread_join(first, NULL);
@@ -104,6 +109,8 @@ int main(int argc, char **argv) {
     run(named);
     return 7;
   }
+  MODE("enrol") enrols(NULL);
+  MODE("thread-enrol") run(enrols), await_test();
   MODE("marks") marks(NULL);
   MODE("flood") run(marks);
   MODE("churn") for (long i = 0; i < n; i++) run(named);
