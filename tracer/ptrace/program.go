@@ -107,12 +107,33 @@ func (b *Backend) leave(t *thread) {
 	b.capture(p, backend.Capture{Reason: trace.CaptureRequest})
 	now := backend.Now()
 	b.sink.Gap(t.at(now), trace.GapProbe, now, 0, "a sanitizer program was let go as it began to exit, because its leak check fails under ptrace")
+	b.release(p)
+	b.dropProcess(p)
+}
+
+func (b *Backend) release(p *process) {
 	p.Release(func() {
 		if err := b.restore(p); err != nil {
 			b.note("%v", err)
 		}
 	})
-	b.dropProcess(p)
+}
+
+// letInitDie is for a fatal fault. The kernel spares the first process of a pid
+// namespace for as long as it is traced, so that it would fault again for ever.
+func (b *Backend) letInitDie(t *thread) {
+	if status, _ := hold.ReadStatus(t.TID); !status.Init {
+		return
+	}
+	p, signal := t.process(), t.Signal()
+	threads := p.Threads()
+	b.release(p)
+	for _, held := range threads {
+		if t, ok := held.Data.(*thread); ok {
+			b.endThread(t, true)
+		}
+	}
+	b.endProcess(p, unix.WaitStatus(signal))
 }
 
 func (b *Backend) noteSetuid(pid int) {

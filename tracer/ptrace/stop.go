@@ -127,6 +127,7 @@ func (b *Backend) signalled(t *thread, now int64) {
 	}
 	if !p.died && t.Fatal() {
 		b.captureSignal(t, info, now)
+		b.letInitDie(t)
 	}
 }
 
@@ -150,12 +151,16 @@ func (b *Backend) endThread(t *thread, killed bool) {
 
 func (b *Backend) gone(t *thread, stop *hold.Stop) {
 	b.endThread(t, true)
-	if !stop.Last {
-		return
+	if stop.Last {
+		b.endProcess(t.process(), stop.Status)
 	}
-	pid := t.Process.PID
-	b.sink.ProcessExit(backend.At{Time: backend.Now(), PID: pid, TID: pid}, stop.Status)
-	b.dropProcess(t.process())
+}
+
+func (b *Backend) endProcess(p *process, status unix.WaitStatus) {
+	if !p.dropped {
+		b.sink.ProcessExit(backend.At{Time: backend.Now(), PID: p.PID, TID: p.PID}, status)
+	}
+	b.dropProcess(p)
 }
 
 func (b *Backend) dropProcess(p *process) {

@@ -7,6 +7,7 @@ package backend
 import (
 	"os"
 	"syscall"
+	"time"
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/tracer/probe"
@@ -75,8 +76,19 @@ type Signals struct {
 }
 
 // Now returns the time on the clock that events use.
-func Now() int64 {
-	var ts unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts) // This clock always exists.
-	return ts.Nano()
-}
+func Now() int64 { return originNanos + int64(time.Since(origin)) }
+
+// Go reads the same clock without a system call, but does not show its value. The
+// two are matched once, by the quickest of a few tries.
+var origin, originNanos = func() (origin time.Time, nanos int64) {
+	best := time.Hour
+	for range 8 {
+		var ts unix.Timespec
+		before := time.Now()
+		_ = unix.ClockGettime(unix.CLOCK_MONOTONIC, &ts) // This clock always exists.
+		if took := time.Since(before); took < best {
+			best, origin, nanos = took, before.Add(took/2), ts.Nano()
+		}
+	}
+	return origin, nanos
+}()

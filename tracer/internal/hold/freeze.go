@@ -66,7 +66,7 @@ func (l *Loop) settle(processes func() []*Process) {
 			threads = append(threads, p.Threads()...)
 		}
 		l.freeze(slices.Clone(threads), false)
-		l.collectAll()
+		l.sweep()
 		busy = slices.ContainsFunc(threads, func(t *Thread) bool { return t.queued })
 		for len(l.queue) > 0 {
 			l.dispatchNext()

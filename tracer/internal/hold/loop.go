@@ -46,11 +46,15 @@ type Loop struct {
 	early map[int]unix.WaitStatus
 	// queue lists the threads with a status that was collected and not yet shown.
 	queue    []*Thread
-	served   int
 	settling bool
 	closed   bool
-	spin     bool
 	command  *command
+
+	spin spinner
+	// recent lists the threads that last went on, the latest first.
+	recent  [4]int
+	started time.Time
+	sweepAt time.Duration
 
 	calls   chan func()
 	waiting atomic.Int32
@@ -64,7 +68,7 @@ func New(config Config) *Loop {
 		threads:   map[int]*Thread{},
 		processes: map[int]*Process{},
 		early:     map[int]unix.WaitStatus{},
-		spin:      runtime.NumCPU() > 1,
+		started:   time.Now(),
 		calls:     make(chan func()),
 		done:      make(chan struct{}),
 	}
@@ -86,7 +90,7 @@ func (l *Loop) run(started chan struct{}) {
 	}
 	defer close(l.done)
 	l.tid = unix.Gettid()
-	installDoorbell()
+	prepareSignals()
 	sigmask(unix.SIG_UNBLOCK, Bit(doorbell))
 	close(started)
 	for !l.closed {
@@ -96,7 +100,7 @@ func (l *Loop) run(started chan struct{}) {
 		case l.waiting.Load() > 0:
 			(<-l.calls)()
 			// Callers in quick succession must not starve the traced threads.
-			l.collectAll()
+			l.sweepIfDue()
 		case !l.collect():
 			(<-l.calls)()
 		}
@@ -106,10 +110,12 @@ func (l *Loop) run(started chan struct{}) {
 // doorbell interrupts the loop's wait4. Go's handler drops a real-time signal that nobody asked for.
 const doorbell = unix.Signal(63)
 
-var installDoorbell = sync.OnceFunc(func() {
+var prepareSignals = sync.OnceFunc(func() {
 	action := swapAction(doorbell, nil)
 	action.flags &^= saRestart
 	swapAction(doorbell, &action)
+	// Every stop raises SIGCHLD, and running Go's handler for it would cost more than serving the stop.
+	swapAction(unix.SIGCHLD, &sigaction{})
 })
 
 // Do runs f on the loop's thread, between two stops, and waits for it. After Close it does nothing.

@@ -84,6 +84,7 @@ func (t *Thread) proceed() {
 		if l.config.Resume != nil {
 			l.config.Resume(t)
 		}
+		l.noteRunning(t.TID)
 		_ = t.run(unix.PTRACE_CONT)
 	}
 }

@@ -11,11 +11,11 @@ const (
 	// Without __WNOTHREAD the loop would reap the children of other goroutines.
 	waitFlags = unix.WALL | unix.WNOTHREAD | unix.WUNTRACED
 	// Stops come in bursts, and waking an idle processor costs more than this much polling.
-	spinTime = 60 * time.Microsecond
-	// Each wait for any child walks the list of all tracees, so polling pays only for a few.
-	spinThreads = 256
-	// wait4 always prefers the newest tracee. Every so often all stops are taken, so that none starves.
-	fairness = 64
+	spinTime = 100 * time.Microsecond
+	// A wait for any child walks the list of all tracees. Beyond this many, threads are asked for by id.
+	manyThreads = 128
+	// wait4 prefers some tracees to others. So that none starves, one part in this many of the time goes to taking every stop.
+	sweepShare = 32
 )
 
 func poll(tid, flags int) (int, unix.WaitStatus, unix.Errno) {
@@ -24,32 +24,76 @@ func poll(tid, flags int) (int, unix.WaitStatus, unix.Errno) {
 	return int(got), status, errno
 }
 
-// collect waits for one status or for the doorbell. It reports false if there is nothing to wait for.
-func (l *Loop) collect() bool {
-	if l.served++; l.served%fairness == 0 {
-		if l.collectAll(); len(l.queue) > 0 {
+// spinner polls for as long as that pays, which it does not when stops are far apart.
+type spinner struct {
+	// misses rises with each spin in vain and falls with each success. Rest counts the spins to leave out.
+	misses, rest int
+}
+
+// until reports whether done came true within a short time. It asks at least once.
+func (s *spinner) until(done func() bool) bool {
+	const tolerated, most = 4, 12
+	if done() {
+		return true
+	}
+	if s.rest > 0 {
+		s.rest--
+		return false
+	}
+	for start := time.Now(); time.Since(start) < spinTime; {
+		// The thread that is waited for may need this very processor.
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		if done() {
+			s.misses = max(s.misses-1, 0)
 			return true
 		}
+	}
+	if s.misses = min(s.misses+2, most); s.misses > tolerated {
+		s.rest = 1 << (s.misses - tolerated)
+	}
+	return false
+}
+
+// take collects a status of one thread, or of any for -1, if there is one.
+func (l *Loop) take(tid int) bool {
+	got, status, _ := poll(tid, waitFlags)
+	if got > 0 {
+		l.note(got, status)
+	}
+	return got > 0
+}
+
+// takeLikely looks at every thread if they are few, and otherwise at those that last went on.
+func (l *Loop) takeLikely() bool {
+	if len(l.threads) <= manyThreads {
+		return l.take(-1)
+	}
+	for _, tid := range l.recent {
+		if l.threads[tid] != nil && l.take(tid) {
+			return true
+		}
+	}
+	return false
+}
+
+func (l *Loop) noteRunning(tid int) {
+	i := 0
+	for i < len(l.recent)-1 && l.recent[i] != tid {
+		i++
+	}
+	copy(l.recent[1:i+1], l.recent[:i])
+	l.recent[0] = tid
+}
+
+// collect waits for one status or for the doorbell. It reports false if there is nothing to wait for.
+func (l *Loop) collect() bool {
+	if l.sweepIfDue(); len(l.queue) > 0 || l.spin.until(l.takeLikely) || l.waiting.Load() > 0 {
+		return true
 	}
 	flags := waitFlags
 	// A continuation is reported once, to the tracer or to the real parent, so it is asked for only when needed.
 	if c := l.command; c != nil && c.stopped && c.untraced {
 		flags |= unix.WCONTINUED
-	}
-	if l.spin && len(l.threads) <= spinThreads {
-		for start := time.Now(); time.Since(start) < spinTime; {
-			tid, status, errno := poll(-1, flags)
-			if errno != 0 {
-				return false
-			}
-			if tid > 0 {
-				l.note(tid, status)
-				return true
-			}
-		}
-	}
-	if l.waiting.Load() > 0 {
-		return true
 	}
 	var status unix.WaitStatus
 	tid, err := unix.Wait4(-1, &status, flags, nil)
@@ -59,13 +103,23 @@ func (l *Loop) collect() bool {
 	return err != unix.ECHILD
 }
 
-func (l *Loop) collectAll() {
-	for {
-		tid, status, _ := poll(-1, waitFlags)
-		if tid <= 0 {
-			return
+func (l *Loop) sweepIfDue() {
+	start := time.Since(l.started)
+	if start >= l.sweepAt {
+		l.sweep()
+		end := time.Since(l.started)
+		// The cap is for a sweep that took long only because it was preempted.
+		l.sweepAt = end + sweepShare*min(end-start, time.Duration(1+len(l.threads))*10*time.Microsecond)
+	}
+}
+
+func (l *Loop) sweep() {
+	if len(l.threads) > manyThreads {
+		for tid := range l.threads {
+			l.take(tid)
 		}
-		l.note(tid, status)
+	}
+	for l.take(-1) {
 	}
 }
 
@@ -95,18 +149,20 @@ func (l *Loop) note(tid int, status unix.WaitStatus) {
 
 // await waits for the next status of one thread that is sure to have one soon.
 func (l *Loop) await(tid int) (unix.WaitStatus, bool) {
-	for start := time.Now(); l.spin && time.Since(start) < spinTime; {
-		if got, status, errno := poll(tid, waitFlags); got > 0 || errno != 0 {
-			return status, errno == 0
-		}
+	var status unix.WaitStatus
+	var errno unix.Errno
+	arrived := func() bool {
+		var got int
+		got, status, errno = poll(tid, waitFlags)
+		return got > 0 || errno != 0
 	}
-	for {
+	for !l.spin.until(arrived) {
 		// A leader's death is reported only after that of its other threads, so those are collected too.
-		var status unix.WaitStatus
-		if got, status, errno := poll(tid, waitFlags); got > 0 || errno != 0 {
-			return status, errno == 0
+		from := tid
+		if t := l.threads[tid]; t != nil && t.Process.PID == tid {
+			from = -1
 		}
-		got, err := unix.Wait4(-1, &status, waitFlags, nil)
+		got, err := unix.Wait4(from, &status, waitFlags, nil)
 		if got == tid {
 			return status, true
 		}
@@ -117,6 +173,7 @@ func (l *Loop) await(tid int) (unix.WaitStatus, bool) {
 			}
 		}
 	}
+	return status, errno == 0
 }
 
 // dying reports whether the exit stop of one thread shows that another is being killed with it.
