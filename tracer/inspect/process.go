@@ -11,10 +11,8 @@ import (
 	"io"
 	"iter"
 	"math"
-	"runtime"
 	"strings"
 	"sync"
-	"weak"
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/arch"
@@ -28,6 +26,8 @@ const maxList = 1 << 20
 type Image struct {
 	Binary *symbolize.Binary
 	Bias   uint64
+	// Layout is that of the binary's probe.Set. Without it, each view searches libc again.
+	Layout *probe.Layout
 }
 
 // Process is a view of a process. It is not safe for concurrent use.
@@ -58,23 +58,13 @@ func New(mem io.ReaderAt, a *arch.Arch, images []Image) *Process {
 	return p
 }
 
-// layouts saves searching a binary again for each view. It maps weak pointers to binaries to their layouts.
-var layouts sync.Map
-
-func layoutOf(b *symbolize.Binary) probe.Layout {
-	key := weak.Make(b)
-	find, known := layouts.LoadOrStore(key, sync.OnceValue(func() probe.Layout { return probe.Find(key.Value()).Layout }))
-	if !known {
-		runtime.AddCleanup(b, func(key weak.Pointer[symbolize.Binary]) { layouts.Delete(key) }, key)
-	}
-	defer runtime.KeepAlive(b)
-	return find.(func() probe.Layout)()
-}
-
 // findLayout combines the layouts of libc's binaries, with addresses as the process has them.
 func (p *Process) findLayout() (all probe.Layout) {
 	for _, image := range p.libc {
-		l := layoutOf(image.Binary)
+		l := image.Layout
+		if l == nil {
+			l = &probe.Find(image.Binary).Layout
+		}
 		for to, addr := range map[*uint64]uint64{
 			&all.Keys: l.Keys, &all.NoDestructor: l.NoDestructor, &all.Handlers: l.Handlers,
 			&all.HandlerCount: l.HandlerCount, &all.Trampoline: l.Trampoline, &all.TLSListSlot: l.TLSListSlot,

@@ -52,10 +52,7 @@ func (f *finder) creation(addr uint64, l lifecycle) bool {
 		return false
 	}
 	// The API catches every exception, so some returns are reached only by way of a handler.
-	all := f.code().Reach(addr)
-	if start, end, ok := f.code().Extent(addr); ok {
-		all = append(all, f.code().Sweep(start, end)...)
-	}
+	all := append(f.code().Reach(addr), f.code().Body(addr)...)
 	seen := map[uint64]bool{}
 	for _, in := range all {
 		if in.Kind != flow.Return || seen[in.Addr] {

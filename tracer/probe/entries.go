@@ -10,6 +10,7 @@ import (
 type entry struct {
 	// names is its public name, then those it may have in a static program.
 	names []string
+	// hook is given the function's opening.
 	hook  func(f *finder, fn *flow.Function) *Probe
 	// required marks a function that the shared library must have.
 	required bool
@@ -78,7 +79,7 @@ func (f *finder) entries(groups [][]entry) {
 			}
 		}
 		for i, addr := range addrs {
-			if !f.forwards(addr, addrs) && found[i].hook(f, f.code().Function(addr)) == nil {
+			if !f.forwards(addr, addrs) && found[i].hook(f, f.code().Opening(addr)) == nil {
 				f.missing(found[i].names[0] + " has no instruction that can be probed, so its calls are not recorded")
 			}
 		}
@@ -87,7 +88,7 @@ func (f *finder) entries(groups [][]entry) {
 
 // forwards reports whether the function at addr calls another of a group, or jumps to it.
 func (f *finder) forwards(addr uint64, group []uint64) bool {
-	return len(group) > 1 && slices.ContainsFunc(f.code().Reach(addr), func(in *flow.Instruction) bool {
+	return len(group) > 1 && slices.ContainsFunc(f.code().Body(addr), func(in *flow.Instruction) bool {
 		return in.Target != addr && slices.Contains(group, in.Target)
 	})
 }
@@ -138,7 +139,7 @@ func (f *finder) dlclose(fn *flow.Function) *Probe {
 		return r
 	}
 	probe := f.atEntry(fn, counting(want(Dlclose, fn.Arg(0)).withStack(), 1))
-	f.atExits(fn, func(*flow.Point) *request { return counting(want(DlcloseReturn), -1) })
+	f.atExits(f.code().Function(fn.Entry), func(*flow.Point) *request { return counting(want(DlcloseReturn), -1) })
 	return probe
 }
 
@@ -155,7 +156,7 @@ func (f *finder) threadCreate(fn *flow.Function) *Probe {
 	r := want(ThreadCreate, fn.Arg(2), fn.Word(fn.Arg(1), state),
 		fn.Word(arg, w), fn.Word(arg, 2*w), fn.Word(fn.Word(arg, 0), 2*w), fn.Word(fn.Word(arg, w), 3*w))
 	probe := f.atEntry(fn, r.withStack().decoded(func(v *Values, _ uint64) { v[1] &= 1 }))
-	if !f.createFailures(fn) {
+	if fn = f.code().Function(fn.Entry); !f.createFailures(fn) {
 		f.atResults(fn, func(result *flow.Value) *request { return want(ThreadCreateReturn, result) })
 	}
 	return probe
@@ -207,9 +208,9 @@ func (f *finder) atResults(fn *flow.Function, ask func(result *flow.Value) *requ
 
 func (f *finder) keyCreate(fn *flow.Function) *Probe {
 	probe := f.atEntry(fn, want(KeyCreate, fn.Arg(0), fn.Arg(1)).withStack().saves(keySlot, fn.Arg(0)))
-	for _, p := range fn.Points {
+	for _, p := range f.code().Function(fn.Entry).Points {
 		if p.Kind == flow.Return {
-			// A key is an int, and reading a whole word there could run off the end of its page.
+			// A key is an int. The word that starts there may run off the end of a page, or the one that ends there off the start.
 			r := want(KeyCreateReturn, p.Register(f.binary.Arch().Result)).once(keySlot).decoded(func(v *Values, _ uint64) {
 				v[1], v[2] = uint64(uint32(v[1])|uint32(v[2]>>32)), 0
 			})

@@ -123,7 +123,7 @@ func (p *process) inspect(memory io.ReaderAt) *inspect.Process {
 	var images []inspect.Image
 	for _, im := range p.space.Images() {
 		if im.Binary != nil {
-			images = append(images, inspect.Image{Binary: im.Binary, Bias: im.Module.Bias})
+			images = append(images, inspect.Image{Binary: im.Binary, Bias: im.Module.Bias, Layout: &im.Probes.Layout})
 		}
 	}
 	live := inspect.New(memory, p.space.Arch, images)

@@ -38,8 +38,12 @@ func (f *Function) Failures() (failures []Failure, ok bool) {
 			switch v := succ.from(b, atStart[succ]); {
 			case b.zeroTowards(succ, v, map[fact]bool{}):
 				successes = append(successes, b)
-			case len(succ.preds) == 1:
-				failures = append(failures, Failure{Point: succ.points[0], Result: v})
+			case !slices.ContainsFunc(succ.preds, func(pred *block) bool {
+				return atEnd[pred] != nil || pred.zeroTowards(succ, succ.from(pred, atStart[succ]), map[fact]bool{})
+			}):
+				if b == succ.preds[0] {
+					failures = append(failures, Failure{Point: succ.points[0], Result: atStart[succ]})
+				}
 			case b.taking(succ).Value != nil:
 				failures = append(failures, Failure{Point: b.last(), Result: v, When: b.taking(succ)})
 			default:

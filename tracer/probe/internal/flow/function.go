@@ -66,10 +66,30 @@ func (c *Code) Function(entry uint64) *Function {
 	return c.functions[entry]
 }
 
-// Opening analyses only the first few instructions at entry, which is all that a probe on the entry needs.
+// Opening analyses only the instructions at entry that run once for each call, which is all that a probe on the entry needs.
 func (c *Code) Opening(entry uint64) *Function {
-	const enough = 12
-	return c.analyse(entry, enough)
+	body := c.Body(entry)
+	start, end, ok := c.Extent(entry)
+	if !ok || start != entry || len(body) == 0 || c.functions[entry] != nil {
+		return c.Function(entry)
+	}
+	for _, in := range body {
+		if in.Kind != Call && in.Target > entry {
+			end = min(end, in.Target)
+		}
+	}
+	const enough = 16
+	n := slices.IndexFunc(body, func(in *Instruction) bool { return in.Next >= end || in.Kind == Jump || in.Kind == Branch })
+	return c.analyse(entry, min(max(n+1, 1), enough))
+}
+
+// Body returns the instructions of the function at entry. It leaves out other functions
+// that it jumps to, unless there is no unwind table to tell where it ends.
+func (c *Code) Body(entry uint64) []*Instruction {
+	if _, end, ok := c.Extent(entry); ok {
+		return c.Sweep(entry, end)
+	}
+	return c.Reach(entry)
 }
 
 func (c *Code) analyse(entry uint64, limit int) *Function {
@@ -251,7 +271,7 @@ func (f *Function) evaluate() (again bool) {
 
 func (f *Function) merge(b *block, merges []*Value) []*Value {
 	first := b.in
-	b.in.slots, b.in.flags = nil, Test{}
+	b.in.slots, b.in.flags = make([]slot, 0, len(first.slots)), Test{}
 	for at, v := range first.places() {
 		differs, lost := slices.Contains(b.loops, at), false
 		for _, pred := range b.preds[1:] {
