@@ -61,6 +61,7 @@ in an unmodified Linux program, and states the root cause of a crash or a hang t
 		Example: `  ortrace run -- ./server --port 8080
   ortrace ui server-4242.ortrace
   ortrace snapshot 4242`,
+		Version:       versionLine(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}

@@ -1,44 +1,169 @@
 package main
 
 import (
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
+	"github.com/ortrace/ortrace/ui/checkout"
+	"github.com/ortrace/ortrace/ui/digest"
+	"github.com/ortrace/ortrace/ui/junit"
+	"github.com/ortrace/ortrace/ui/markdown"
 	"github.com/ortrace/ortrace/ui/report"
+	"github.com/ortrace/ortrace/ui/sarif"
 	"github.com/spf13/cobra"
 )
 
+var reportFormats = []string{"text", "json", "markdown", "junit", "sarif", "suppressions"}
+
+type reportVerb struct {
+	verdict
+	format, sourceDir string
+}
+
 func newReportCommand() *cobra.Command {
-	var v verdict
-	var format string
+	var r reportVerb
 	cmd := &cobra.Command{
-		Use:   "report [flags] TRACE",
-		Short: "Print what a trace shows",
-		Args:  cobra.ExactArgs(1),
-		RunE: func(_ *cobra.Command, args []string) error {
-			if err := v.prepare(); err != nil {
-				return err
-			}
-			tl, findings, err := loadTrace(args[0])
-			if err != nil {
-				return err
-			}
-			r, findings := v.judge(tl, findings)
-			switch format {
-			case "text":
-				err = r.Text(os.Stdout, report.Options{Color: colorOn(os.Stdout)})
-			case "json":
-				err = r.JSON(os.Stdout)
-			default:
-				err = fmt.Errorf("unknown format %q", format)
-			}
-			if err != nil {
-				return err
-			}
-			return exitWith(v.status(findings))
+		Use:   "report [flags] TRACE...",
+		Short: "Print what one trace or many show",
+		Long: `Report prints a trace's findings on standard output. It needs none of the traced binaries.
+
+Given many traces, or a directory of them, it groups the findings by fingerprint and says
+how often and where each occurred.
+
+It exits with 0, with 123 if a finding reached --fail-on, or with 125 if a trace could not be read.`,
+		Example: `  ortrace report server-4242.ortrace
+  ortrace report --format sarif artifacts/ > ortrace.sarif
+  ortrace report --format suppressions server-4242.ortrace >> ortrace.supp`,
+		RunE: func(_ *cobra.Command, args []string) error { return r.run(args) },
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return []string{"ortrace"}, cobra.ShellCompDirectiveFilterFileExt
 		},
 	}
-	cmd.Flags().StringVar(&format, "format", "text", "text or json")
-	v.addFlags(cmd)
+	cmd.Flags().StringVar(&r.format, "format", "text", "write this `format`: "+strings.Join(reportFormats, ", "))
+	cmd.Flags().StringVar(&r.sourceDir, "source-dir", "", "give source paths relative to this `directory` (default: the repository's root)")
+	completeFrom(cmd, "format", reportFormats)
+	_ = cmd.MarkFlagDirname("source-dir") // The flag exists.
+	r.addFlags(cmd)
 	return cmd
+}
+
+func (r *reportVerb) run(args []string) error {
+	if len(args) == 0 {
+		return errors.New("report needs a trace, as in: ortrace report server-4242.ortrace")
+	}
+	if !slices.Contains(reportFormats, r.format) {
+		return fmt.Errorf("--format takes one of %s, not %q", strings.Join(reportFormats, ", "), r.format)
+	}
+	root, err := r.root()
+	if err := errors.Join(err, r.prepare()); err != nil {
+		return err
+	}
+	paths, problems := findTraces(args)
+	// The shape of the output follows from the arguments, and not from what a directory happens to hold.
+	single := len(args) == 1 && slices.Equal(paths, args) && problems[args[0]] == nil
+	if len(args) == 1 && problems[args[0]] != nil {
+		return problems[args[0]]
+	}
+
+	d, l, status := digest.New(), newLoader(), 0
+	var last *report.Report
+	for i, path := range paths {
+		label, err := path, problems[path]
+		if !single {
+			label = fmt.Sprintf("trace %d of %d", i+1, len(paths))
+		}
+		if err == nil {
+			tl, findings, unreadable := l.load(path, label)
+			if err = unreadable; err == nil {
+				last, findings = r.judge(tl, findings)
+				d.Add(path, last)
+				status = max(status, r.status(findings))
+				continue
+			}
+		}
+		if l.line.clear(); single {
+			return err
+		}
+		d.AddUnreadable(path, err)
+		status = statusOf(err)
+	}
+	l.line.clear()
+	if !single {
+		last = nil
+	}
+	if err := toStdout(func() error { return r.write(os.Stdout, last, d, root) }); err != nil {
+		return err
+	}
+	return exitWith(status)
+}
+
+func (r *reportVerb) root() (checkout.Root, error) {
+	if r.sourceDir == "" {
+		return checkout.Find(), nil
+	}
+	if info, err := os.Stat(r.sourceDir); err != nil || !info.IsDir() {
+		return "", fmt.Errorf("--source-dir: %s is not a directory", r.sourceDir)
+	}
+	dir, err := filepath.Abs(r.sourceDir)
+	return checkout.Root(dir), err
+}
+
+// write prints the digest. Text and JSON have a fuller form for a single trace, whose report is then given.
+func (r *reportVerb) write(out *os.File, single *report.Report, d *digest.Digest, root checkout.Root) error {
+	options := report.Options{Color: colorOn(out)}
+	switch {
+	case r.format == "markdown":
+		return markdown.Write(out, d, root)
+	case r.format == "junit":
+		return junit.Write(out, d, root)
+	case r.format == "sarif":
+		return sarif.Write(out, d, root, release())
+	case r.format == "suppressions":
+		_, err := io.WriteString(out, d.Suppressions())
+		return err
+	case r.format == "json" && single != nil:
+		return single.JSON(out)
+	case r.format == "json":
+		return d.JSON(out)
+	case single != nil:
+		return single.Text(out, options)
+	}
+	return d.Text(out, options)
+}
+
+// findTraces replaces each directory by the traces under it, and drops repeats.
+// A directory that gives none or cannot be read stays in the list, with its problem.
+func findTraces(args []string) (paths []string, problems map[string]error) {
+	problems = map[string]error{}
+	seen := map[string]bool{}
+	add := func(path string, problem error) {
+		if clean := filepath.Clean(path); !seen[clean] {
+			seen[clean], paths, problems[path] = true, append(paths, path), problem
+		}
+	}
+	for _, arg := range args {
+		if info, err := os.Stat(arg); err != nil || !info.IsDir() {
+			add(arg, nil)
+			continue
+		}
+		empty := true
+		// The separator makes the walk follow a symbolic link to the directory. The function returns no error.
+		_ = filepath.WalkDir(filepath.Clean(arg)+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
+			if err != nil || !entry.IsDir() && filepath.Ext(path) == ".ortrace" {
+				add(path, err)
+				empty = false
+			}
+			return nil
+		})
+		if empty {
+			add(arg, fmt.Errorf("%s: this directory holds no *.ortrace files", arg))
+		}
+	}
+	return paths, problems
 }

@@ -99,12 +99,17 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 
 // present prints the report and writes the profile beside the trace.
 func (t *tracing) present(rec *recording, to *os.File) error {
-	if !t.quiet {
+	var unwritten error
+	write := func() error { return rec.report.Text(to, report.Options{Color: colorOn(to), Brief: true}) }
+	if !t.quiet && to == os.Stdout {
+		unwritten = toStdout(write)
+	} else if !t.quiet {
 		// A report that nobody reads must not change the command's status.
-		_ = rec.report.Text(to, report.Options{Color: colorOn(to), Brief: true})
+		_ = write()
 	}
+	t.tellGitHub(rec)
 	if rec.path == "" {
-		return nil
+		return unwritten
 	}
 	path := strings.TrimSuffix(rec.path, traceSuffix) + ".pb.gz"
 	if err := writeProfile(path, rec); err != nil {
@@ -114,7 +119,7 @@ func (t *tracing) present(rec *recording, to *os.File) error {
 		fmt.Fprintf(os.Stderr, "\nSee more: ortrace ui %s\n     or:  go tool pprof -http=: %s\n",
 			text.Safe(text.Command([]string{rec.path})), text.Safe(text.Command([]string{path})))
 	}
-	return nil
+	return unwritten
 }
 
 func writeProfile(path string, rec *recording) error {

@@ -5,13 +5,11 @@
 package report
 
 import (
-	"bytes"
-	"encoding/json"
-	"fmt"
 	"io"
+	"path"
 	"time"
-	"unicode"
-	"unicode/utf16"
+
+	"github.com/ortrace/ortrace/ui/text"
 )
 
 // Report is what "ortrace report --format json" prints. Its JSON fields may be
@@ -32,6 +30,9 @@ type Report struct {
 	Notes      []Note    `json:"notes"`
 	Suppressed int       `json:"suppressed"`
 	Findings   []Finding `json:"findings"`
+	Failures   []Failure `json:"failures"`
+	// UnusedSuppressions has the lines that matched nothing, each as "FILE:LINE: class:pattern".
+	UnusedSuppressions []string `json:"unused_suppressions,omitempty"`
 	// Processes has the processes that matter most, in that order. Others sums up the rest.
 	Processes []Process `json:"processes"`
 	Others    []Others  `json:"other_processes,omitempty"`
@@ -90,6 +91,8 @@ type Finding struct {
 	Fix         string     `json:"fix"`
 	Parties     []string   `json:"parties"`
 	Evidence    []Evidence `json:"evidence"`
+	// Suppression is the line of a suppressions file that matches the finding.
+	Suppression string `json:"suppression,omitempty"`
 }
 
 // Evidence is one step of a finding's proof. File and Line are the position to show beside it.
@@ -236,24 +239,15 @@ type Thread struct {
 }
 
 // JSON writes the report as one object.
-func (r *Report) JSON(w io.Writer) error {
-	var plain, safe bytes.Buffer
-	encoder := json.NewEncoder(&plain)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(r); err != nil {
-		return err
+func (r *Report) JSON(w io.Writer) error { return text.WriteJSON(w, r) }
+
+// Ending returns the sentence that says how the root command ended.
+func (r *Report) Ending() string { return r.outcome }
+
+// Program returns the name of the program that has the bug.
+func (f Finding) Program() string {
+	if len(f.Command) == 0 || f.Command[0] == "" {
+		return "process"
 	}
-	// JSON allows control characters beyond ASCII's, which a terminal would obey.
-	for _, c := range plain.String() {
-		if c == '\n' || unicode.IsGraphic(c) {
-			safe.WriteRune(c)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, c) {
-			fmt.Fprintf(&safe, `\u%04x`, unit)
-		}
-	}
-	_, err := safe.WriteTo(w)
-	return err
+	return path.Base(f.Command[0])
 }

@@ -47,6 +47,14 @@ func (p *page) line(indent int, spans ...span) {
 		spans = spans[:len(spans)-1]
 	}
 	p.WriteString(strings.Repeat(" ", indent))
+	// Spans that are harmless apart may form a command to a CI runner together.
+	whole := ""
+	for _, s := range spans {
+		whole += text.Safe(s.text)
+	}
+	if safe := text.Line(whole); safe != whole {
+		spans = []span{{text: safe}}
+	}
 	for _, s := range spans {
 		if safe := text.Safe(s.text); p.color && s.style != plain && strings.TrimSpace(safe) != "" {
 			p.WriteString("\x1b[" + string(s.style) + "m" + safe + "\x1b[0m")

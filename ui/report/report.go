@@ -28,7 +28,7 @@ func New(tl *timeline.Timeline, findings []trace.Finding) *Report {
 		Version: 1, Backend: tl.Begin.Backend, BackendReason: tl.Begin.Reason, Verb: tl.Begin.Verb,
 		Command: list(tl.Begin.Command), Duration: tl.End, CutShort: tl.CutShort, Outcome: newOutcome(tl.Outcome),
 		Counts: Counts{c.Processes, c.Threads, c.KeyDestructors, c.TLSDestructors, c.ExitHandlers, c.ELFDestructors, c.LostEvents},
-		Gaps:   newGaps(tl.Gaps), Notes: []Note{}, Findings: []Finding{}, Processes: []Process{},
+		Gaps:   newGaps(tl.Gaps), Notes: []Note{}, Findings: []Finding{}, Failures: []Failure{}, Processes: []Process{},
 		outcome: "No process was traced.",
 	}
 	for _, n := range tl.Notes {

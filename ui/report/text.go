@@ -47,7 +47,7 @@ func (r *Report) Text(w io.Writer, options Options) error {
 	if unexplained {
 		p.outcome()
 	}
-	p.findings()
+	p.findings(r.Counts.Processes > 1)
 	if !unexplained || len(p.Findings) > 0 {
 		p.paragraph()
 	}
@@ -77,6 +77,13 @@ func (r *Report) Text(w io.Writer, options Options) error {
 	return err
 }
 
+// Text returns the finding as a full report gives it, with its process.
+func (f Finding) Text(options Options) string {
+	p := &printer{page: page{color: options.Color}, Report: &Report{Findings: []Finding{f}}, limits: fullLimits}
+	p.findings(true)
+	return p.String()
+}
+
 func (r *Report) hasError(pid int) bool {
 	return slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.PID == pid && f.Severity == "error" })
 }
@@ -86,7 +93,7 @@ func (p *printer) heading(title string) {
 	p.line(0, span{bold, title})
 }
 
-func (p *printer) findings() {
+func (p *printer) findings(withProcess bool) {
 	styles := map[string]style{"error": red, "warning": yellow, "note": cyan}
 	shown := p.Findings[:min(len(p.Findings), p.limits.findings)]
 	for i, f := range shown {
@@ -106,7 +113,7 @@ func (p *printer) findings() {
 		if short {
 			continue
 		}
-		if p.paragraph(); p.Counts.Processes > 1 {
+		if p.paragraph(); withProcess {
 			p.line(2, span{text: fmt.Sprintf("In pid %d: %s", f.PID, text.Clip(text.Command(f.Command), 2*width))})
 		}
 		p.prose(2, 0, span{}, span{text: f.Summary})
@@ -212,6 +219,13 @@ func (p *printer) totals() {
 		if len(names) > 0 {
 			p.prose(0, 2, span{}, span{text: "Also killed by a signal: " + text.List(names, crashes, 3) + "."})
 		}
+	}
+	unused := p.UnusedSuppressions
+	for _, line := range unused[:min(len(unused), p.limits.gaps)] {
+		p.line(0, span{dim, "Unused suppression: "}, span{text: line})
+	}
+	if rest := len(unused) - p.limits.gaps; rest > 0 {
+		p.line(0, span{dim, "... and " + text.Count(rest, "more unused line") + ", which the JSON report lists."})
 	}
 	for i, gap := range p.Gaps {
 		if i == p.limits.gaps {

@@ -1,7 +1,7 @@
 // Package text turns what a trace holds into words and figures, and makes text
 // from a traced program safe to print. It is internal to ortrace.
 //
-// Only [Safe] escapes. Call it last, on whatever goes to a terminal.
+// Only [Safe], [Line] and [WriteJSON] escape. Call one last, on whatever goes to a terminal or a log.
 package text
 
 import (
@@ -13,9 +13,21 @@ import (
 	"unicode/utf8"
 )
 
+// logCommand starts a command to GitHub's runner anywhere in a line of a job's log.
+const logCommand = "##["
+
+// Line is [Safe] for text that may start a line, where "::" is a command to GitHub's runner too.
+func Line(s string) string {
+	if s = Safe(s); strings.HasPrefix(strings.TrimSpace(s), "::") {
+		return strings.Replace(s, ":", `\x3a`, 1)
+	}
+	return s
+}
+
 // Safe returns s as one line of printable text. Control characters, marks that
 // reorder or hide text, and invalid UTF-8 become escapes such as \n and \x1b.
 func Safe(s string) string {
+	s = strings.ReplaceAll(s, logCommand, `##\x5b`)
 	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) }) {
 		return s
 	}
