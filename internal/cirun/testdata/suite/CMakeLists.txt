@@ -1,0 +1,11 @@
+cmake_minimum_required(VERSION 3.16)
+project(suite CXX)
+find_package(GTest REQUIRED)
+include(GoogleTest)
+enable_testing()
+
+foreach(name worker_test registry_test)
+  add_executable(${name} ${name}.cc)
+  target_link_libraries(${name} GTest::gtest_main)
+  gtest_discover_tests(${name} DISCOVERY_TIMEOUT 120)
+endforeach()
