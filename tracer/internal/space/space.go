@@ -33,9 +33,17 @@ type Image struct {
 	variables map[slot]*trace.Variable
 }
 
-// Contains reports whether addr is in the image's mapping.
+// Contains reports whether addr is in the image's mapping. The kernel leaves the space between
+// the segments of a program or a loader free, and a library or a stack may be mapped there.
 func (im *Image) Contains(addr uint64) bool {
-	return im.Module.Start <= addr && addr < im.Module.End
+	const page = 4096
+	if addr < im.Module.Start || addr >= im.Module.End {
+		return false
+	}
+	addr -= im.Module.Bias
+	return im.Binary == nil || slices.ContainsFunc(im.Binary.Segments(), func(s symbolize.Segment) bool {
+		return addr|(page-1) >= s.Addr && addr&^(page-1) < s.Addr+s.Size
+	})
 }
 
 // Executable reports whether addr is in the image's code.
@@ -59,6 +67,7 @@ type Space struct {
 	later    func(job func())
 	loaded   []*Image // by address
 	unloaded []*Image // no two overlap
+	widest   uint64   // the greatest extent of any image
 	nowhere  map[site]*trace.Location
 	stacks   map[string]*trace.Stack
 	key      []byte
@@ -73,6 +82,7 @@ func New(a *arch.Arch, later func(job func())) *Space {
 func (s *Space) Fork() *Space {
 	child := New(s.Arch, s.later)
 	child.loaded, child.unloaded = slices.Clone(s.loaded), slices.Clone(s.unloaded)
+	child.widest = s.widest
 	return child
 }
 
@@ -83,6 +93,7 @@ func (s *Space) Load(im *Image) {
 		im.unwinding = unwind.Module{Table: im.Binary.Table(), Bias: im.Module.Bias, Code: im.code}
 	}
 	s.loaded = slices.Insert(s.loaded, s.after(im.Module.Start), im)
+	s.widest = max(s.widest, im.Module.End-im.Module.Start)
 	clear(s.stacks)
 }
 
@@ -100,8 +111,10 @@ func (s *Space) Images() []*Image { return s.loaded }
 
 // Loaded returns the image that is mapped at addr, or nil.
 func (s *Space) Loaded(addr uint64) *Image {
-	if i := s.after(addr); i > 0 && s.loaded[i-1].Contains(addr) {
-		return s.loaded[i-1]
+	for i := s.after(addr) - 1; i >= 0 && addr-s.loaded[i].Module.Start < s.widest; i-- {
+		if s.loaded[i].Contains(addr) {
+			return s.loaded[i]
+		}
 	}
 	return nil
 }
