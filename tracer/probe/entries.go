@@ -11,7 +11,7 @@ type entry struct {
 	// names is its public name, then those it may have in a static program.
 	names []string
 	// hook is given the function's opening.
-	hook  func(f *finder, fn *flow.Function) *Probe
+	hook func(f *finder, fn *flow.Function) *Probe
 	// required marks a function that the shared library must have.
 	required bool
 }
@@ -23,8 +23,8 @@ var (
 	threadEntries = [][]entry{
 		{{names("pthread_create", "__pthread_create_2_1", "__pthread_create"), (*finder).threadCreate, true}},
 		{
-			{names("pthread_exit", "__pthread_exit"), arguments(ThreadQuit, 0, true), true},
-			{names("thrd_exit"), arguments(ThreadQuit, 0, true), false},
+			{names("pthread_exit", "__pthread_exit"), (*finder).threadQuit, true},
+			{names("thrd_exit"), (*finder).threadQuit, false},
 		},
 		{
 			{names("pthread_join", "__pthread_join"), arguments(Join, 1, true), true},
@@ -141,6 +141,26 @@ func (f *finder) dlclose(fn *flow.Function) *Probe {
 	probe := f.atEntry(fn, counting(want(Dlclose, fn.Arg(0)).withStack(), 1))
 	f.atExits(f.code().Function(fn.Entry), func(*flow.Point) *request { return counting(want(DlcloseReturn), -1) })
 	return probe
+}
+
+// threadQuit tells apart the calls that musl makes from the functions in which its threads start.
+func (f *finder) threadQuit(fn *flow.Function) *Probe {
+	var own []uint64
+	if create := f.symbol("pthread_create"); f.Layout.Musl && create != 0 {
+		for _, start := range f.pointers(f.code().Function(create), true) {
+			for _, in := range f.code().Reach(start) {
+				if in.Kind == flow.Call && in.Target == fn.Entry {
+					own = append(own, in.Next)
+				}
+			}
+		}
+	}
+	return f.atEntry(fn, want(ThreadQuit, fn.ReturnAddress()).withStack().decoded(func(v *Values, bias uint64) {
+		caller := v[0] - bias
+		if v[0] = 0; slices.Contains(own, caller) {
+			v[0] = 1
+		}
+	}))
 }
 
 func (f *finder) threadCreate(fn *flow.Function) *Probe {

@@ -22,7 +22,7 @@ const (
 	// ThreadCreateReturn is a return from pthread_create: the error. Successful returns
 	// may go unseen, and a hit with an error of 0 says nothing.
 	ThreadCreateReturn
-	// ThreadQuit is the entry of pthread_exit. It has a stack.
+	// ThreadQuit is the entry of pthread_exit: 1 if libc calls it because the start routine has returned. It has a stack.
 	ThreadQuit
 	// Join is the entry of pthread_join or a variant: the pthread_t; 1 if it can give up. It has a stack.
 	Join
@@ -39,7 +39,7 @@ const (
 	KeyDelete
 	// KeyCall is the call of a key destructor: the function; the value; the key, or NoKey.
 	KeyCall
-	// KeyReturn follows that call: the key's value now.
+	// KeyReturn follows that call: the key's value now, or 0 where that is out of reach.
 	KeyReturn
 
 	// TLSRegister registers a thread_local destructor: the function; the object; the DSO handle. It has a stack.

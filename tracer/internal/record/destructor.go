@@ -194,7 +194,11 @@ func (p *process) returned(t *thread, kind trace.DestructorKind, hit *backend.Hi
 	}
 	var left uint64
 	if kind == trace.KeyDestructor && t.round >= lastRound {
+		// Neither musl's call site nor a destructor's own exit can fetch the value.
 		left = hit.Values[0]
+		if c := t.running[len(t.running)-1].event; left == 0 && c != nil && hit.Memory != nil {
+			left = p.inspect(hit.Memory).KeyValue(hit.TP, c.Key)
+		}
 	}
 	if p.pop(hit.At, t, left) && kind == trace.ExitHandler {
 		return p.shaker.afterHandler(p)

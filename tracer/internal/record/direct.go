@@ -25,6 +25,9 @@ func (p *process) probeDirectly(at backend.At, kind probe.Kind, function uint64)
 	if !p.direct[kind] || p.probed[site] {
 		return
 	}
+	if len(p.probed) == 0 && !p.sparing {
+		p.Gap(at, trace.GapDetail, at.Time, 0, "a destructor that runs just after its registration may be missed; --backend ptrace sees them all")
+	}
 	p.probed[site] = true
 	if im := p.space.Loaded(function); im != nil && im.Binary != nil && !im.Module.System {
 		p.place(at, im, probe.Function(im.Binary, function-im.Module.Bias, kind))

@@ -45,7 +45,9 @@ func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
 	case probe.ThreadCreateReturn:
 		p.threadCreateReturn(t, hit)
 	case probe.ThreadQuit:
-		r.emit(&trace.ThreadQuit{At: at, Stack: p.stack(hit)})
+		if v[0] == 0 {
+			r.emit(&trace.ThreadQuit{At: at, Stack: p.stack(hit)})
+		}
 	case probe.Join:
 		r.emit(&trace.Join{At: at, Target: p.handles[v[0]], Handle: v[0], Timed: v[1] == 1, Stack: p.stack(hit)})
 	case probe.Detach:
