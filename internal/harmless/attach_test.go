@@ -67,10 +67,10 @@ func TestAttachNamesLaterDestructors(t *testing.T) {
 		}
 		var names string
 		for _, call := range eventsOf[*trace.Call](path) {
-			names += call.Function.Name() + " "
+			names += call.Function.Symbol() + " "
 		}
 		for _, created := range eventsOf[*trace.ThreadCreate](path) {
-			names += created.Routine.Name() + " "
+			names += created.Routine.Symbol() + " "
 		}
 		for name, want := range map[string]int{"release_cache": 3, "~Scratch": 3, "write_summary": 1, "serve_requests": 3} {
 			if got := strings.Count(names, name); got != want {

@@ -3,17 +3,19 @@
 
 #include <sys/prctl.h>
 
+#include <atomic>
+
 static pthread_key_t key;
 static pthread_barrier_t barrier;
-static volatile int calls;
+static std::atomic<int> calls;
 
 struct Scratch {
   int uses = 0;
-  ~Scratch() { calls = calls + 1; }
+  ~Scratch() { calls += 1; }
 };
 static thread_local Scratch scratch;
 
-static void release_cache(void *) { calls = calls + 2; }
+static void release_cache(void *) { calls += 2; }
 static void write_summary() { say("intact"); }
 
 static void *serve_requests(void *) {
