@@ -184,7 +184,7 @@ func TestEveryThreadOfAKilledProcessIsCaptured(t *testing.T) {
 	s := newSession(t, options{})
 	s.launch(build(t, "subject"), "hang", strconv.Itoa(threads))
 	s.await("mark", 1)
-	s.Backend.Capture(trace.CaptureTimeout)
+	s.Capture(trace.CaptureTimeout)
 	s.Kill()
 	s.finish()
 	captures := s.expect("capture", 2)
@@ -294,7 +294,7 @@ func TestAttach(t *testing.T) {
 	subject := build(t, "subject")
 	eachLink(t, func(s *session) {
 		cmd := s.attach(subject, "hang", "2")
-		s.Backend.Capture(trace.CaptureRequest)
+		s.Capture(trace.CaptureRequest)
 		if status, _ := hold.ReadStatus(s.pid); status.Tracer != 0 {
 			s.Error("the process is still ptraced after the capture")
 		}

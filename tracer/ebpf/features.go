@@ -43,6 +43,16 @@ func Features() []Feature {
 	}
 }
 
+// SlowLinks reports whether the back end could be used here, but only with perf
+// links. Removing them takes seconds for each process that was traced.
+func SlowLinks() bool {
+	if check() != nil {
+		return false
+	}
+	err := features.HaveBPFLinkUprobeMulti()
+	return errors.Is(err, ebpf.ErrNotSupported) || err == nil && !haveMulti()
+}
+
 const (
 	kernelBTF = "/sys/kernel/btf/vmlinux"
 	uprobePMU = "/sys/bus/event_source/devices/uprobe/type"

@@ -131,7 +131,7 @@ func (s *session) proceed() { s.stdin.Close() }
 func (s *session) finish() {
 	s.Helper()
 	select {
-	case <-s.Backend.Done():
+	case <-s.Done():
 	case <-time.After(patience):
 		s.Fatal("the command did not end")
 	}

@@ -75,6 +75,10 @@ func serve(socket, output *os.File) {
 	}
 	c.tell(Update{Done: &done})
 	if s.backend != nil {
+		// Whoever reads the command's errors from a pipe must not wait for this.
+		if null, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0); err == nil {
+			_ = unix.Dup3(int(null.Fd()), 2, 0)
+		}
 		_ = s.backend.Close() // Exiting frees whatever is left.
 	}
 }

@@ -20,6 +20,8 @@ func choose(r *Request) (b backend.Backend, name, reason string, err error) {
 		reason = "shaking has to pause single threads"
 	case auto && r.Verb == Snapshot:
 		reason = "a snapshot needs no probes"
+	case auto && r.Verb == Run && ebpf.SlowLinks():
+		reason = "without uprobe_multi, which Linux has since 6.10, eBPF takes seconds to let go of each process"
 	default:
 		bpf, err := ebpf.New()
 		switch {

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
+	"time"
 
 	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"golang.org/x/sys/unix"
@@ -58,7 +59,17 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 		}
 		updated(update)
 	}
-	wait(pid)
+	reaped := make(chan string, 1)
+	go func() { reaped <- wait(pid) }()
+	// The kernel takes its time to remove uprobes, which concerns nobody once the command has ended.
+	var limit <-chan time.Time
+	if j.Verb == Run {
+		limit = time.After(30 * time.Millisecond)
+	}
+	select {
+	case <-reaped:
+	case <-limit:
+	}
 	switch done := update.Done; {
 	case done.Exec != 0:
 		return &exec.Error{Name: j.Command.Args[0], Err: done.Exec}
