@@ -216,6 +216,8 @@ func (f *flow) follow(s *state, st step) bool {
 		flags := s.flags
 		if n := f.nodes[f.pc]; n.flags == nil {
 			n.flags = &flags
+		} else {
+			n.flags[0], n.flags[1] = f.join(n.flags[0], flags[0]), f.join(n.flags[1], flags[1])
 		}
 		f.jump(uint64(st.target.Offset), s)
 	case jumps:

@@ -21,17 +21,27 @@ type Site struct {
 	Final bool
 	// Registers and Locals hold what the function itself has put there. A local
 	// is an offset from the stack pointer on entry. Others may hold anything.
-	Registers []arch.Reg
-	Locals    []int64
+	Registers map[arch.Reg]Value
+	Locals    map[int64]Value
 	// SP is the stack pointer.
 	SP Value
 	// Before are the accesses on the paths that lead to the instruction.
 	Before []Ref
 	// Earlier are the calls on those paths.
 	Earlier []Call
+	// Loop is set for an instruction in a loop.
+	Loop *Loop
 
 	flow  *flow
 	state *state
+}
+
+// Loop is all the code from which an instruction can be reached again.
+type Loop struct {
+	// Exits are the operands of the conditions that end the loop.
+	Exits []Value
+	// Refs are the accesses in the loop.
+	Refs []Ref
 }
 
 // At reads the function at entry up to the instruction at pc or, with returning, up to
@@ -60,9 +70,41 @@ func (r *Reader) At(entry, pc uint64, returning bool, budget int) *Site {
 	}
 	site.Before = f.collect(func(pc uint64) bool { return leads[pc] || pc == site.PC && site.Call == nil })
 	site.Earlier = slices.DeleteFunc(f.fn.Calls, func(c Call) bool { return !leads[c.PC] })
+	if leads[site.PC] {
+		site.Loop = f.loop(site.PC, leads)
+	}
 	site.Guards = f.guards(site.PC, from)
 	site.Final = len(f.nodes[site.PC].next) == 0 && (site.Call == nil || !site.Call.Tail)
 	return site
+}
+
+// loop finds the loop around pc, given the instructions that lead to pc.
+func (f *flow) loop(pc uint64, leads map[uint64]bool) *Loop {
+	loop, inside := &Loop{}, map[uint64]bool{pc: true}
+	for queue := []uint64{pc}; len(queue) > 0; queue = queue[1:] {
+		n := f.nodes[queue[0]]
+		for _, next := range n.next {
+			switch {
+			case leads[next] && !inside[next]:
+				inside[next], queue = true, append(queue, next)
+			case !leads[next] && n.flags == nil:
+				loop.Exits = append(loop.Exits, unknown)
+			case !leads[next]:
+				tested := variables(n.flags)
+				if len(tested) == 0 {
+					tested = []Value{unknown}
+				}
+				loop.Exits = append(loop.Exits, tested...)
+			}
+		}
+	}
+	loop.Refs = f.collect(func(pc uint64) bool { return inside[pc] })
+	return loop
+}
+
+// variables returns the operands of a comparison that are not constants.
+func variables(flags *[2]Value) []Value {
+	return slices.DeleteFunc(slices.Clone(flags[:]), func(v Value) bool { return v.Base == junk || v.is(Constant) })
 }
 
 // guards finds the branches that pc depends on: those with one way that is sure to reach it, and one that is not.
@@ -85,11 +127,7 @@ func (f *flow) guards(pc uint64, from map[uint64][]uint64) []Value {
 	var guards []Value
 	for _, branch := range slices.Compact(branches) {
 		if flags := f.nodes[branch].flags; !sure[branch] && flags != nil {
-			for _, v := range flags {
-				if _, number := v.Exact(); v.Base != junk && !number {
-					guards = append(guards, v)
-				}
-			}
+			guards = append(guards, variables(flags)...)
 		}
 	}
 	return guards
@@ -97,7 +135,8 @@ func (f *flow) guards(pc uint64, from map[uint64][]uint64) []Value {
 
 // observe records the watched instruction, which is run on s.
 func (f *flow) observe(s *state, st step) {
-	site := &Site{Entry: f.fn.Entry, PC: f.pc, SP: s.regs[f.arch.SP], flow: f, state: s.clone()}
+	site := &Site{Entry: f.fn.Entry, PC: f.pc, SP: s.regs[f.arch.SP], flow: f, state: s.clone(),
+		Registers: map[arch.Reg]Value{}, Locals: map[int64]Value{}}
 	for _, v := range st.operands {
 		if v.Base != junk {
 			site.Operands = append(site.Operands, v)
@@ -117,12 +156,12 @@ func (f *flow) observe(s *state, st step) {
 		// An argument's register that was never touched may be left over from an earlier call.
 		kept := slices.Contains(f.arch.CalleeSaved, reg) || !f.after && s.fresh&(1<<reg) != 0
 		if kept && v.Base != junk && !v.is(Stack) {
-			site.Registers = append(site.Registers, reg)
+			site.Registers[reg] = v
 		}
 	}
 	for _, sl := range s.slots {
 		if sl.frame == 0 && sl.value.Base != junk {
-			site.Locals = append(site.Locals, sl.offset)
+			site.Locals[sl.offset] = sl.value
 		}
 	}
 	// A later visit comes by a loop. It may know more, but its pointers have moved on.

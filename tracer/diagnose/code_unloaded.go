@@ -29,6 +29,30 @@ func codeUnloaded(p *process) []*draft {
 			}
 		}
 	}
+	if len(drafts) == 0 {
+		return danglingKeys(p)
+	}
+	return drafts
+}
+
+// danglingKeys notes the keys whose destructor is gone, for which no thread that may yet end had a value.
+func danglingKeys(p *process) []*draft {
+	var drafts []*draft
+	noted := map[site]bool{}
+	for _, k := range p.Keys {
+		m := p.unloaded(k.Destructor, p.End)
+		if m == nil || k.Deleted != nil || !p.exited() || noted[siteOf(k.Destructor)] || p.blind(k.Created.Time) {
+			continue
+		}
+		noted[siteOf(k.Destructor)] = true
+		d := p.unloading(m, stableFunction(k.Destructor))
+		d.Title, d.stands = "library was unloaded without deleting its key", true
+		d.Summary = fmt.Sprintf("%s was unmapped while it was still the destructor of %s. No thread ended with a value for that key in this run.", placed(k.Destructor), key(k))
+		d.add(p.did(k.Created, "created key %d", k.Index))
+		d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
+		d.Parties = slices.Insert(d.Parties, 0, k.Destructor.Symbol())
+		drafts = append(drafts, d)
+	}
 	return drafts
 }
 

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"testing"
-	"time"
 
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -262,6 +261,5 @@ func TestCodeUnloaded(t *testing.T) {
 	s.want(t, "warning code-unloaded", "cache_release")
 
 	s, _, _, _ = tell()
-	s.now += time.Second
-	s.wantNothing(t)
+	s.want(t, "note code-unloaded", "cache_key")
 }

@@ -84,14 +84,14 @@ func wraps(k *timeline.Key, maker spot) bool {
 	return slices.ContainsFunc(spots(callersOf(k.Deleted.Stack)), func(s spot) bool { return s.module() == m }) && k.Deleted.Call == nil
 }
 
-// orphans reports that a key with a destructor was deleted while other threads lived, which its owner would not have done.
+// orphans reports that a key was deleted while other threads lived, which its owner would not have done.
 func (p *process) orphans(k *timeline.Key, maker spot) bool {
-	if k.Destructor == nil || p.unloaded(maker.location, k.Deleted.Time) != nil {
+	if p.unloaded(maker.location, k.Deleted.Time) != nil {
 		return false
 	}
 	const looked = 1024
 	return slices.ContainsFunc(p.Threads[max(0, len(p.Threads)-looked):], func(t *timeline.Thread) bool {
-		return t != k.Deleted.Thread && !t.IsMain() && t.AliveAt(k.Deleted.Time)
+		return t != k.Deleted.Thread && t.AliveAt(k.Deleted.Time)
 	})
 }
 

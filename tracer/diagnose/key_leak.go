@@ -12,7 +12,9 @@ const (
 	// leakyLoads is the number of loads of a library that must each leave a key behind.
 	leakyLoads = 3
 	// manyKeys is more than any wrapper makes for a program's variables, out of the 1,024 of glibc.
-	manyKeys = 100
+	manyKeys = 48
+	// lostKeys is the number that one variable must have held in turn, after which nothing can delete the earlier ones.
+	lostKeys = 8
 )
 
 // site is a place that creates keys or threads. It stays the same when its library is loaded again.
@@ -45,8 +47,11 @@ func keyLeak(p *process) []*draft {
 	slices.SortStableFunc(sites, func(a, b []*timeline.Key) int { return len(b) - len(a) })
 	var drafts []*draft
 	for i, keys := range sites {
-		loads := map[*trace.Module]bool{}
+		loads, overwritten := map[*trace.Module]bool{}, 0
 		for _, k := range keys {
+			if k.Holder.Variable != nil && k.Holder.Addr == keys[0].Holder.Addr {
+				overwritten++
+			}
 			who, _ := p.actor(k.Created)
 			if m := who.module(); p.unloads[m] != nil {
 				loads[m] = true
@@ -54,8 +59,8 @@ func keyLeak(p *process) []*draft {
 				loads[v.Module] = true
 			}
 		}
-		exhausted := i == 0 && len(p.FailedKeys) > 0 && len(keys) >= manyKeys/4
-		if exhausted || !p.blind(keys[0].Created.Time) && (len(loads) >= leakyLoads || len(keys) >= manyKeys && p.exited()) {
+		exhausted := i == 0 && len(p.FailedKeys) > 0 && len(keys) >= 2*lostKeys
+		if exhausted || !p.blind(keys[0].Created.Time) && (len(loads) >= leakyLoads || len(keys) >= manyKeys && p.exited() || overwritten >= lostKeys) {
 			drafts = append(drafts, leakedKeys(p, keys, len(loads), exhausted))
 		}
 	}

@@ -45,6 +45,8 @@ func teardownDeadlock(p *process) []*draft {
 		weighed++
 		if likeliest == nil && ch.ending == unanswered && p.hopeless(ch, tears) {
 			likeliest = deadlock(p, ch)
+		} else if likeliest == nil && ch.ending == moving && p.pollsInVain(ch) {
+			likeliest = deadlock(p, ch)
 		} else if slow == nil && tears && p.end.Reason == trace.CaptureTimeout {
 			slow = stillTearing(p, ch)
 		}
@@ -90,6 +92,60 @@ func (p *process) hopeless(ch chain, tears bool) bool {
 	return true
 }
 
+// pollsInVain reports that the last thread of a chain has gone round a loop many times
+// since the teardown began to wait for it, and that no running thread will end that loop.
+func (p *process) pollsInVain(ch chain) bool {
+	const turns = 5
+	head, last := ch.threads[0], ch.last()
+	polls := evidenceOf[*trace.Poll](p, last.Thread)
+	if len(polls) == 0 {
+		return false
+	}
+	since := p.waitingSince(head)
+	if head == last && head.Call != nil {
+		since = head.Call.Start
+	}
+	sleeps := 0
+	for _, s := range slices.Backward(last.Thread.States) {
+		if s.Start < since || sleeps >= turns {
+			break
+		}
+		if s.State == trace.Blocked || s.Mixed != nil {
+			sleeps++
+		}
+	}
+	times := last.Thread.Times(since, last.Time)
+	spins := times[trace.OnCPU]+times[trace.Runnable] > times[trace.Blocked] && (last.Wait.Kind == trace.WaitNone || last.Wait.Syscall == "sched_yield")
+	if last.Time-since < settled || sleeps < turns && !spins {
+		return false
+	}
+	return !slices.ContainsFunc(p.captured(), func(c *timeline.ThreadCapture) bool {
+		// Where the word is no variable, any thread may know it. One that a joined thread watches is the joiner's to set.
+		return head == last && c != last && !blocked(c) && (polls[0].Data.Variable == nil || p.mayAnswer(c.Thread, ch))
+	})
+}
+
+// explainLoop adds a thread that polls to a draft, and returns the sentence on it.
+func (p *process) explainLoop(d *draft, c *timeline.ThreadCapture) string {
+	var watched []string
+	var where spot
+	for _, poll := range evidenceOf[*trace.Poll](p, c.Thread) {
+		all := locations(c.Stack)
+		where = innermost(&trace.Stack{Locations: all[min(max(poll.Frame, 0), len(all)):]})
+		if poll.Data.Variable != nil {
+			watched, d.Parties = append(watched, variable(poll.Data)), append(d.Parties, dataParties(poll.Data)...)
+		}
+	}
+	until := "that it cannot end by itself"
+	if len(watched) > 0 {
+		until = fmt.Sprintf("that waits for %s to change, and nothing changes it", list(slices.Compact(watched), 2))
+	}
+	d.add(p.started(c.Thread), step(c.Thread, c.Time, where.frame, c.Stack, "%s was still looping", cmp.Or(where.name(), "it")))
+	d.Parties = append(append(d.Parties, callParties(c.Call)...), where.name(), routine(c.Thread))
+	d.Fix = "tell the thread to stop before joining it."
+	return fmt.Sprintf("%s goes round a loop %s.", capital(p.stuck(c)), until)
+}
+
 func destroysCondition(c *timeline.ThreadCapture) bool {
 	return under(c.Stack, oneOf("pthread_cond_destroy"))
 }
@@ -110,7 +166,9 @@ func (p *process) waitersOn(c *timeline.ThreadCapture) []*timeline.ThreadCapture
 // mayAnswer reports a thread whose code refers to what a chain waits on, or whose id is in the object being destroyed.
 func (p *process) mayAnswer(t *timeline.Thread, ch chain) bool {
 	last := ch.last()
-	return slices.ContainsFunc(evidenceOf[*trace.Use](p, t), func(u *trace.Use) bool { return sameObject(u.Data, last.Wait.On) }) ||
+	return slices.ContainsFunc(evidenceOf[*trace.Use](p, t), func(u *trace.Use) bool {
+		return sameObject(u.Data, last.Wait.On) || slices.ContainsFunc(evidenceOf[*trace.Poll](p, last.Thread), func(poll *trace.Poll) bool { return sameObject(u.Data, poll.Data) })
+	}) ||
 		slices.ContainsFunc(evidenceOf[*trace.Holder](p, last.Thread), func(h *trace.Holder) bool { return h.Target == t.TID })
 }
 
@@ -158,6 +216,10 @@ func deadlock(p *process, ch chain) *draft {
 		if involved = append(involved, c.Thread); i >= shown && c != last {
 			continue
 		}
+		if c == last && ch.ending == moving {
+			sentences = append(sentences, p.explainLoop(d, c))
+			continue
+		}
 		sentence := fmt.Sprintf("%s is blocked %s", capital(p.stuck(c)), waiting(c))
 		if c.Wait.Kind != trace.WaitJoin && c.Owner == c.Thread {
 			sentence += ", which it holds itself"
@@ -174,8 +236,16 @@ func deadlock(p *process, ch chain) *draft {
 		d.add(p.exiting(p.Exits[i]))
 	}
 	d.Summary = strings.Join(sentences, " ")
-	d.identity = []string{cmp.Or(stableCall(head.Call), innermost(head.Stack).stable()), last.Wait.Kind.String(), stableData(last.Wait.On)}
+	d.identity = []string{cmp.Or(stableCall(head.Call), innermost(head.Stack).stable())}
+	if ch.ending != moving {
+		d.identity = append(d.identity, last.Wait.Kind.String(), stableData(last.Wait.On))
+	}
 	switch ch.ending {
+	case moving:
+		d.Confidence = trace.Suspected
+		if len(ch.threads) == 1 {
+			involved = append(involved, p.explainSilence(d, ch)...)
+		}
 	case cycle:
 		explainCycle(d, ch)
 	case abandoned:
@@ -281,6 +351,9 @@ func (p *process) explainSilence(d *draft, ch chain) (named []*timeline.Thread) 
 		}
 	}
 	slices.SortStableFunc(ended, func(a, b *timeline.Thread) int { return cmp.Compare(b.End, a.End) })
+	if owned := slices.DeleteFunc(slices.Clone(ended), func(t *timeline.Thread) bool { return !p.mayAnswer(t, ch) }); len(owned) > 0 {
+		ended = owned
+	}
 	switch {
 	case len(named) > 0:
 		d.Summary += fmt.Sprintf(" What could end the wait, %s, is blocked too.", describe(named))

@@ -13,6 +13,9 @@ import (
 // A pool that is abandoned at exit has none.
 const piledThreads = 8
 
+// manyThreads is a pile however it came about.
+const manyThreads = 48
+
 // leak is the threads of one creating site that finished and were never joined or detached.
 type leak struct {
 	threads []*timeline.Thread
@@ -62,7 +65,7 @@ func threadLeak(p *process) []*draft {
 		// Until a process has run to its end, it may yet join them all at once.
 		exhausted := i == 0 && len(p.FailedThreads) > 0 && l.size() >= piledThreads/2 && l.size() > len(p.captured())
 		over := p.exited() || p.Outcome.Kind == trace.OutcomeDetached && piled >= 100*piledThreads
-		if !exhausted && (!over || piled < piledThreads) {
+		if !exhausted && (!over || piled < piledThreads && l.size() < manyThreads) {
 			continue
 		}
 		who := innermost(first.Created.Stack)

@@ -138,3 +138,22 @@ func TestSnapshotReadsThePhaseFromTheStack(t *testing.T) {
 		}
 	}
 }
+
+func TestJoinOfAThreadThatPolls(t *testing.T) {
+	for wakes, verdict := range map[int]string{1: "note teardown-deadlock", 20: "error teardown-deadlock"} {
+		s := newStory()
+		stop, loop := s.fn(s.app, "stop_ticker"), s.fn(s.app, "tick_loop")
+		ticker := s.spawn(loop)
+		s.exit(s.main)
+		s.enter(s.main, trace.ExitHandler, stop, noObject)
+		s.join(s.main, ticker)
+		for range wakes {
+			s.add(&trace.StateChange{At: s.at(ticker), State: trace.OnCPU}, &trace.StateChange{At: s.at(ticker), State: trace.Blocked})
+		}
+		s.capture(trace.CaptureTimeout, 0)
+		s.seen(s.main, s.in("pthread_join", stop), trace.Wait{Kind: trace.WaitJoin, Owner: ticker})
+		s.seen(ticker, s.in("nanosleep", loop), trace.Wait{Kind: trace.WaitSleep, Timed: true})
+		s.add(&trace.Poll{At: s.last(ticker), Frame: 1, Data: s.global(s.app, "stopping")})
+		s.want(t, verdict, "stop_ticker", "tick_loop")
+	}
+}

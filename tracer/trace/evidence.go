@@ -1,8 +1,8 @@
 package trace
 
 // The events in this file are read from the program's code and memory, so that
-// a trace can be diagnosed without either. [Use], [Holder], [KeyValue], [Binding]
-// and [Imbalance] belong to their thread in the latest [Capture] of its process.
+// a trace can be diagnosed without either. [Use], [Holder], [KeyValue], [Binding],
+// [Imbalance] and [Poll] belong to their thread in the latest [Capture] of its process.
 
 // Route is how a frame is known to use data. A lower value is a closer link.
 type Route uint8
@@ -112,4 +112,13 @@ type TailCall struct {
 	Frame int
 	// Function is the jump, or nil if the frame called through a pointer that is no longer known.
 	Function *Location
+}
+
+// Poll says that a captured thread is in a loop which it cannot end by itself.
+// There is one for each word whose change would end the loop, or one with no Data if none would.
+type Poll struct {
+	At
+	// Frame is the index of the frame that loops.
+	Frame int
+	Data  Pointer
 }

@@ -52,6 +52,7 @@ var eventTypes = [...]func([]Event){
 	51: allocate[Binding],
 	52: allocate[Imbalance],
 	53: allocate[TailCall],
+	54: allocate[Poll],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

@@ -102,7 +102,7 @@ func (c *collector) gather(t *Thread, path []*scope, u *uses) {
 		}
 		return tr
 	}
-	rooted, exact := c.cause(path, add)
+	rooted, exact := c.cause(t, path, add)
 	for _, s := range path {
 		if s.site.Call != nil {
 			for _, v := range s.site.Operands {
@@ -112,7 +112,7 @@ func (c *collector) gather(t *Thread, path []*scope, u *uses) {
 		if exact {
 			continue
 		}
-		for _, word := range c.held(t, s) {
+		for word := range c.held(t, s) {
 			u.add(word, s.index, trace.RouteHeld)
 		}
 		if rooted {
@@ -130,7 +130,7 @@ func (c *collector) gather(t *Thread, path []*scope, u *uses) {
 
 // cause adds the operands of the instruction that failed, or of the check that chose to abort.
 // It reports whether they could all be followed to a source, and whether without any guess.
-func (c *collector) cause(path []*scope, add func(*scope, disasm.Value, trace.Route) trail) (rooted, exact bool) {
+func (c *collector) cause(t *Thread, path []*scope, add func(*scope, disasm.Value, trace.Route) trail) (rooted, exact bool) {
 	if len(path) == 0 {
 		return false, false
 	}
@@ -138,8 +138,7 @@ func (c *collector) cause(path []*scope, add func(*scope, disasm.Value, trace.Ro
 		rooted, exact = true, true
 		for _, v := range values {
 			tr := add(s, v, trace.RouteOperand)
-			// A local variable may have been filled in by any function that was given its address.
-			known := tr.rooted && v.Base != disasm.Stack
+			known := tr.rooted && !tr.borrowed
 			rooted, exact = rooted && known, exact && known && !v.Vague
 		}
 		return rooted, exact
@@ -160,7 +159,10 @@ func (c *collector) cause(path []*scope, add func(*scope, disasm.Value, trace.Ro
 			r, e := follow(s, s.site.Guards)
 			return rooted && r, exact && e
 		}
-		return rooted && len(s.site.Operands) > 0, exact && len(s.site.Operands) > 0
+		if len(s.site.Operands) == 0 || !c.explainsFault(t, s) {
+			return false, false
+		}
+		return rooted, exact
 	}
 	// The check is in the outermost of the functions that never return, such as those of a panic.
 	rooted, exact = true, true
@@ -178,4 +180,17 @@ func (c *collector) cause(path []*scope, add func(*scope, disasm.Value, trace.Ro
 		}
 	}
 	return rooted, exact
+}
+
+// explainsFault checks a faulting instruction's operands against the address that faulted. They
+// can be wrong, since of several paths to an instruction the reader keeps the best known.
+func (c *collector) explainsFault(t *Thread, s *scope) bool {
+	const lastCodeWithAddress = 2
+	if c.Capture.Signal != int(unix.SIGSEGV) || c.Capture.Code <= 0 || c.Capture.Code > lastCodeWithAddress {
+		return true
+	}
+	return slices.ContainsFunc(s.site.Operands, func(v disasm.Value) bool {
+		addr, whole := c.evaluate(t, s, v).value()
+		return !whole || c.Capture.Fault-addr < 64
+	})
 }

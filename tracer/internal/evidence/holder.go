@@ -65,7 +65,7 @@ func (c *collector) terminated(t *Thread, path []*scope) {
 			h.check(tr.steps[len(tr.steps)-1], tr.steps[0], trace.RouteOperand)
 		}
 	}
-	for _, word := range c.held(t, s) {
+	for word := range c.held(t, s) {
 		h.check(word, 0, trace.RouteHeld)
 		if id, ok := c.word(word); ok {
 			h.check(id, word, trace.RouteHeld)

@@ -1,6 +1,8 @@
 package evidence
 
 import (
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/disasm"
@@ -177,6 +179,8 @@ type trail struct {
 	steps []uint64
 	// rooted reports that the first step is known, and whole that the last is the value itself.
 	rooted, whole bool
+	// borrowed reports a root in a frame, where any function may have put it.
+	borrowed bool
 }
 
 func (tr trail) value() (uint64, bool) {
@@ -188,14 +192,20 @@ func (tr trail) value() (uint64, bool) {
 
 // evaluate works out a value of a scope. It reads memory as it is now, which may have changed since the loads.
 func (c *collector) evaluate(t *Thread, s *scope, v disasm.Value) trail {
-	for v.Base == disasm.Argument && s.caller != nil {
-		v, s = s.caller.site.Translate(v), s.caller
+	if v.Base == disasm.Argument && s.caller != nil {
+		if tr := c.evaluate(t, s.caller, s.caller.site.Translate(v)); tr.rooted {
+			return tr
+		}
 	}
 	var base uint64
 	switch {
 	case v.Base == disasm.Constant:
 	case v.Base == disasm.Argument && v.ID == 0 && s.call != nil && s.call.Kind != trace.ELFDestructor:
 		base = s.call.Object.Addr
+	case v.Base == disasm.Argument:
+		if base = c.argument(t, s, v.ID); base == 0 {
+			return trail{}
+		}
 	case v.Base == disasm.Stack && v.ID == 0 && s.frame != nil && s.frame.CFA != 0:
 		base = s.frame.CFA - c.wordSize()
 	case v.Base == disasm.ThreadPointer && t != nil:
@@ -211,6 +221,7 @@ func (c *collector) evaluate(t *Thread, s *scope, v disasm.Value) trail {
 	addr := wrap(base + uint64(v.Offset))
 	// A number that differs from path to path says nothing of where it came from.
 	tr := trail{steps: []uint64{addr}, rooted: v.Base != disasm.Constant || !v.Vague || c.Mapped(addr)}
+	tr.borrowed = v.Base == disasm.Stack || v.Base == disasm.Argument && s.call == nil
 	for i := range v.Loads {
 		word, ok := c.word(addr)
 		if !ok {
@@ -250,21 +261,32 @@ func (c *collector) pointer(t *Thread, addr uint64) trace.Pointer {
 	return p
 }
 
-// held returns the words that a frame keeps in its registers and locals.
-func (c *collector) held(t *Thread, s *scope) []uint64 {
-	if s.frame == nil {
-		return nil
-	}
-	var words []uint64
-	for _, reg := range s.site.Registers {
-		if word, ok := s.frame.Regs.Get(reg); ok {
-			words = append(words, word)
+// held yields the words that a frame keeps in its locals and registers, each with where it came from.
+func (c *collector) held(t *Thread, s *scope) iter.Seq2[uint64, disasm.Value] {
+	return func(yield func(uint64, disasm.Value) bool) {
+		if s.frame == nil {
+			return
+		}
+		for _, offset := range slices.Sorted(maps.Keys(s.site.Locals)) {
+			word, ok := c.wordIn(t.Stack, s.frame.CFA-c.wordSize()+uint64(offset))
+			if ok && s.frame.CFA != 0 && !yield(word, s.site.Locals[offset]) {
+				return
+			}
+		}
+		for _, reg := range slices.Sorted(maps.Keys(s.site.Registers)) {
+			if word, ok := s.frame.Regs.Get(reg); ok && !yield(word, s.site.Registers[reg]) {
+				return
+			}
 		}
 	}
-	for _, offset := range s.site.Locals {
-		if word, ok := c.wordIn(t.Stack, s.frame.CFA-c.wordSize()+uint64(offset)); ok && s.frame.CFA != 0 {
-			words = append(words, word)
+}
+
+// argument returns an argument that its frame still has a copy of, or 0.
+func (c *collector) argument(t *Thread, s *scope, id uint32) uint64 {
+	for word, v := range c.held(t, s) {
+		if v == (disasm.Value{Base: disasm.Argument, ID: id, Offset: v.Offset}) {
+			return word - uint64(v.Offset)
 		}
 	}
-	return words
+	return 0
 }

@@ -1,0 +1,3 @@
+#include <string>
+
+std::string search_paths[2] = {std::string(100, 'a'), std::string(100, 'b')};

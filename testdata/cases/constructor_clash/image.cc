@@ -1,0 +1,5 @@
+struct Buffer {
+    Buffer();
+    long size;
+};
+Buffer::Buffer() : size(64) {}

@@ -1,0 +1,3 @@
+int decode(void);
+
+int main(void) { return decode(); }
