@@ -12,13 +12,14 @@ demo: build
 	$(CC) -O2 -g -pthread examples/demo/main.c -ldl -o build/demo
 	build/ortrace run -o build/demo.ortrace -- build/demo build/libcache.so; test $$? = 139
 
+# The tests crash programs on purpose, which must not annotate a job that runs them.
 test: build
-	ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -timeout 18m ./...
+	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -timeout 18m ./...
 	$(GO) test -race ./runtime/thread ./runtime/pool ./runtime/env
 
 lint:
 	@unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
-	golangci-lint run ./...
+	golangci-lint run --build-tags kernels ./...
 	cd ui/web/page && npm ci --no-audit --no-fund && npm run lint && npm run check
 
 # People open CI artifacts on their laptops.
@@ -37,7 +38,10 @@ bench: build
 corpus: build
 	ORTRACE_BIN=$(CURDIR)/build/ortrace ORTRACE_CORPUS=full $(GO) test -timeout 40m ./internal/corpus
 
+test-kernels:
+	$(GO) test -tags kernels -timeout 30m ./internal/kernels
+
 clean:
 	rm -rf build dist
 
-include runtime/capi/lib.mk
+include dist.mk runtime/capi/lib.mk

@@ -33,7 +33,7 @@ type Backend string
 
 // The back ends. The zero value means Auto.
 const (
-	// Auto is EBPF where that is permitted, and Ptrace elsewhere.
+	// Auto is EBPF where that is permitted and cheaper, and Ptrace elsewhere.
 	Auto   Backend = "auto"
 	EBPF   Backend = "ebpf"
 	Ptrace Backend = "ptrace"

@@ -40,11 +40,11 @@ It exits with 125 if neither works.`,
 			for _, feature := range ebpf.Features() {
 				check(feature.Name, feature.Detail, feature.Err)
 			}
-			withEBPF, err := tryBackend(cmd.Context(), tracer.EBPF)
+			_, err := tryBackend(cmd.Context(), tracer.EBPF)
 			check("run", "traced a command", err)
 
 			heading("ptrace")
-			withPtrace, err := tryBackend(cmd.Context(), tracer.Ptrace)
+			_, err = tryBackend(cmd.Context(), tracer.Ptrace)
 			check("run", "traced a command", err)
 			scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // Without Yama there is no such file.
 			detail, err := yama(strings.TrimSpace(string(scope)), mayTraceAnything())
@@ -55,17 +55,14 @@ It exits with 125 if neither works.`,
 			}
 			check("perf", "thread states are exact", err)
 
-			best := withEBPF
-			if best == nil {
-				best = withPtrace
-			}
-			if best == nil {
-				return errors.New("neither back end works here")
+			best, err := tryBackend(cmd.Context(), tracer.Auto)
+			if err != nil {
+				return errors.New("no command can be traced here")
 			}
 			heading("libc")
 			detail, err = callSites(best)
 			check("call sites", detail, err)
-			heading("\n--backend auto uses " + best.Begin.Backend + ".")
+			heading("\n--backend auto uses " + best.Begin.Backend + ": " + text.Safe(best.Begin.Reason) + ".")
 			return nil
 		},
 	}
