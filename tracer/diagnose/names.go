@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/ortrace/ortrace/tracer/internal/libcname"
 	"github.com/ortrace/ortrace/tracer/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -124,6 +125,8 @@ func declared(p trace.Pointer) string {
 func stableModule(m *trace.Module) string { return version.ReplaceAllString(m.Name(), "") }
 
 func stableName(name string) string {
+	// Compilers name the parts of a lambda differently.
+	name, _, _ = strings.Cut(name, "::{lambda")
 	for name = short(name); innerArgument.MatchString(name) && !strings.HasPrefix(name, "<"); {
 		name = innerArgument.ReplaceAllString(name, "")
 	}
@@ -186,6 +189,12 @@ func (s spot) stable() string {
 	return stableName(s.frame.Function)
 }
 
+// system reports code of libc or the C++ runtime. In a static program it is known by its name, and its lack of a source.
+func system(l *trace.Location) bool {
+	f := source(l)
+	return l.Module != nil && (l.Module.System || l.Module.Main && f.File == "" && libcname.Is(f.Function))
+}
+
 func isPlumbing(f trace.Frame) bool {
 	return plumbing.MatchString(f.Function) || strings.HasPrefix(f.File, "/rustc/") || strings.Contains(f.File, "/include/c++/")
 }
@@ -194,7 +203,7 @@ func isPlumbing(f trace.Frame) bool {
 func spots(locations []*trace.Location) []spot {
 	var found []spot
 	for _, l := range locations {
-		if l == nil || l.Module == nil || l.Module.System {
+		if l == nil || l.Module == nil || system(l) {
 			continue
 		}
 		if len(l.Frames) == 0 {
@@ -217,8 +226,8 @@ func innermost(s *trace.Stack) spot {
 			return found[0]
 		}
 	}
-	if l := s.Caller(); l != nil && l.Module != nil && !startsProgram(s) {
-		return spot{l, source(l)}
+	if i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Module != nil && !system(l) }); i >= 0 && !startsProgram(s) {
+		return spot{all[i], source(all[i])}
 	}
 	return spot{}
 }
@@ -245,7 +254,7 @@ func (p *process) actor(a timeline.Act) (who spot, sure bool) {
 	if a.Call != nil && a.Call.Function != nil {
 		// The frames from the last of libc's own onwards are those that called the destructor.
 		all := locations(a.Stack)
-		if len(all) < 2 || all[1].Module != nil && all[1].Module.System && len(spots(inner(a.Stack))) == 0 {
+		if len(all) < 2 || system(all[1]) && len(spots(inner(a.Stack))) == 0 {
 			return spot{a.Call.Function, source(a.Call.Function)}, true
 		}
 	}
@@ -280,7 +289,7 @@ func routine(t *timeline.Thread) string {
 		return ""
 	}
 	own := func(l *trace.Location) bool {
-		return l != nil && l.Module != nil && !l.Module.System && !isPlumbing(source(l))
+		return l != nil && l.Module != nil && !system(l) && !isPlumbing(source(l))
 	}
 	if own(t.Routine) && named(t.Routine) {
 		return function(t.Routine)

@@ -102,7 +102,7 @@ func (p *process) registering(c *timeline.Call, format string, args ...any) trac
 	if s.Text == "" || len(all) < 2 || r.Call != nil {
 		return s
 	}
-	if caller := all[1]; caller.Module != nil && caller.Module.System && !strings.Contains(caller.Symbol(), "atexit") && !under(r.Stack, oneOf("pthread_once", "__pthread_once_slow")) {
+	if caller := all[1]; system(caller) && !strings.Contains(caller.Symbol(), "atexit") && !under(r.Stack, oneOf("pthread_once", "__pthread_once_slow")) {
 		s.Text, s.Source = aside("a static initialiser", library(owner(c)))+" "+fmt.Sprintf(format, args...), trace.Frame{}
 		if v := c.Object.Variable; v != nil {
 			s.Source = trace.Frame{File: v.File, Line: v.Line}
@@ -133,7 +133,7 @@ func (p *process) exiting(e *timeline.Exit) trace.Step {
 // startsProgram reports a stack that has only libc between its top and the program's entry point.
 func startsProgram(s *trace.Stack) bool {
 	all := locations(s)
-	return len(all) > 2 && all[len(all)-1].Symbol() != "main" && !slices.ContainsFunc(all[:len(all)-1], func(l *trace.Location) bool { return l.Module == nil || !l.Module.System })
+	return len(all) > 2 && all[len(all)-1].Symbol() != "main" && !slices.ContainsFunc(all[:len(all)-1], func(l *trace.Location) bool { return !system(l) })
 }
 
 // began is the step that started the teardown in which a destructor ran.

@@ -90,7 +90,7 @@ func (p *process) inKeyDestructor(c *timeline.ThreadCapture) bool {
 		return false
 	}
 	for _, l := range slices.Backward(locations(c.Stack)) {
-		if l.Module != nil && !l.Module.System {
+		if l.Module != nil && !system(l) {
 			return slices.ContainsFunc(p.Keys[:min(len(p.Keys), 1024)], func(k *timeline.Key) bool { return k.Destructor != nil && k.Destructor.Addr == l.Entry })
 		}
 	}

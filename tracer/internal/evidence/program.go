@@ -7,6 +7,7 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/disasm"
+	"github.com/ortrace/ortrace/tracer/internal/libcname"
 	"github.com/ortrace/ortrace/tracer/internal/space"
 )
 
@@ -47,7 +48,7 @@ func (p *program) file(addr uint64) (*space.Image, uint64) {
 // own reports code of the program's own, as opposed to that of libc.
 func (p *program) own(addr uint64) bool {
 	im, _ := p.file(addr)
-	return im != nil && !im.Module.System && im.Executable(addr)
+	return im != nil && !im.Module.System && im.Executable(addr) && (!im.Probes.Libc || !libcname.Is(p.enclosing(addr)))
 }
 
 func (p *program) wordSize() uint64 { return uint64(p.space.Arch.WordSize) }
@@ -104,7 +105,7 @@ func (p *program) Symbol(addr uint64) (name string, read bool) {
 	if symbol, ok := im.Binary.Function(at); ok && symbol.Addr == at {
 		name = symbol.Name
 	}
-	return name, !im.Module.System && !im.Binary.IsGo() && im.Executable(addr)
+	return name, p.own(addr) && !im.Binary.IsGo()
 }
 
 // enclosing returns the name of the function around addr, as in the symbol table.
