@@ -57,7 +57,7 @@ func name(l *trace.Location) string {
 // story returns a line for each event that is about the tour's own functions, sorted.
 func story(t *testing.T, path string) (lines []string) {
 	t.Helper()
-	routines := map[int]string{}
+	routines, fillers := map[int]string{}, map[int]bool{}
 	add := func(subject, format string, args ...any) {
 		if strings.HasPrefix(subject, "tour_") {
 			lines = append(lines, strings.TrimSpace(subject+": "+fmt.Sprintf(format, args...)))
@@ -87,11 +87,13 @@ func story(t *testing.T, path string) (lines []string) {
 				add(routines[e.TID], "quit")
 			}
 		case *trace.KeyCreate:
-			if name(e.Destructor) != "tour_tss" {
+			if fillers[e.Key] = e.Destructor == nil; name(e.Destructor) != "tour_tss" {
 				add(name(e.Destructor), "key %d in %s", e.Key, object(e.Holder))
 			}
 		case *trace.KeyDelete:
-			add("tour_filler", "key %d deleted", e.Key)
+			if fillers[e.Key] {
+				add("tour_filler", "key %d deleted", e.Key)
+			}
 		case *trace.Register:
 			add(name(e.Function), "registered as %s %s", kinds[e.Kind], object(e.Object))
 		case *trace.Call:
@@ -200,7 +202,8 @@ func TestThreadLocalsOfTheCXXRuntime(t *testing.T) {
 	lib := filepath.Join(fixture.ORT(t), "lib")
 	for _, version := range Versions[:2] {
 		t.Run(version, func(t *testing.T) {
-			program := Sysroot(t, version, false).Build(t, "testdata/tour.c", "-DFALLBACK", filepath.Join(lib, "libstdc++.so.6"))
+			program := Sysroot(t, version, false).Build(t, "testdata/tour.c", "-DFALLBACK",
+				"-Wl,--no-as-needed", filepath.Join(lib, "libgcc_s.so.1"), filepath.Join(lib, "libstdc++.so.6"))
 			fixture.EachBackend(t, func(t *testing.T, backend string) { tour(t, backend, program, "return") })
 		})
 	}

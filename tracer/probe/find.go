@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"bytes"
 	"debug/elf"
 	"slices"
 	"strings"
@@ -133,10 +134,13 @@ func Sanitizer(b *symbolize.Binary) bool {
 	if f.needs("libasan.", "libtsan.", "liblsan.", "libclang_rt.asan", "libclang_rt.tsan") {
 		return true
 	}
-	// A runtime that is linked in has to export its interceptors, but need not export these.
-	return f.exports("malloc") && slices.ContainsFunc(
-		[]string{"__asan_init", "__tsan_init", "__lsan_init", "__msan_init", "__interceptor_malloc", "__sanitizer_print_stack_trace"},
-		func(name string) bool { return f.symbol(name) != 0 })
+	// A runtime that is linked in has to export its interceptors. It may have no
+	// other symbols, but it names the variable from which it reads its options.
+	if !f.exports("malloc") || !f.exports("pthread_create") {
+		return false
+	}
+	_, constants, _ := b.Section(".rodata")
+	return bytes.Contains(constants, []byte("SAN_OPTIONS"))
 }
 
 // code returns the reader, which most binaries never need.

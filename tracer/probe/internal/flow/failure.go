@@ -109,11 +109,12 @@ func (b *block) from(pred *block, v *Value) *Value {
 }
 
 func (s *state) holds(v *Value) bool {
-	_, held := v.Const()
 	for _, w := range s.places() {
-		held = held || v == w
+		if v == w {
+			return true
+		}
 	}
-	return held
+	return false
 }
 
 func (b *block) zeroTowards(succ *block, v *Value, seen map[fact]bool) bool {

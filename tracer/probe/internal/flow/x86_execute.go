@@ -180,6 +180,9 @@ func (e x86Step) compute() {
 		e.clobber()
 		v = e.mixed(a, b)
 	}
+	if op := e.inst.Op; (op == x86asm.AND || op == x86asm.OR) && e.size(to) >= 4 {
+		e.s.flags = Test{Value: v}
+	}
 	e.write(to, v)
 }
 
