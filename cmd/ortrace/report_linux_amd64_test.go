@@ -63,6 +63,17 @@ func TestOutputThatCannotBeWritten(t *testing.T) {
 	}
 }
 
+func TestOnlyRunsStatusOutlivesItsReport(t *testing.T) {
+	if got := shell(t, `ortrace run -- sh -c 'exit 3' 2>/dev/full`); got.Status != 3 {
+		t.Errorf("run: %+v", got)
+	}
+	fixture.NeedRoot(t)
+	got := shell(t, `ortrace snapshot -o t $$ >/dev/full; status=$?; ls; exit $status`)
+	if got.Status != statusFailure || got.Stdout != "t\nt.pb.gz\n" || !strings.Contains(got.Stderr, "cannot write to standard output: no space") {
+		t.Errorf("snapshot: %+v", got)
+	}
+}
+
 func TestLongReadingShowsProgress(t *testing.T) {
 	path := fixture.Trace(t, "true").Path
 	screen, err := os.OpenFile("/dev/ptmx", os.O_RDWR|unix.O_NOCTTY, 0)

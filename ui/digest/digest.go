@@ -122,11 +122,11 @@ func (d *Digest) Totals() string {
 		counts[g.Severity]++
 	}
 	for _, t := range d.Read() {
-		counts["unexplained failure"] += len(t.Failures)
+		counts["failure"] += len(t.Failures)
 	}
 	counts["unreadable trace"] = len(d.Traces) - len(d.Read())
 	var parts []string
-	for _, noun := range []string{"error", "unexplained failure", "warning", "note", "unreadable trace"} {
+	for _, noun := range []string{"error", "failure", "warning", "note", "unreadable trace"} {
 		if counts[noun] > 0 {
 			parts = append(parts, text.Count(counts[noun], noun))
 		}

@@ -37,7 +37,7 @@ func TestText(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range []string{
-		"6 traces: 1 error, 2 unexplained failures, 1 warning and 1 unreadable trace.\n", "Seen 2 times in 2 of 5 traces:\n    mon: 1 time",
+		"6 traces: 1 error, 2 failures, 1 warning and 1 unreadable trace.\n", "Seen 2 times in 2 of 5 traces:\n    mon: 1 time",
 		"tue " + digests.Escaped, "wed: app (pid 100) was killed by SIGSEGV", "thu: app (pid 100) timed out", "sat: not a trace", "mon: 7 events were lost",
 	} {
 		if !strings.Contains(b.String(), want) {
@@ -54,7 +54,8 @@ func TestSuppressionDoesNotHideTheCommandsCrash(t *testing.T) {
 	tl, all := sample.Crash(t, sample.Plain())
 	all[1].Fingerprint = "another"
 	r, kept := digest.Judge(tl, all, &list)
-	if len(kept) != 1 || r.Suppressed != 1 || len(r.Failures) != 1 || strings.Join(r.UnusedSuppressions, "") != "f:2: crash:app" {
+	if len(kept) != 1 || r.Suppressed != 1 || len(r.Failures) != 1 || !strings.HasSuffix(r.Failures[0].Summary, "is suppressed.") ||
+		strings.Join(r.UnusedSuppressions, "") != "f:2: crash:app" {
 		t.Errorf("kept %d, suppressed %d, failures %d, unused %q", len(kept), r.Suppressed, len(r.Failures), r.UnusedSuppressions)
 	}
 }

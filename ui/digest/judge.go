@@ -25,12 +25,17 @@ func Judge(tl *timeline.Timeline, all []trace.Finding, list *suppress.List) (*re
 		}
 		return explains(all, tl, p)
 	}, func(p *timeline.Process) bool {
-		suppressed := list.Matches(suppress.Crash, []string{p.Name(), p.Path})
+		suppressed := list.MatchesCrash(p.Name(), p.Path)
 		if suppressed {
 			r.Suppressed++
 		}
 		return suppressed
 	})
+	for i, f := range r.Failures {
+		if f.Root && r.Suppressed > 0 && explains(all, tl, tl.Root()) {
+			r.Failures[i].Summary += " The finding that explains it is suppressed."
+		}
+	}
 	r.UnusedSuppressions = list.Unused()
 	return r, kept
 }

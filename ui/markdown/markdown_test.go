@@ -41,7 +41,7 @@ func write(t *testing.T, d *digest.Digest) string {
 func TestPage(t *testing.T) {
 	page := write(t, digests.Week(t, sample.Plain()))
 	for _, want := range []string{
-		"## ortrace: 1 error, 2 unexplained failures, 1 warning and 1 unreadable trace\n",
+		"## ortrace: 1 error, 2 failures, 1 warning and 1 unreadable trace\n",
 		"### error: thread exited into a library that had been unloaded (`code-unloaded`)\n",
 		"on `io`: `cache_release` was called (`src/cache.c:2`)\n", "Seen 2 times in 2 of 5 traces:\n\n- `mon`: 1 time, in `app io`\n",
 		"Suppress it with `code-unloaded:^libcache.so$`", "### failure: `wed`: `app io`\n\n```text\napp (pid 100) was killed by SIGSEGV",

@@ -95,7 +95,7 @@ func parseRule(line string) (rule, error) {
 		return r, fmt.Errorf("%q is not of the form class:pattern, such as static-order:Logger", text.Clip(line, 80))
 	case r.class != "*" && !slices.Contains(classes, r.class):
 		return r, fmt.Errorf("unknown class %q; the nearest is %q", text.Clip(strings.TrimSpace(class), 80), Nearest(r.class, classes))
-	case strings.Trim(r.pattern, "^$") == "":
+	case strings.TrimSuffix(strings.TrimPrefix(r.pattern, "^"), "$") == "":
 		return r, fmt.Errorf("the pattern is empty; to match every finding of the class, write %s:*", r.class)
 	}
 	return r, nil
@@ -118,15 +118,22 @@ func (l *List) Filter(findings []trace.Finding) []trace.Finding {
 	if len(l.rules) == 0 {
 		return findings
 	}
-	return slices.DeleteFunc(slices.Clone(findings), func(f trace.Finding) bool { return l.Matches(f.Class, names(f)) })
+	return slices.DeleteFunc(slices.Clone(findings), func(f trace.Finding) bool { return l.matches(f.Class, f.Fingerprint, names(f)) })
 }
 
-// Matches reports whether a line of this class matches one of the names. Every such line counts as used.
-func (l *List) Matches(class string, names []string) bool {
+// MatchesCrash reports whether a line of the class [Crash] matches one of a process's names.
+func (l *List) MatchesCrash(names ...string) bool { return l.matches(Crash, "", names) }
+
+// matches marks every line that matches as used. A fingerprint must be given whole,
+// or a short pattern such as "add" would match its digits by chance.
+func (l *List) matches(class, fingerprint string, names []string) bool {
 	matched := false
 	for i := range l.rules {
 		r := &l.rules[i]
-		if (r.class == class || r.class == "*") && slices.ContainsFunc(names, func(name string) bool { return match(r.pattern, name) }) {
+		if r.class != class && r.class != "*" {
+			continue
+		}
+		if r.pattern == fingerprint || r.pattern == "*" || slices.ContainsFunc(names, func(name string) bool { return match(r.pattern, name) }) {
 			r.used, matched = true, true
 		}
 	}
@@ -144,7 +151,7 @@ func (l *List) Unused() []string {
 	return unused
 }
 
-// names returns everything about a finding that a pattern may match.
+// names returns the names in a finding that a pattern may match.
 func names(f trace.Finding) []string {
 	var all []string
 	// A report shows names shortened, and people copy them from there.
@@ -178,17 +185,11 @@ func names(f trace.Finding) []string {
 		}
 	}
 	slices.Sort(all)
-	return append(slices.Compact(all), fingerprintMark+f.Fingerprint)
+	return slices.Compact(all)
 }
-
-// fingerprintMark sets a fingerprint apart from names, so that a short pattern such as "add" cannot match its digits by chance.
-const fingerprintMark = "\x00"
 
 // match reports whether a pattern occurs in a name. A * stands for any text, and ^ and $ anchor the ends.
 func match(pattern, name string) bool {
-	if fingerprint, ok := strings.CutPrefix(name, fingerprintMark); ok {
-		return pattern == fingerprint || pattern == "*"
-	}
 	pattern, atStart := strings.CutPrefix(pattern, "^")
 	pattern, atEnd := strings.CutSuffix(pattern, "$")
 	parts := strings.Split(pattern, "*")

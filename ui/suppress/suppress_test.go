@@ -110,6 +110,8 @@ func TestLine(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	f.Add("\ufeff# c\r\n Static-Order : ^a*b$ # d\n*:x", "{lambda()#1} \n")
 	f.Add("\xff\xfek\x00", "^$*")
+	f.Add("", "$")
+	f.Add("", "\x000")
 	f.Fuzz(func(t *testing.T, content, name string) {
 		var l List
 		if err := l.Parse("f", strings.NewReader(content)); err != nil && !strings.HasPrefix(err.Error(), "f") {
