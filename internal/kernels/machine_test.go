@@ -137,8 +137,9 @@ func boot(t *testing.T, kernel, initramfs string, n int, env ...string) []fixtur
 	ctx, cancel := context.WithTimeout(t.Context(), bootLimit)
 	defer cancel()
 	port := filepath.Join(t.TempDir(), "results")
+	// With a thread for each processor, QEMU can run a stale int3 after the kernel has patched a tracepoint in.
 	console, err := exec.CommandContext(ctx, fixture.Need(t, "qemu-system-x86_64"),
-		"-accel", "tcg", "-smp", "2", "-m", "1536", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
+		"-accel", "tcg,thread=single", "-smp", "2", "-m", "1536", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
 		"-serial", "stdio", "-serial", "file:"+port, "-kernel", kernel, "-initrd", initramfs,
 		"-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "+strings.Join(env, " "),
 	).CombinedOutput()

@@ -51,11 +51,15 @@ func (p *process) thread(tid int) *thread {
 func (p *process) moment(h *bpf.RawHeader) backend.At {
 	t := p.thread(int(h.Tid))
 	t.latest = max(t.latest, int64(h.Time))
-	p.latest = max(p.latest, t.latest)
-	// Other threads run on for a moment after the first has met its end.
-	if d, kind := p.death, bpf.RawKind(h.Kind); d != nil && !d.shown && kind != bpf.RawKindDEATH && kind != bpf.RawKindEXIT {
+	switch d, kind := p.death, bpf.RawKind(h.Kind); {
+	case d != nil && d.shown:
+		// A held leader sends its last totals only after the capture.
+		t.latest = max(t.latest, d.time)
+	case d != nil && kind != bpf.RawKindDEATH && kind != bpf.RawKindEXIT:
+		// Other threads run on for a moment after the first has met its end.
 		d.time = max(d.time, t.latest)
 	}
+	p.latest = max(p.latest, t.latest)
 	return backend.At{Time: t.latest, PID: p.pid, TID: int(h.Tid)}
 }
 

@@ -27,7 +27,7 @@ type Job struct {
 	Signals <-chan os.Signal
 }
 
-// Do has an agent carry out the job, and returns when the agent has exited.
+// Do has an agent carry out the job, and returns when the trace is finished.
 func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 	if err := ctx.Err(); err != nil {
 		return err
