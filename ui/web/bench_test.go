@@ -61,6 +61,7 @@ func BenchmarkLargeTrace(b *testing.B) {
 		t.do(chromedp.Navigate(server.URL + "/pprof/flamegraph"))
 		t.shows("#stack-chart", "serve")
 		flame += time.Since(start)
+		t.do(chromedp.Navigate("about:blank"))
 		server.Close()
 	}
 	n := float64(b.N)
