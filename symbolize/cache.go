@@ -16,6 +16,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"weak"
 
 	"github.com/ortrace/ortrace/symbolize/internal/debuginfod"
 	"github.com/ortrace/ortrace/symbolize/internal/elfimage"
@@ -31,6 +32,8 @@ const (
 	// renaming, which an open file survives, so theirs are rarely worth the time.
 	copyPackagedUpTo = 64 << 10
 	copyUpTo         = 4 << 20
+	// keepRecent is the number of binaries that stay open although nobody uses them.
+	keepRecent = 16
 )
 
 // Options configures a Cache.
@@ -41,19 +44,22 @@ type Options struct {
 	Progress func(string)
 }
 
-// Cache opens each file once and owns the descriptors.
+// Cache opens each file once and owns the descriptors. A test suite runs thousands
+// of programs, so a binary that is neither in use nor recent is left to the collector.
 type Cache struct {
 	debuginfod *debuginfod.Client
 
 	mu       sync.Mutex
-	binaries map[version][]*Binary
-	files    []*os.File
+	binaries map[version][]weak.Pointer[Binary]
+	recent   []*Binary // the latest last
+	files    []weak.Pointer[os.File]
 	roots    []heldRoot
 }
 
 type heldRoot struct {
 	path string
 	info os.FileInfo
+	dir  *os.File
 }
 
 // version tells apart the contents that one inode has had. The head holds the
@@ -65,7 +71,7 @@ type version struct {
 
 // NewCache returns an empty cache.
 func NewCache(options Options) *Cache {
-	return &Cache{debuginfod: debuginfod.New(options.Debuginfod, options.Progress), binaries: map[version][]*Binary{}}
+	return &Cache{debuginfod: debuginfod.New(options.Debuginfod, options.Progress), binaries: map[version][]weak.Pointer[Binary]{}}
 }
 
 // Close releases every file. Binaries then answer from what they have already read.
@@ -74,9 +80,9 @@ func (c *Cache) Close() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, file := range c.files {
-		file.Close()
+		file.Value().Close() // A nil file has been closed by the collector.
 	}
-	c.files, c.roots = nil, nil
+	c.files, c.roots, c.recent = nil, nil, nil
 	clear(c.binaries)
 }
 
@@ -130,8 +136,9 @@ func (c *Cache) binaryFor(root, path string, file *os.File) (*Binary, error) {
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, b := range c.binaries[key] {
-		if os.SameFile(b.info, info) {
+	for _, known := range c.binaries[key] {
+		if b := known.Value(); b != nil && os.SameFile(b.info, info) {
+			c.touch(b)
 			return b, nil
 		}
 	}
@@ -144,9 +151,16 @@ func (c *Cache) binaryFor(root, path string, file *os.File) (*Binary, error) {
 		return nil, err
 	}
 	b.cache, b.roots, b.file, b.info = c, c.debugRoots(root), file, info
-	c.binaries[key] = append(c.binaries[key], b)
-	c.files = append(c.files, file)
+	c.binaries[key] = append(c.binaries[key], weak.Make(b))
+	c.files = append(c.files, weak.Make(file))
+	c.touch(b)
 	return b, nil
+}
+
+// touch makes b the most recent binary. The caller holds the lock.
+func (c *Cache) touch(b *Binary) {
+	c.recent = append(slices.DeleteFunc(c.recent, func(other *Binary) bool { return other == b }), b)
+	c.recent = slices.Delete(c.recent, 0, max(len(c.recent)-keepRecent, 0))
 }
 
 func worthCopying(path string, info os.FileInfo) bool {
@@ -174,15 +188,15 @@ func (c *Cache) debugRoots(root string) []string {
 			return []string{root, ""}
 		}
 		i = len(c.roots)
-		c.roots = append(c.roots, heldRoot{fmt.Sprintf("/proc/self/fd/%d", dir.Fd()), info})
-		c.files = append(c.files, dir)
+		c.roots = append(c.roots, heldRoot{fmt.Sprintf("/proc/self/fd/%d", dir.Fd()), info, dir})
+		c.files = append(c.files, weak.Make(dir))
 	}
 	return []string{root, c.roots[i].path, ""}
 }
 
-// keep leaves file open until Close.
+// keep has Close close a file that a binary reads from.
 func (c *Cache) keep(file *os.File) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.files = append(c.files, file)
+	c.files = append(c.files, weak.Make(file))
 }

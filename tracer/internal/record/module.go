@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,6 +20,8 @@ const (
 	pageSize = 4096
 	// maxVDSO is more than the vDSO takes. Reading stops at its end or goes on into another mapping, harmlessly.
 	maxVDSO = 8 * pageSize
+	// maxSearched bounds the binaries whose probes are remembered.
+	maxSearched = 32
 )
 
 // loadProgram records what the kernel itself maps: the program, its loader and the vDSO.
@@ -75,6 +78,10 @@ func (p *process) vdso(addr uint64) *symbolize.Binary {
 func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *space.Image {
 	set := p.probes[binary]
 	if set == nil {
+		// The table keeps its binaries open, and only the system's are worth that for ever.
+		if len(p.probes) >= maxSearched {
+			maps.DeleteFunc(p.probes, func(_ *symbolize.Binary, set *probe.Set) bool { return !set.System })
+		}
 		set = probe.Find(binary)
 		p.probes[binary] = set
 	}
