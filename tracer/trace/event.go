@@ -34,7 +34,7 @@ type Begin struct {
 	Version string
 	// Verb is "run", "attach" or "snapshot".
 	Verb string
-	// Backend is "ebpf" or "ptrace", and Reason says why it was chosen.
+	// Backend is "ebpf" or "ptrace", and Reason says why it was chosen unless it was asked for.
 	Backend, Reason string
 	Command         []string
 	Dir             string

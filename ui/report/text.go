@@ -238,7 +238,7 @@ func (p *printer) totals() {
 		p.prose(0, 2, span{yellow, "Gap: "}, span{text: gap.Text})
 	}
 	notes := slices.DeleteFunc(slices.Clone(p.Notes), func(n Note) bool { return n.routine && p.brief })
-	if p.BackendReason != "" && !p.brief {
+	if p.BackendReason != "" && (!p.brief || p.Backend == "ptrace") {
 		notes = slices.Insert(notes, 0, Note{Text: p.Backend + parenthesis(p.BackendReason)})
 	}
 	for _, note := range notes[:min(len(notes), p.limits.gaps)] {

@@ -8,14 +8,13 @@ import (
 	"github.com/ortrace/ortrace/tracer/ptrace"
 )
 
-// choose returns the back end for a request, its name, and why it was chosen.
+// choose returns the back end for a request, its name, and why it was chosen unless it was asked for.
 func choose(r *Request) (b backend.Backend, name, reason string, err error) {
 	auto := r.Backend == "" || r.Backend == "auto"
 	switch {
 	case !auto && r.Backend != "ebpf" && r.Backend != "ptrace":
 		return nil, "", "", fmt.Errorf("unknown back end %q: use auto, ebpf or ptrace", r.Backend)
 	case r.Backend == "ptrace":
-		reason = "as asked"
 	case r.Shake:
 		reason = "shaking has to pause single threads"
 	case auto && r.Verb == Snapshot:
@@ -28,7 +27,7 @@ func choose(r *Request) (b backend.Backend, name, reason string, err error) {
 		case err == nil && auto:
 			return bpf, "ebpf", "permitted here, and the cheaper of the two", nil
 		case err == nil:
-			return bpf, "ebpf", "as asked", nil
+			return bpf, "ebpf", "", nil
 		case !auto:
 			return nil, "", "", err
 		}
