@@ -71,7 +71,8 @@ func (f *flow) call(s *state, st step, tail bool) bool {
 	}
 	args := f.machine.arguments(f, s, tail)
 	callee := f.callee(c)
-	result, changes := unknown, ^uint32(0)
+	var result Value
+	changes := ^uint32(0)
 	switch {
 	case c.Target.is(ThreadLocal):
 		// A TLS descriptor's function keeps every other register.

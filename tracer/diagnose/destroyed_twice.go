@@ -132,7 +132,7 @@ func secondDestruction(p *process, first, second *timeline.Call, object trace.Po
 		p.blame(d, certain)
 	case l != nil && l.culprit.Object.Addr == object.Addr:
 		p.blame(d, upstream)
-	case p.victim != nil && (strings.Contains(p.end.Message, "free") || strings.Contains(p.end.Message, "corrupt")):
+	case p.heapCorrupt():
 		d.Summary += " The heap was later found corrupt."
 		p.blame(d, possible)
 	}

@@ -34,8 +34,9 @@ func keyDeletedInUse(p *process) []*draft {
 			continue
 		}
 		stray := missed[k.Index]
+		orphan := p.orphan(k, maker)
 		stillOwned := stray != nil && stray.Deleted.Time > k.Deleted.Time
-		d := &draft{Finding: hazard(), stands: k.Value != 0 || stillOwned || p.orphans(k, maker), identity: []string{deleter.stable(), stableModule(maker.module())}}
+		d := &draft{Finding: hazard(), stands: k.Value != 0 || stillOwned || orphan != nil, identity: []string{deleter.stable(), stableModule(maker.module())}}
 		d.Title, d.Confidence = "a module deleted another module's key", trace.Proven
 		d.Summary = fmt.Sprintf("%s deleted %s, which belongs to %s. Every thread's value for it was lost", aside(deleter.name(), deleter.module().Name(), position(deleter.frame)), key(k), maker.module().Name())
 		if k.Destructor != nil {
@@ -49,6 +50,9 @@ func keyDeletedInUse(p *process) []*draft {
 			}
 		}
 		d.add(p.did(k.Created, "created key %d", k.Index), p.did(*k.Deleted, "deleted key %d", k.Index))
+		if orphan != nil {
+			d.add(p.started(orphan))
+		}
 		if k.Deleted.Call != nil && k.Deleted.Call.Dlclose != nil {
 			d.add(p.closed(k.Deleted.Call.Dlclose))
 		}
@@ -84,15 +88,18 @@ func wraps(k *timeline.Key, maker spot) bool {
 	return slices.ContainsFunc(spots(callersOf(k.Deleted.Stack)), func(s spot) bool { return s.module() == m }) && k.Deleted.Call == nil
 }
 
-// orphans reports that a key was deleted while other threads lived, which its owner would not have done.
-func (p *process) orphans(k *timeline.Key, maker spot) bool {
+// orphan returns another thread that lived when a key was deleted, and may have had a value for it, or nil.
+func (p *process) orphan(k *timeline.Key, maker spot) *timeline.Thread {
 	if p.unloaded(maker.location, k.Deleted.Time) != nil {
-		return false
+		return nil
 	}
 	const looked = 1024
-	return slices.ContainsFunc(p.Threads[max(0, len(p.Threads)-looked):], func(t *timeline.Thread) bool {
-		return t != k.Deleted.Thread && t.AliveAt(k.Deleted.Time)
-	})
+	for _, t := range slices.Backward(p.Threads[max(0, len(p.Threads)-looked):]) {
+		if t != k.Deleted.Thread && t.AliveAt(k.Deleted.Time) {
+			return t
+		}
+	}
+	return nil
 }
 
 // missedKey returns how well the loss of a key explains the crash.

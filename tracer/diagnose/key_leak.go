@@ -52,11 +52,8 @@ func keyLeak(p *process) []*draft {
 			if k.Holder.Variable != nil && k.Holder.Addr == keys[0].Holder.Addr {
 				overwritten++
 			}
-			who, _ := p.actor(k.Created)
-			if m := who.module(); p.unloads[m] != nil {
-				loads[m] = true
-			} else if v := k.Holder.Variable; v != nil && p.unloads[v.Module] != nil {
-				loads[v.Module] = true
+			if m := p.leftBy(k); m != nil {
+				loads[m.Module] = true
 			}
 		}
 		exhausted := i == 0 && len(p.FailedKeys) > 0 && len(keys) >= 2*lostKeys
@@ -67,12 +64,22 @@ func keyLeak(p *process) []*draft {
 	return drafts
 }
 
+// leftBy returns the unloaded library that made a key or stored it, or nil.
+func (p *process) leftBy(k *timeline.Key) *timeline.Module {
+	who, _ := p.actor(k.Created)
+	if m := p.unloads[who.module()]; m != nil || k.Holder.Variable == nil {
+		return m
+	}
+	return p.unloads[k.Holder.Variable.Module]
+}
+
 func leakedKeys(p *process, keys []*timeline.Key, loads int, exhausted bool) *draft {
 	first, last := keys[0], keys[len(keys)-1]
-	who, _ := p.actor(first.Created)
+	// Where the site is a wrapper, its first callers may be innocent.
+	who, _ := p.actor(last.Created)
 	d := &draft{Finding: hazard(), stands: true, identity: []string{who.stable()}}
 	d.Title, d.Confidence = "pthread keys pile up", trace.Proven
-	d.Summary = fmt.Sprintf("%s created %d keys that were never deleted", creator(who, first.Created.Stack), len(keys))
+	d.Summary = fmt.Sprintf("%s created %d keys that were never deleted", creator(who, last.Created.Stack), len(keys))
 	d.Fix = "create one key for all its users, or delete each key with its owner."
 	if loads >= leakyLoads {
 		d.Summary += fmt.Sprintf(", over %d loads of its library", loads)
@@ -80,13 +87,16 @@ func leakedKeys(p *process, keys []*timeline.Key, loads int, exhausted bool) *dr
 	}
 	d.Summary += "."
 	d.add(p.did(first.Created, "created the first, %s", key(first)))
-	if m := p.unloads[who.module()]; m != nil && m.Unloaded.Dlclose != nil {
-		s := p.closed(m.Unloaded.Dlclose)
-		s.Text += ", which left the key behind"
-		d.add(s)
+	for _, k := range keys {
+		if m := p.leftBy(k); m != nil && m.Unloaded.Dlclose != nil {
+			s := p.closed(m.Unloaded.Dlclose)
+			s.Text += fmt.Sprintf(", which left key %d behind", k.Index)
+			d.add(s)
+			break
+		}
 	}
-	d.add(p.did(last.Created, "created key %d", last.Index))
-	d.Parties = append([]string{who.name(), who.module().Name()}, dataParties(first.Holder)...)
+	d.add(p.did(last.Created, "created the last, %s", key(last)))
+	d.Parties = append([]string{who.name(), who.module().Name()}, dataParties(last.Holder)...)
 	if exhausted {
 		d.Title = "pthread keys ran out"
 		p.ranOut(d, p.FailedKeys[len(p.FailedKeys)-1], "pthread_key_create")

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"sort"
 	"strings"
@@ -24,6 +25,8 @@ type link struct {
 	harm  harm
 	use   *trace.Use
 	score int
+	// by is the destructor that used the data. It is the victim's running one, which may be nil, unless the harm showed only later.
+	by *timeline.Call
 }
 
 // harm is what a destructor did to a range of memory.
@@ -80,11 +83,11 @@ func (p *process) crashLink() *link {
 	for _, c := range slices.Backward(p.suspects()) {
 		consider := func(start, size uint64, data trace.Pointer, h harm, weight int) {
 			if h == freedBlock && start >= firstPage && p.inFreedMapping(start) && (unmapped == nil || start > unmapped.use.Data.Addr) {
-				unmapped = &link{c, data, h, &trace.Use{Data: trace.Pointer{Addr: start}}, leastScore}
+				unmapped = &link{c, data, h, &trace.Use{Data: trace.Pointer{Addr: start}}, leastScore, p.victim.Call}
 			}
 			i := sort.Search(len(uses), func(i int) bool { return uses[i].Data.Addr >= start })
 			for ; i < len(uses) && uses[i].Data.Addr-start < size; i++ {
-				p.weigh(&link{c, data, h, uses[i], weight})
+				p.weigh(&link{c, data, h, uses[i], weight, p.victim.Call})
 			}
 		}
 		effect, known := p.effect(c.Function)
@@ -109,9 +112,62 @@ func (p *process) crashLink() *link {
 		}
 	}
 	if p.link == nil {
-		p.link = unmapped
+		p.link = cmp.Or(unmapped, p.corruption())
 	}
 	return p.link
+}
+
+// heapCorrupt reports an abort by malloc or free, which comes whenever they notice the harm.
+func (p *process) heapCorrupt() bool {
+	return p.victim != nil && slices.ContainsFunc([]string{"free", "alloc", "corrupt", "tcache", "munmap_chunk"}, func(word string) bool {
+		return strings.Contains(p.end.Message, word) && !strings.Contains(p.end.Message, "Assertion `")
+	})
+}
+
+// corruption links a corrupt heap to a destructor that frees what is in the object of an earlier one, as adding to a dead container does.
+func (p *process) corruption() *link {
+	const maxDestroyed = 4096
+	if !p.heapCorrupt() {
+		return nil
+	}
+	calls := p.suspects()
+	calls = calls[max(0, len(calls)-maxDestroyed):]
+	judged := map[code]bool{}
+	for i, later := range slices.Backward(calls) {
+		if later.Thread != p.victim.Thread || judged[codeOf(later.Function)] {
+			continue
+		}
+		judged[codeOf(later.Function)] = true
+		effect, _ := p.effect(later.Function)
+		for _, t := range effect.Touches {
+			if t.Access&trace.AccessFree == 0 || t.Data.Variable == nil || libraryOwns(t.Data.Variable) {
+				continue
+			}
+			for _, c := range calls[:i] {
+				own, _ := p.effect(c.Function)
+				if c.Object.Addr >= firstPage && codeOf(c.Function) != codeOf(later.Function) && t.Data.Addr-c.Object.Addr < objectSize(c, own.Reach) {
+					return &link{c, c.Object, destroyed, &trace.Use{}, leastScore, later}
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// since returns how long after the harm the data was used.
+func (p *process) since(l *link) string {
+	if l.by != p.victim.Call {
+		return duration(l.by.Start - l.culprit.End)
+	}
+	return duration(p.victim.Time - l.culprit.End)
+}
+
+// diedOf is the sentence on how the process died of a link.
+func (p *process) diedOf(l *link) string {
+	if l.by != p.victim.Call {
+		return "That corrupted the heap. " + strings.Replace(p.died(), "there", "later", 1)
+	}
+	return p.died()
 }
 
 // considerTouch reports the ranges that one access of a destructor has harmed.
@@ -205,9 +261,12 @@ func objectSize(c *timeline.Call, reach uint64) uint64 {
 	return max(reach, 1)
 }
 
+// rustStd matches a symbol of Rust's standard library that could not be demangled.
+var rustStd = regexp.MustCompile(`^_R\w*?_3std\d`)
+
 // libraryOwns reports a variable of a language's own library, which copes with being used late.
 func libraryOwns(v *trace.Variable) bool {
-	return v != nil && (v.Module != nil && v.Module.System || strings.HasPrefix(v.Name, "std::"))
+	return v != nil && (v.Module != nil && v.Module.System || strings.HasPrefix(v.Name, "std::") || rustStd.MatchString(v.Name))
 }
 
 // subject returns what was torn down: the object that the destructor belongs to, if the data is part of it.
@@ -260,7 +319,7 @@ func (l *link) step() trace.Step {
 }
 
 // draft starts the finding for a link.
-func (l *link) draft(p *process) *draft {
+func (l *link) draft() *draft {
 	d := &draft{identity: []string{cmp.Or(stableData(l.subject()), stableCall(l.culprit))}}
 	d.Parties = append(dataParties(l.subject()), callParties(l.culprit)...)
 	d.add(l.step())
@@ -277,7 +336,7 @@ func (p *process) user(l *link) string {
 	if p.thrown() != nil {
 		found = p.failing()
 	}
-	if len(found) == 0 || p.victim.Call != nil && found[0].name() == function(p.victim.Call.Function) || found[0].name() == cmp.Or(routine(p.victim.Thread), "main") {
+	if len(found) == 0 || l.by != p.victim.Call || p.victim.Call != nil && found[0].name() == function(p.victim.Call.Function) || found[0].name() == cmp.Or(routine(p.victim.Thread), "main") {
 		return ""
 	}
 	return fmt.Sprintf(", in %s,", found[0].name())

@@ -18,15 +18,18 @@ func staticOrder(p *process) []*draft {
 	if l.culprit.Kind == trace.TLSDestructor || l.culprit.Thread != p.victim.Thread {
 		return nil
 	}
-	d, user := l.draft(p), p.victim.Call
+	d, user := l.draft(), l.by
 	d.Title = "teardown used something that it had already destroyed"
 	subject := capital(thread(p.victim.Thread))
 	if user != nil {
-		subject = capital(introduce(user))
+		if subject = capital(introduce(user)); !user.Thread.IsMain() {
+			subject = fmt.Sprintf("On %s, %s", thread(user.Thread), introduce(user))
+			d.add(p.began(user))
+		}
 		d.add(p.registered(user), ran(user, "%s began", destructor(user)))
 	}
 	d.Summary = fmt.Sprintf("%s used %s%s %s after %s.%s %s", subject, l.what(), p.user(l),
-		duration(p.victim.Time-l.culprit.End), l.deed(), whyFirst(l.culprit, user), p.died())
+		p.since(l), l.deed(), whyFirst(l.culprit, user), p.diedOf(l))
 	d.add(p.registered(l.culprit))
 	if l.culprit.Dlclose != nil {
 		d.add(p.closed(l.culprit.Dlclose))

@@ -167,7 +167,9 @@ func (p *process) waitersOn(c *timeline.ThreadCapture) []*timeline.ThreadCapture
 func (p *process) mayAnswer(t *timeline.Thread, ch chain) bool {
 	last := ch.last()
 	return slices.ContainsFunc(evidenceOf[*trace.Use](p, t), func(u *trace.Use) bool {
-		return sameObject(u.Data, last.Wait.On) || slices.ContainsFunc(evidenceOf[*trace.Poll](p, last.Thread), func(poll *trace.Poll) bool { return sameObject(u.Data, poll.Data) })
+		// A pointer to an object on the heap is a little below its fields.
+		return sameObject(u.Data, last.Wait.On) || u.Data.Variable == nil && last.Wait.On.Addr-u.Data.Addr < blockSize ||
+			slices.ContainsFunc(evidenceOf[*trace.Poll](p, last.Thread), func(poll *trace.Poll) bool { return sameObject(u.Data, poll.Data) })
 	}) ||
 		slices.ContainsFunc(evidenceOf[*trace.Holder](p, last.Thread), func(h *trace.Holder) bool { return h.Target == t.TID })
 }
@@ -240,15 +242,20 @@ func deadlock(p *process, ch chain) *draft {
 	if ch.ending != moving {
 		d.identity = append(d.identity, last.Wait.Kind.String(), stableData(last.Wait.On))
 	}
-	switch ch.ending {
-	case moving:
+	switch ruin := p.freedLock(last); {
+	case ruin != nil:
+		d.Confidence = trace.Suspected
+		d.Summary += fmt.Sprintf(" That lock is in memory which %s had freed, so it only looks taken.", introduce(ruin))
+		d.add(ran(ruin, "%s ran", destructor(ruin)))
+		d.Fix = "keep the lock's object alive until its last user is done, or never destroy it."
+	case ch.ending == moving:
 		d.Confidence = trace.Suspected
 		if len(ch.threads) == 1 {
 			involved = append(involved, p.explainSilence(d, ch)...)
 		}
-	case cycle:
+	case ch.ending == cycle:
 		explainCycle(d, ch)
-	case abandoned:
+	case ch.ending == abandoned:
 		p.explainAbsence(d, last)
 	default:
 		d.Confidence = trace.Suspected
@@ -256,6 +263,22 @@ func deadlock(p *process, ch chain) *draft {
 	}
 	d.Meanwhile = p.meanwhile(involved...)
 	return d
+}
+
+// freedLock returns the finished destructor whose object owned the block that a mutex is in, if no thread holds that mutex.
+func (p *process) freedLock(c *timeline.ThreadCapture) *timeline.Call {
+	if c.Wait.Kind != trace.WaitMutex || c.Owner != nil || c.Wait.On.Variable != nil {
+		return nil
+	}
+	var nearest *timeline.Call
+	for _, t := range p.Threads {
+		for _, call := range t.Calls {
+			if call.Finished && call.Kind == trace.ExitHandler && c.Wait.On.Addr-call.Held[0] < blockSize && (nearest == nil || call.Held[0] > nearest.Held[0]) {
+				nearest = call
+			}
+		}
+	}
+	return nearest
 }
 
 func explainCycle(d *draft, ch chain) {
@@ -286,6 +309,7 @@ func (p *process) explainAbsence(d *draft, last *timeline.ThreadCapture) {
 	switch {
 	case gone == nil:
 		d.Summary += fmt.Sprintf(" %s, with id %d, no longer exists: it ended, or a fork left it behind.", role, last.Wait.Owner)
+		d.Confidence = trace.Suspected // The lock may as well have been overwritten.
 		return
 	case gone.Process != p.Process:
 		d.Summary += fmt.Sprintf(" %s, %s, exists only in the parent: a fork copies no thread but its caller.", role, thread(gone))

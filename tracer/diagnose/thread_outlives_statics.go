@@ -17,14 +17,14 @@ func threadOutlivesStatics(p *process) []*draft {
 	if culprit.Thread == victim {
 		return nil
 	}
-	when := fmt.Sprintf("%s after %s", duration(p.victim.Time-culprit.End), l.deed())
+	when := fmt.Sprintf("%s after %s", p.since(l), l.deed())
 	if !culprit.Finished {
 		when = fmt.Sprintf("while %s was tearing it down", introduce(culprit))
 	}
-	d := l.draft(p)
+	d := l.draft()
 	d.Title = "thread used a static that exit had destroyed"
 	d.Summary = fmt.Sprintf("%s used %s%s %s on %s. Nothing had stopped the thread before the teardown began. %s",
-		capital(thread(victim)), l.what(), p.user(l), when, thread(culprit.Thread), p.died())
+		capital(thread(victim)), l.what(), p.user(l), when, thread(culprit.Thread), p.diedOf(l))
 	d.add(p.started(victim), p.began(culprit))
 	if c := p.victim.Call; c != nil {
 		d.add(ran(c, "%s began", destructor(c)))

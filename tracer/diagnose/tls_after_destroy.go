@@ -22,7 +22,7 @@ func tlsAfterDestroy(p *process) []*draft {
 	if l == nil || l.culprit.Kind != trace.TLSDestructor {
 		return drafts
 	}
-	d, user := l.draft(p), p.victim.Call
+	d, user := l.draft(), l.by
 	d.Title = "thread used a thread_local after its destructor had run"
 	subject := capital(thread(p.victim.Thread))
 	if user != nil {
@@ -30,7 +30,7 @@ func tlsAfterDestroy(p *process) []*draft {
 		d.add(ran(user, "%s began", destructor(user)))
 	}
 	d.Summary = fmt.Sprintf("%s used %s%s after %s.%s %s", subject, strings.Replace(l.what(), variable(l.subject()), local(l.subject()), 1), p.user(l),
-		l.deed(), whyFirst(l.culprit, user), p.died())
+		l.deed(), whyFirst(l.culprit, user), p.diedOf(l))
 	d.add(p.registered(l.culprit), p.began(l.culprit))
 	d.Fix = tlsFix
 	if user != nil && user.Kind == trace.TLSDestructor {
@@ -68,7 +68,7 @@ func (p *process) accessError() *link {
 		// The function that destroys it and the one that wanted it have the same type argument.
 		_, argument, _ := strings.Cut(strings.TrimSuffix(c.Function.Symbol(), ">"), "<")
 		if found == nil || argument != "" && under(stack, func(f string) bool { return strings.Contains(f, "with<"+argument) }) {
-			found = &link{c, c.Object, destroyed, &trace.Use{}, leastScore}
+			found = &link{c, c.Object, destroyed, &trace.Use{}, leastScore, p.victim.Call}
 		}
 	}
 	return found

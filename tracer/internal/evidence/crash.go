@@ -106,7 +106,9 @@ func (c *collector) gather(t *Thread, path []*scope, u *uses) {
 	for _, s := range path {
 		if s.site.Call != nil {
 			for _, v := range s.site.Operands {
-				add(s, v, trace.RouteHeld)
+				if addr, ok := add(s, v, trace.RouteHeld).value(); ok && v.Loads == 0 {
+					c.accessed(addr, func(local disasm.Value) { add(s, local, trace.RouteHeld) })
+				}
 			}
 		}
 		if exact {
@@ -124,6 +126,19 @@ func (c *collector) gather(t *Thread, path []*scope, u *uses) {
 			} else if ref.Depth <= maxAccessorDepth {
 				add(s, ref.Data, trace.RouteCallee)
 			}
+		}
+	}
+}
+
+// accessed reports the thread-local variable that a descriptor stands for. Rust's LocalKey is one: a constant that points to an accessor.
+func (c *collector) accessed(descriptor uint64, report func(disasm.Value)) {
+	accessor, ok := c.word(descriptor)
+	if start, _, _ := c.Extent(accessor); !ok || !c.Mapped(descriptor) || start != accessor || !c.own(accessor) {
+		return
+	}
+	for _, ref := range c.reader.Function(accessor, destructorBudget).Refs {
+		if ref.Depth <= maxAccessorDepth && ref.Data.Loads == 0 && (ref.Data.Base == disasm.ThreadLocal || ref.Data.Base == disasm.ThreadPointer) {
+			report(ref.Data)
 		}
 	}
 }

@@ -5,13 +5,16 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize/disasm"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
 )
 
 const (
 	// maxHistory bounds the finished destructors that are looked at, the latest first.
 	maxHistory = 20_000
 	maxTouches = 32
-	damage     = disasm.Write | disasm.Clear | disasm.Free
+	// fewDestructors is the number up to which each is read as deeply as a frame.
+	fewDestructors = 32
+	damage         = disasm.Write | disasm.Clear | disasm.Free
 )
 
 func access(a disasm.Access) trace.Access {
@@ -69,10 +72,19 @@ func (c *collector) effects(victim *Thread, u *uses) (heap []uint64) {
 	for _, use := range u.list {
 		used = append(used, use.Data.Addr)
 	}
+	history := c.history(victim)
+	// libc finds its heap corrupt only later. Then a destructor that has finished may be the one that used a dead object.
+	var destroyed []uint64
+	if c.Capture.Signal == int(unix.SIGABRT) {
+		for _, call := range history {
+			destroyed = append(destroyed, call.Object.Addr)
+		}
+	}
 	slices.Sort(used)
+	slices.Sort(destroyed)
 	limit := c.reader.Spent() + historyBudget
 	done := map[[2]uint64]bool{}
-	for _, call := range c.history(victim) {
+	for _, call := range history {
 		if call.Function == nil || done[[2]uint64{call.Function.Addr, call.Object.Addr}] {
 			continue
 		}
@@ -83,7 +95,7 @@ func (c *collector) effects(victim *Thread, u *uses) (heap []uint64) {
 			continue
 		}
 		budget := destructorBudget / 4
-		if call.Object.Addr == 0 {
+		if call.Object.Addr == 0 || len(history) <= fewDestructors {
 			budget = frameBudget
 		}
 		fn := c.reader.Function(call.Function.Addr, budget)
@@ -91,7 +103,8 @@ func (c *collector) effects(victim *Thread, u *uses) (heap []uint64) {
 		for _, touch := range c.touches(victim, call, fn) {
 			// A block that went back to the kernel is known by the fault, however large it was.
 			unmapped := touch.Value != 0 && c.Capture.Fault-touch.Value < 1<<30 && !c.readable(touch.Value)
-			if len(effect.Touches) < maxTouches && (within(used, touch.Data.Addr) || touch.Value != 0 && within(used, touch.Value) || unmapped) {
+			foreign := touch.Data.Addr-call.Object.Addr >= effect.Reach && within(destroyed, touch.Data.Addr)
+			if len(effect.Touches) < maxTouches && (within(used, touch.Data.Addr) || touch.Value != 0 && within(used, touch.Value) || unmapped || foreign) {
 				touch.Data = c.pointer(victim, touch.Data.Addr)
 				effect.Touches, heap = append(effect.Touches, touch), append(heap, touch.Value, touch.Data.Addr)
 			}

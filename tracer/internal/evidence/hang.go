@@ -20,7 +20,7 @@ func (c *collector) hang() {
 	searched, polled := 0, 0
 	for _, t := range c.Threads {
 		w := t.Event.Wait
-		if w.On.Variable != nil && !w.Timed && w.Owner == 0 && !w.On.Variable.Module.System {
+		if w.On.Addr != 0 && !w.Timed && w.Owner == 0 {
 			waited = append(waited, w.On.Addr)
 		}
 		if len(t.Running) > 0 && searched < maxThreads {
@@ -79,9 +79,8 @@ func (c *collector) mentions(t *Thread, waited []uint64) []trace.Use {
 	}
 	var list []trace.Use
 	for _, use := range u.list[:min(len(u.list), maxMentions)] {
-		if use.Data = c.Space.Pointer(use.Data.Addr); use.Data.Variable != nil {
-			list = append(list, *use)
-		}
+		use.Data = c.Space.Pointer(use.Data.Addr)
+		list = append(list, *use)
 	}
 	return list
 }
