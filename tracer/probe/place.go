@@ -273,7 +273,3 @@ func loadedFrom(v, base *flow.Value, offset int64) bool {
 		return ok && d == offset
 	})
 }
-
-func hasOrigin(v, origin *flow.Value) bool {
-	return slices.Contains(slices.Collect(v.Origins()), origin)
-}

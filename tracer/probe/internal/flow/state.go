@@ -118,7 +118,8 @@ func (p *Point) Recipe(v *Value, ahead []*Point) (Recipe, bool) {
 		recipe Recipe
 	}
 	f := p.function
-	sources := []source{{f.Const(0), Recipe{}}, {f.bias, Recipe{Base: Bias}}, {f.ThreadPointer(), Recipe{Base: ThreadPointer}}}
+	sources := append(make([]source, 0, 3+arch.MaxRegs),
+		source{f.Const(0), Recipe{}}, source{f.bias, Recipe{Base: Bias}}, source{f.ThreadPointer(), Recipe{Base: ThreadPointer}})
 	for reg, held := range p.state.regs {
 		if held != nil {
 			sources = append(sources, source{held, Recipe{Base: Input, Reg: arch.Reg(reg)}})

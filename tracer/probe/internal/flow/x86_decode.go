@@ -26,8 +26,11 @@ func (x *x86) decode(addr uint64) *Instruction {
 	}
 	in.Next, in.Kind, in.Unsafe, in.detail = addr+uint64(inst.Len), Plain, false, &inst
 	for _, prefix := range inst.Prefix {
-		// The kernel accepts a uprobe on a locked instruction, and it never fires.
-		in.Unsafe = in.Unsafe || prefix&0xff == x86asm.PrefixLOCK
+		// The kernel refuses a uprobe on these prefixes, or accepts one that never fires.
+		switch prefix & 0xff {
+		case x86asm.PrefixLOCK, x86asm.PrefixCS, x86asm.PrefixDS, x86asm.PrefixES, x86asm.PrefixSS:
+			in.Unsafe = true
+		}
 	}
 	rel, direct := inst.Args[0].(x86asm.Rel)
 	if direct {
