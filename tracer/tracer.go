@@ -62,6 +62,8 @@ type Progress struct {
 	Processes, Threads, LiveThreads, Destructors, LostEvents int
 	// Activity describes slow work, such as a download. It is usually empty.
 	Activity string
+	// Finishing reports that no process is traced any more, and only the writing is left.
+	Finishing bool
 }
 
 // Result is how a trace ended.

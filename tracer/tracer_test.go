@@ -159,6 +159,36 @@ func TestDeletedLibraryKeepsItsNames(t *testing.T) {
 	})
 }
 
+func TestLibraryInAMemfdHasItsNames(t *testing.T) {
+	plugin := fixture.Build(t, "testdata/plugin.c", "-shared", "-fPIC")
+	program := fixture.Build(t, "testdata/from_memfd.c", "-ldl")
+	fixture.EachBackend(t, func(t *testing.T, backend string) {
+		lines := story(run(t, backend, program, plugin))
+		if !slices.Contains(lines, "load memfd:bundled") || !slices.Contains(lines, "the_plugin_fini") {
+			t.Errorf("the library or its destructor has no name in %q", lines)
+		}
+	})
+}
+
+func TestRunLeavesNoDescriptorOpen(t *testing.T) {
+	open := func() int {
+		entries, _ := os.ReadDir("/proc/self/fd")
+		return len(entries)
+	}
+	run(t, "ptrace", "true") // Go's runtime opens its own on first use.
+	before := open()
+	const runs = 5
+	for range runs {
+		run(t, "ptrace", "true")
+		_, _ = tracer.Run(t.Context(), tracer.Command{Args: []string{"/no/such"}}, tracer.Options{Output: io.Discard})
+		_, _ = tracer.Attach(t.Context(), -1, tracer.Options{Output: io.Discard})
+	}
+	// The last agent may not have been reaped yet.
+	if after := open(); after >= before+runs {
+		t.Errorf("%d descriptors before, %d after", before, after)
+	}
+}
+
 func TestNamesTheFunctionOfAStdThread(t *testing.T) {
 	program := fixture.Build(t, "testdata/std_thread.cc")
 	fixture.EachBackend(t, func(t *testing.T, backend string) {

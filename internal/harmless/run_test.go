@@ -156,6 +156,31 @@ func TestTimeoutCapturesAndKillsTheTree(t *testing.T) {
 	})
 }
 
+func TestNothingRunsBetweenTheTimeoutsCaptureAndTheKill(t *testing.T) {
+	program := fixture.Build(t, "testdata/growing.c")
+	eachBackend(t, func(t *testing.T, backend string) {
+		args, path := ortrace(t, "run", backend, "--timeout", "200ms", program)
+		status := as(t, backend, args...).wait()
+		// A thread whose creation was under way has no stack yet.
+		if started, captured := 1+len(eventsOf[*trace.ThreadCreate](path)), len(eventsOf[*trace.ThreadCapture](path)); status != 124 || captured < started-1 || captured == 0 {
+			t.Errorf("status %d, %d threads, %d captured", status, started, captured)
+		}
+	})
+}
+
+func TestStoppedProcessIsShownAsStopped(t *testing.T) {
+	eachBackend(t, func(t *testing.T, backend string) {
+		target := as(t, backend, "sh", "-c", "kill -STOP $$")
+		stopped := func() bool { return strings.HasPrefix(statusOf(target.pid(), "State"), "T") }
+		eventually(t, "the shell stops", stopped)
+		args, _ := ortrace(t, "snapshot", backend, "--quiet=false", target.pid())
+		if _, output := as(t, backend, args...).finish(); !strings.Contains(output, "): stopped") {
+			t.Errorf("the report:\n%s", output)
+		}
+		eventually(t, "it is stopped again", stopped)
+	})
+}
+
 func TestSanitizersPass(t *testing.T) {
 	for _, sanitizer := range []string{"address", "thread", "leak"} {
 		t.Run(sanitizer, func(t *testing.T) {

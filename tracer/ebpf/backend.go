@@ -186,21 +186,39 @@ func (b *Backend) Capture(reason trace.CaptureReason) {
 	b.loop.Do(func() {
 		b.catchUp()
 		for _, p := range b.sortedProcesses() {
-			b.captureLive(p, reason)
+			if seized := b.captureLive(p, reason); seized != nil && !p.held {
+				seized.Release(nil)
+			}
 		}
 	})
 }
 
 // Kill implements backend.Backend.
-func (b *Backend) Kill() {
+func (b *Backend) Kill(reason trace.CaptureReason) {
+	b.loop.Do(func() {
+		b.catchUp()
+		for _, p := range b.sortedProcesses() {
+			b.captureLive(p, reason)
+		}
+		b.sendKill()
+	})
+	b.killAll()
+}
+
+func (b *Backend) sendKill() {
+	for _, p := range b.processes {
+		_ = unix.PidfdSendSignal(p.pidfd, unix.SIGKILL, nil, 0) // It may have just ended.
+	}
+}
+
+// killAll goes on killing until no process is left, since one may have been forking.
+func (b *Backend) killAll() {
 	for limit, alive := time.Now().Add(killLimit), true; alive && time.Now().Before(limit); time.Sleep(time.Millisecond) {
 		alive = false
 		b.loop.Do(func() {
 			b.sweep()
-			for _, p := range b.processes {
-				_ = unix.PidfdSendSignal(p.pidfd, unix.SIGKILL, nil, 0) // It may have just ended.
-				alive = true
-			}
+			b.sendKill()
+			alive = len(b.processes) > 0
 		})
 	}
 }

@@ -149,10 +149,11 @@ func (b *Backend) finishDeath(p *process, memory io.ReaderAt) {
 	d.victims, d.causes, d.exits = nil, nil, nil
 }
 
-// captureLive stops every thread of a process with ptrace, for as long as the Sink looks.
-func (b *Backend) captureLive(p *process, reason trace.CaptureReason) {
+// captureLive stops every thread of a process with ptrace, until control returns to the loop.
+// It returns the process that it seized, or nil.
+func (b *Backend) captureLive(p *process, reason trace.CaptureReason) *hold.Process {
 	if b.processes[p.pid] != p || p.death != nil {
-		return
+		return nil
 	}
 	// The capture is about what the threads were doing, not about their being woken to stop.
 	p.frozen = backend.Now()
@@ -162,7 +163,7 @@ func (b *Backend) captureLive(p *process, reason trace.CaptureReason) {
 		if now := backend.Now(); !p.ended() {
 			b.sink.Gap(backend.At{Time: now, PID: p.pid}, trace.GapDetail, now, 0, fmt.Sprintf("no stacks of process %d: %v", p.pid, err))
 		}
-		return
+		return nil
 	}
 	threads := seized.Read()
 	b.drain()
@@ -177,8 +178,5 @@ func (b *Backend) captureLive(p *process, reason trace.CaptureReason) {
 			b.sink.State(at, trace.Stopped, 0)
 		}
 	}
-	p.frozen = 0
-	if !p.held {
-		seized.Release(nil)
-	}
+	return seized
 }

@@ -184,8 +184,7 @@ func TestEveryThreadOfAKilledProcessIsCaptured(t *testing.T) {
 	s := newSession(t, options{})
 	s.launch(build(t, "subject"), "hang", strconv.Itoa(threads))
 	s.await("mark", 1)
-	s.Capture(trace.CaptureTimeout)
-	s.Kill()
+	s.Kill(trace.CaptureTimeout)
 	s.finish()
 	captures := s.expect("capture", 2)
 	for _, c := range captures {

@@ -95,7 +95,7 @@ func newSession(t *testing.T, o options) *session {
 		modules: map[int]map[uint64]mapping{}, clock: map[int]int64{}, stateSince: map[int]int64{},
 	}
 	t.Cleanup(func() {
-		b.Kill()
+		b.killAll()
 		if err := b.Close(); err != nil {
 			t.Error(err)
 		}

@@ -76,7 +76,7 @@ func newFinder(b *symbolize.Binary) *finder {
 // Find returns the probes of any binary.
 func Find(b *symbolize.Binary) *Set {
 	f := newFinder(b)
-	f.System = isSystem(b.Soname())
+	f.System = IsSystem(b.Soname())
 	f.libc()
 	f.exceptions()
 	f.threadLocalFallback()
@@ -123,7 +123,8 @@ var systemLibraries = []string{
 	"libasan", "libtsan", "liblsan", "libubsan", "libhwasan",
 }
 
-func isSystem(soname string) bool {
+// IsSystem reports whether a library of this name is libc, the loader, or a C++ or sanitizer runtime.
+func IsSystem(soname string) bool {
 	stem, _, _ := strings.Cut(soname, ".")
 	return slices.Contains(systemLibraries, stem) || strings.HasPrefix(stem, "ld-linux") || stem == "libclang_rt"
 }

@@ -175,17 +175,20 @@ func (b *Backend) Done() <-chan struct{} { return b.done }
 
 // Capture implements backend.Backend.
 func (b *Backend) Capture(reason trace.CaptureReason) {
-	b.loop.Do(func() {
-		for _, p := range b.processes() {
-			b.capture(p, backend.Capture{Reason: reason})
-		}
-	})
+	b.loop.Do(func() { b.captureAll(reason) })
+}
+
+func (b *Backend) captureAll(reason trace.CaptureReason) {
+	for _, p := range b.processes() {
+		b.capture(p, backend.Capture{Reason: reason})
+	}
 }
 
 // Kill implements backend.Backend.
-func (b *Backend) Kill() {
+func (b *Backend) Kill(reason trace.CaptureReason) {
 	var killed chan struct{}
 	b.loop.Do(func() {
+		b.captureAll(reason)
 		if b.live > 0 && b.killed == nil {
 			b.killed = make(chan struct{})
 		}

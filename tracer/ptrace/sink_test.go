@@ -56,7 +56,7 @@ func (s *sink) run(args ...string) {
 	case <-s.backend.Done():
 	case <-time.After(time.Minute):
 		s.Error("the program did not end")
-		s.backend.Kill()
+		s.backend.Kill(trace.CaptureTimeout)
 	}
 	if err := s.backend.Close(); err != nil {
 		s.Error(err)

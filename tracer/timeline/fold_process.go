@@ -257,6 +257,9 @@ func (b *Builder) captureThread(p *Process, at trace.At, e *trace.ThreadCapture)
 	} else if tc.State == trace.Stopped {
 		tc.State = trace.OnCPU
 	}
+	if e.Suspended {
+		tc.State = trace.Stopped
+	}
 	t.eventful = true
 	if tc.Owner != nil {
 		tc.Owner.eventful = true

@@ -39,6 +39,8 @@ type ThreadCapture struct {
 	Wait Wait
 	// Interrupted is the index of the frame that faulted, if the process is ending in a handler of that fault. It is otherwise 0.
 	Interrupted int
+	// Suspended reports that job control had stopped the thread, as SIGSTOP and SIGTTIN do.
+	Suspended bool
 }
 
 // WaitKind is what a thread waits in.

@@ -60,6 +60,7 @@ type Update struct {
 type Progress struct {
 	Processes, Threads, LiveThreads, Destructors, LostEvents int
 	Activity                                                 string
+	Finishing                                                bool
 }
 
 // Done is the agent's last message.

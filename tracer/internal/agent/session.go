@@ -30,6 +30,8 @@ type session struct {
 	// stopped reports that job control has stopped the command.
 	stopped  atomic.Bool
 	activity atomic.Value
+	// finishing reports that the back end has let go.
+	finishing atomic.Bool
 }
 
 func (s *session) record(output *os.File) Done {
@@ -59,6 +61,7 @@ func (s *session) record(output *os.File) Done {
 		}
 		return done
 	}
+	s.signals.forget()
 	dropInherited(fds)
 	s.client.tell(Update{Started: s.PID})
 	defer s.reportProgress()()
@@ -71,6 +74,7 @@ func (s *session) record(output *os.File) Done {
 			s.recorder.Note("ortrace itself was killed, and let go of the program", false)
 		}
 	}
+	s.finishing.Store(true)
 	outcome, failed := s.recorder.Finish()
 	if failed != nil {
 		err = writeError(failed)
@@ -124,9 +128,8 @@ func (s *session) follow() (abandoned bool) {
 				timeout, excused = time.After(held-excused), held
 				continue
 			}
-			s.backend.Capture(trace.CaptureTimeout)
 			s.recorder.TimedOut()
-			s.backend.Kill()
+			s.backend.Kill(trace.CaptureTimeout)
 			return false
 		case o, alive := <-s.client.orders:
 			switch {
@@ -136,8 +139,7 @@ func (s *session) follow() (abandoned bool) {
 				s.pass(o.Signal)
 				continue
 			case s.Verb == Run:
-				s.backend.Capture(trace.CaptureInterrupt)
-				s.backend.Kill()
+				s.backend.Kill(trace.CaptureInterrupt)
 			default:
 				s.backend.Capture(trace.CaptureRequest)
 			}
@@ -159,7 +161,7 @@ func (s *session) reportProgress() (stop func()) {
 			activity, _ := s.activity.Load().(string)
 			s.client.tell(Update{Progress: Progress{
 				Processes: int(c.Processes.Load()), Threads: int(c.Threads.Load()), LiveThreads: int(c.LiveThreads.Load()),
-				Destructors: int(c.Destructors.Load()), LostEvents: int(c.Lost.Load()), Activity: activity,
+				Destructors: int(c.Destructors.Load()), LostEvents: int(c.Lost.Load()), Activity: activity, Finishing: s.finishing.Load(),
 			}})
 		}
 	}()

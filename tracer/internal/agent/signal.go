@@ -32,6 +32,13 @@ func catchSignals() *signals {
 	return s
 }
 
+// forget drops the signals that came before there was a command to get them too.
+func (s *signals) forget() {
+	for i := range s.seen {
+		s.seen[i].Store(nil)
+	}
+}
+
 // groupWide reports whether a signal that the client just got came to the agent
 // too, as one from the terminal or to the whole process group does.
 func (s *signals) groupWide(sig syscall.Signal) bool {

@@ -29,8 +29,9 @@ type Backend interface {
 	Done() <-chan struct{}
 	// Capture hands every live process to Sink.Capture, and leaves them running.
 	Capture(reason trace.CaptureReason)
-	// Kill ends every traced process and returns when the Sink has been told.
-	Kill()
+	// Kill is a Capture after which no thread runs again: it ends every traced
+	// process, and returns when the Sink has been told.
+	Kill(reason trace.CaptureReason)
 	// Detach lets go of every process that is left, unharmed, and delivers the
 	// last events. The Sink is not called afterwards.
 	Detach() error

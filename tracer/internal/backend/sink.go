@@ -120,4 +120,6 @@ type Thread struct {
 	Stack io.ReaderAt
 	// Syscall is the number of the system call that the thread was in, or -1. Its arguments are in Regs.
 	Syscall int
+	// Suspended reports that job control had stopped the thread.
+	Suspended bool
 }

@@ -72,7 +72,9 @@ func (p *Process) Read() []backend.Thread {
 				continue
 			}
 		}
-		threads = append(threads, backend.Thread{TID: t.TID, TP: regs.TP(), Regs: regs.DWARF(), Stack: p.Memory(), Syscall: regs.Syscall()})
+		threads = append(threads, backend.Thread{
+			TID: t.TID, TP: regs.TP(), Regs: regs.DWARF(), Stack: p.Memory(), Syscall: regs.Syscall(), Suspended: t.listen,
+		})
 	}
 	return threads
 }

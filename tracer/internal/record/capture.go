@@ -12,8 +12,9 @@ import (
 
 // Capture implements backend.Sink.
 func (r *Recorder) Capture(capture *backend.Capture) {
+	defer r.contain(capture.At)
 	p := r.processes[capture.PID]
-	if p == nil || r.timedOut.Load() {
+	if p == nil || r.timedOut.Load() && capture.Reason != trace.CaptureTimeout {
 		return
 	}
 	if p.unloading != 0 {
@@ -61,7 +62,7 @@ func (p *process) captureThread(at backend.At, raw *backend.Thread) *evidence.Th
 	p.endIfLeft(at, t, p.frames, complete)
 	captured := &evidence.Thread{
 		Thread: raw, Frames: slices.Clone(p.frames), Finished: t.finished, Throw: t.throw,
-		Event: &trace.ThreadCapture{At: p.at(at), Stack: p.space.Stack(p.frames, complete)},
+		Event: &trace.ThreadCapture{At: p.at(at), Stack: p.space.Stack(p.frames, complete), Suspended: raw.Suspended},
 	}
 	for _, c := range t.running {
 		if c.event != nil {

@@ -21,6 +21,7 @@ var destructorKinds = [...]trace.DestructorKind{
 
 // Hit implements backend.Sink.
 func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
+	defer r.contain(hit.At)
 	p, t := r.thread(hit.At)
 	if p == nil {
 		return 0

@@ -11,6 +11,7 @@ import (
 // Join implements backend.Sink. Probes are placed before the state is read, so
 // that a registration made in between is seen twice rather than never.
 func (r *Recorder) Join(at, parent backend.At) {
+	defer r.contain(at)
 	first := r.root == 0
 	at.TID = at.PID
 	p := r.exec(at, parent, at.PID)
@@ -24,7 +25,7 @@ func (r *Recorder) Join(at, parent backend.At) {
 	if first {
 		p.lateGap(at, "it was already running")
 	} else {
-		p.lateGap(at, "it was started by a thread that eBPF cannot hold (not a main thread, or in a sanitizer build); --backend ptrace follows those exactly")
+		p.lateGap(at, "eBPF could not hold it at its start; --backend ptrace follows every child exactly")
 	}
 }
 
@@ -62,11 +63,13 @@ func (p *process) recoverThreads(at backend.At, live *inspect.Process) {
 		}
 		known[t.TID] = t
 	}
-	for _, tid := range p.tasks() {
+	tids := p.tasks()
+	for _, tid := range tids {
 		here, found := backend.At{Time: at.Time, PID: p.pid, TID: tid}, known[tid]
 		state, alive := p.taskState(tid)
 		if !alive {
-			if tid == p.pid {
+			// The end of a whole process is the back end's to report, after its last events.
+			if tid == p.pid && len(tids) > 1 {
 				p.ThreadExit(here, false)
 			}
 			continue

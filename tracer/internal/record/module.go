@@ -2,10 +2,13 @@ package record
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -138,13 +141,20 @@ func (p *process) loadLibrary(at backend.At, lib backend.Library, stack *trace.S
 		// Linkers put the dynamic section after the code, so this covers every frame.
 		module := &trace.Module{Path: path, Start: lib.Bias, End: lib.Dynamic&^(pageSize-1) + pageSize, Bias: lib.Bias}
 		im = &space.Image{Module: module, Probes: &probe.Set{}}
-		p.Gap(at, trace.GapDetail, at.Time, 0, fmt.Sprintf("no names or probes for %s: %v", path, err))
+		kind := trace.GapDetail
+		if probe.IsSystem(filepath.Base(lib.Path)) {
+			kind = trace.GapProbe
+		}
+		p.Gap(at, kind, at.Time, 0, fmt.Sprintf("no names or probes for %s: %v", path, err))
 	}
 	im.LinkMap, im.Dynamic = lib.LinkMap, lib.Dynamic
 	im.Module.Main = lib.Path == ""
 	p.load(at, im, stack)
 	return im
 }
+
+// descriptorPath is how a program names one of its open files, such as a library in a memfd.
+var descriptorPath = regexp.MustCompile(`^/(?:dev|proc/[^/]+)/fd/(\d+)$`)
 
 // openLibrary finds the very file that the process has mapped, which the loader's
 // name for it may no longer lead to.
@@ -156,7 +166,11 @@ func (p *process) openLibrary(lib backend.Library) (*symbolize.Binary, string, e
 	}
 	var binary *symbolize.Binary
 	var err error
-	if own, ok := strings.CutPrefix(path, "/proc/self/"); ok {
+	if fd := descriptorPath.FindStringSubmatch(path); fd != nil {
+		file := p.path("fd/" + fd[1])
+		path = cmp.Or(linkTarget(file), path)
+		binary, err = p.binaries.OpenAs(p.root, path, file)
+	} else if own, ok := strings.CutPrefix(path, "/proc/self/"); ok {
 		binary, err = p.binaries.OpenAs(p.root, path, p.path(own))
 	} else {
 		binary, err = p.binaries.Open(p.root, path)
@@ -176,6 +190,9 @@ func (p *process) openLibrary(lib backend.Library) (*symbolize.Binary, string, e
 		if binary, err := p.binaries.OpenAs(p.root, m.path, file); err == nil && p.isMapped(binary, lib) {
 			return binary, m.path, nil
 		}
+	}
+	if os.Geteuid() != 0 {
+		err = fmt.Errorf("%w; root can read it all the same", err)
 	}
 	return nil, m.path, err
 }

@@ -90,7 +90,7 @@ func (o *output) write(w io.Writer) {
 			case err != nil:
 			case e.job != nil:
 				flush()
-				e.job()
+				err = runJob(e.job, writer)
 			default:
 				err = writer.Write(e.event)
 			}
@@ -102,4 +102,15 @@ func (o *output) write(w io.Writer) {
 		err = writer.Close()
 	}
 	o.closed <- err
+}
+
+// runJob lets a panic cost the job's names, and not the program's life.
+func runJob(job func(), writer *trace.Writer) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = writer.Write(&trace.Note{Text: describePanic(cause)})
+		}
+	}()
+	job()
+	return nil
 }

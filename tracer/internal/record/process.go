@@ -48,6 +48,7 @@ func (r *Recorder) newProcess(pid int) *process {
 	p := &process{
 		Recorder: r,
 		procfs:   procfs{pid: pid},
+		space:    space.New(arch.AMD64, r.later),
 		threads:  map[int]*thread{},
 		handles:  map[uint64]int{},
 		keys:     map[int]*trace.KeyCreate{},
@@ -73,6 +74,7 @@ func (r *Recorder) announce(at, parent backend.At, forked bool) {
 
 // Exec implements backend.Sink.
 func (r *Recorder) Exec(at backend.At, caller int) {
+	defer r.contain(at)
 	r.exec(at, backend.At{}, caller)
 }
 
@@ -86,14 +88,12 @@ func (r *Recorder) exec(at, parent backend.At, caller int) *process {
 	p := r.newProcess(at.PID)
 	p.procfs = newProcfs(at.PID)
 	p.root = r.rootOf(cmp.Or(p.heir, at.PID))
-	path := p.executable()
+	path := linkTarget(p.path("exe"))
 	binary, err := r.binaries.OpenAs(p.root, path, p.path("exe"))
-	a := arch.AMD64
 	if err == nil && binary.Arch() != nil {
-		a = binary.Arch()
+		p.space.Arch = binary.Arch()
 	}
-	p.space = space.New(a, r.later)
-	r.emit(&trace.Exec{At: r.at(at), Path: path, Command: Command(at.PID), Arch: a.Name, Caller: caller})
+	r.emit(&trace.Exec{At: r.at(at), Path: path, Command: Command(at.PID), Arch: p.space.Arch.Name, Caller: caller})
 	r.ThreadName(at, p.threadName(at.PID))
 	if err == nil {
 		err = p.loadProgram(at, path, binary)

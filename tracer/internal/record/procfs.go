@@ -52,8 +52,9 @@ func (p *procfs) read(name string) string {
 	return string(data)
 }
 
-func (p *procfs) executable() string {
-	path, _ := os.Readlink(p.path("exe"))
+// linkTarget returns the path that one of /proc's links stands for, even if the file has been deleted.
+func linkTarget(link string) string {
+	path, _ := os.Readlink(link)
 	return strings.TrimSuffix(path, " (deleted)")
 }
 

@@ -3,8 +3,11 @@
 package record
 
 import (
+	"fmt"
 	"io"
 	"os"
+	"path"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -80,8 +83,8 @@ func New(config Config) *Recorder {
 	return r
 }
 
-// TimedOut says that ortrace is about to kill the processes that are left, so
-// that their deaths are recorded as a time-out and not as a crash.
+// TimedOut says that ortrace is about to capture and kill the processes that are
+// left, so that their deaths are recorded as a time-out and not as a crash.
 func (r *Recorder) TimedOut() { r.timedOut.Store(true) }
 
 // Finish ends the trace once the back end has detached, and returns the root command's outcome.
@@ -111,6 +114,27 @@ func (r *Recorder) Note(text string, routine bool) {
 		r.notes[text] = true
 		r.emit(&trace.Note{Text: text, Routine: routine})
 	}
+}
+
+// contain is deferred by whatever reads the program's files or memory. A panic would end
+// the ptracer, whose breakpoints would then kill the program. It costs one event instead.
+func (r *Recorder) contain(at backend.At) {
+	if cause := recover(); cause != nil {
+		r.Gap(at, trace.GapLost, at.Time, 1, describePanic(cause))
+	}
+}
+
+// describePanic names the cause and, for a bug report, the functions that it was raised in.
+func describePanic(cause any) string {
+	var pcs [5]uintptr
+	text := fmt.Sprintf("a bug in ortrace cost part of the trace, please report it: %v", cause)
+	// The callers left out are Callers, this function, the deferred one and panic itself.
+	for frames, more := runtime.CallersFrames(pcs[:runtime.Callers(4, pcs[:])]), true; more; {
+		var frame runtime.Frame
+		frame, more = frames.Next()
+		text += fmt.Sprintf(", in %s:%d", path.Base(frame.Function), frame.Line)
+	}
+	return text
 }
 
 func (r *Recorder) emit(event trace.Event) { r.out.add(entry{event: event}) }
