@@ -1,10 +1,9 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"os"
-	"os/signal"
-	"syscall"
 	"time"
 
 	"github.com/ortrace/ortrace/tracer"
@@ -27,10 +26,11 @@ Ctrl-C. It first recovers the threads, keys and handlers that the process alread
 			if duration < 0 {
 				return fmt.Errorf("--duration cannot be negative: %v", duration)
 			}
-			ctx, detach := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
-			defer detach()
-			return t.look(args[0], func(pid int, opts tracer.Options) (tracer.Result, error) {
-				var since time.Time
+			var since time.Time
+			t.describe = func(p tracer.Progress) string { return attachStatus(time.Since(since), p) }
+			return t.look(cmd.Context(), args[0], func(ctx context.Context, pid int, opts tracer.Options) (tracer.Result, error) {
+				ctx, detach := context.WithCancel(ctx)
+				defer detach()
 				keep := opts.Started
 				opts.Started = func(pid int) {
 					keep(pid)
@@ -40,9 +40,6 @@ Ctrl-C. It first recovers the threads, keys and handlers that the process alread
 					if !t.quiet {
 						fmt.Fprintf(os.Stderr, "ortrace: attached to process %d; Ctrl-C detaches\n", pid)
 					}
-				}
-				if !t.quiet {
-					opts.Progress = func(p tracer.Progress) { t.line.show(attachStatus(time.Since(since), p)) }
 				}
 				return tracer.Attach(ctx, pid, opts)
 			})

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strconv"
 	"syscall"
 )
@@ -16,11 +17,10 @@ import (
 // neighbour, so that a run that never starts does not cost an earlier trace.
 type outFile struct {
 	*os.File
-	// path is where the content can be read back from.
-	path string
-	// stream is set when the destination is a pipe or a device. Then File is a temporary copy.
+	// stream is set when the destination is a pipe, a device or a descriptor. Then File is a nameless copy.
 	stream *os.File
-	kept   bool
+	// path is set once the file has been kept.
+	path string
 }
 
 func createOutFile(path string) (*outFile, error) {
@@ -35,23 +35,30 @@ func createOutFile(path string) (*outFile, error) {
 	return out, nil
 }
 
+// descriptorPath matches the names of files that are already open, whose owners would not see a replacement.
+var descriptorPath = regexp.MustCompile(`^/dev/std(out|err)$|^/(dev|proc/[^/]+)/fd/\d+$`)
+
 func openOutFile(path string) (*outFile, error) {
 	out := new(outFile)
-	existing, err := os.OpenFile(path, os.O_WRONLY, 0)
+	existing, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
-	dir := filepath.Dir(resolved(path))
+	dir, mode := filepath.Dir(resolved(path)), fs.FileMode(0o666)
 	if existing != nil {
-		if info, err := existing.Stat(); err == nil && !info.Mode().IsRegular() {
-			out.stream, dir = existing, os.TempDir()
-		} else {
+		if info, err := existing.Stat(); err == nil && info.Mode().IsRegular() && !descriptorPath.MatchString(path) {
+			mode = info.Mode().Perm() // A private file stays private.
 			existing.Close()
+		} else {
+			out.stream, dir = existing, os.TempDir()
 		}
 	}
-	out.path = filepath.Join(dir, fmt.Sprintf(".ortrace-%d-%x", os.Getpid(), rand.Uint32()))
-	if out.File, err = os.OpenFile(out.path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666); err != nil {
+	hidden := filepath.Join(dir, fmt.Sprintf(".ortrace-%d-%x", os.Getpid(), rand.Uint32()))
+	if out.File, err = os.OpenFile(hidden, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode); err != nil {
 		return nil, err
+	}
+	if out.stream != nil {
+		return out, os.Remove(hidden)
 	}
 	// Under sudo the file is for whoever typed the command. Some file systems have no owners.
 	uid, noUID := strconv.Atoi(os.Getenv("SUDO_UID"))
@@ -77,12 +84,15 @@ func (o *outFile) writer() io.Writer {
 	return o.File
 }
 
+// content returns a path from which to read the file back, even if the command has removed it.
+func (o *outFile) content() string { return fmt.Sprintf("/proc/self/fd/%d", o.Fd()) }
+
 func (o *outFile) keep(path string) error {
 	if o.stream != nil {
 		return nil
 	}
-	o.kept = true // Even under the wrong name, a trace is better than none.
-	if err := os.Rename(o.path, resolved(path)); err != nil {
+	o.path = o.Name() // Even under the wrong name, a trace is better than none.
+	if err := os.Rename(o.Name(), resolved(path)); err != nil {
 		return err
 	}
 	o.path = path
@@ -93,9 +103,8 @@ func (o *outFile) keep(path string) error {
 func (o *outFile) close() error {
 	if o.stream != nil {
 		o.stream.Close()
-	}
-	if !o.kept {
-		os.Remove(o.path)
+	} else if o.path == "" {
+		os.Remove(o.Name())
 	}
 	return o.Close()
 }

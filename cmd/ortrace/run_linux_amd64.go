@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"os/exec"
 	"os/signal"
-	"sync/atomic"
 	"syscall"
 
 	"github.com/ortrace/ortrace/tracer"
@@ -21,8 +21,8 @@ type runVerb struct {
 	command tracer.Command
 	repeat  int
 	user    string
-	// interrupted is set once ortrace has been asked to end, after which it starts no other run.
-	interrupted atomic.Bool
+	// interrupted holds a signal once ortrace has been asked to end, after which it starts no other run.
+	interrupted chan os.Signal
 }
 
 func newRunCommand() *cobra.Command {
@@ -67,13 +67,13 @@ func (r *runVerb) run(ctx context.Context, args []string) error {
 			return err
 		}
 	}
-	r.command.Args, r.command.JobControl, r.command.Signals = args, true, r.catchSignals()
-	start := func(opts tracer.Options) (tracer.Result, error) { return tracer.Run(ctx, r.command, opts) }
+	r.command.Args, r.command.JobControl = args, true
+	start := r.starter(ctx)
 
 	for n, status := 1, -1; ; n++ {
 		err := r.record(args[0], start, func(rec *recording) error {
 			passed := commandStatus(rec.Outcome) == 0
-			if passed && !reaches(rec.findings, trace.SeverityError) && n < r.repeat && !r.interrupted.Load() {
+			if passed && !reaches(rec.findings, trace.SeverityError) && n < r.repeat && len(r.interrupted) == 0 {
 				if rec.path != "" && r.output == "" {
 					return os.Remove(rec.path)
 				}
@@ -96,22 +96,31 @@ func (r *runVerb) run(ctx context.Context, args []string) error {
 	}
 }
 
-// catchSignals returns the signals that are meant for the command.
-func (r *runVerb) catchSignals() <-chan os.Signal {
-	caught, passed := make(chan os.Signal, 16), make(chan os.Signal, 16)
-	signal.Notify(caught, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGTSTP, syscall.SIGCONT)
+// starter returns the function that makes one run.
+func (r *runVerb) starter(ctx context.Context) func(tracer.Options) (tracer.Result, error) {
+	passed := make(chan os.Signal, 16)
+	r.command.Signals, r.interrupted = passed, make(chan os.Signal, 1)
+	interrupts := []os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}
+	if !signal.Ignored(syscall.SIGHUP) { // As it is under nohup.
+		interrupts = append(interrupts, syscall.SIGHUP)
+	}
 	// A closed standard error costs the report, and not the command's status.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	go func() {
-		for s := range caught {
-			if s == syscall.SIGINT || s == syscall.SIGTERM {
-				r.interrupted.Store(true)
-			}
-			passed <- s
+	input, unseekable := os.Stdin.Seek(0, io.SeekCurrent)
+	return func(opts tracer.Options) (tracer.Result, error) {
+		signal.Notify(r.interrupted, interrupts...)
+		signal.Notify(passed, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+			syscall.SIGTSTP, syscall.SIGCONT)
+		if unseekable == nil {
+			_, _ = os.Stdin.Seek(input, io.SeekStart) // Each run reads the same input.
 		}
-	}()
-	return passed
+		result, err := tracer.Run(ctx, r.command, opts)
+		// A signal to the whole group can end the agent or the command while they start.
+		if err != nil && result.PID == 0 && len(r.interrupted) > 0 {
+			err = exitWith(statusSignal + int((<-r.interrupted).(syscall.Signal)))
+		}
+		return result, err
+	}
 }
 
 func commandStatus(outcome trace.Outcome) int {

@@ -34,6 +34,7 @@ func TestBadInputGetsOneLineAndItsStatus(t *testing.T) {
 		{"echo '#!/absent' >s; chmod +x s; ortrace run ./s", 127, "interpreter"},
 		{"ortrace run -o absent/t -- echo started", 125, "cannot write absent/t: no such file"},
 		{"ortrace run -o . -- echo started", 125, "is a directory"},
+		{"ortrace run -o - echo started", 125, "name a file"},
 		{"ortrace run --backend dtrace echo started", 125, "use auto, ebpf or ptrace"},
 		{"ortrace run --repeat 0 echo started", 125, "--repeat"},
 		{"ortrace run --timeout soon echo started", 125, "--timeout"},
@@ -84,6 +85,45 @@ func TestRepeat(t *testing.T) {
 		`ortrace run --repeat 9 sh -c 'echo >>runs; [ $(wc -l <runs) -lt 2 ]'`: `^status 1\n2\n` + files,
 	} {
 		if got := shell(t, script+listed); !regexp.MustCompile(want).MatchString(got.Stdout) {
+			t.Errorf("%s: %+v", script, got)
+		}
+	}
+}
+
+func TestRepeatRewindsItsInput(t *testing.T) {
+	if got := shell(t, `printf 'a\nb\n' >in; { read first; ortrace run -q --repeat 3 cat; } <in`); got.Stdout != "b\nb\nb\n" {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestRepeatEndsAtASignalThatTheCommandSurvives(t *testing.T) {
+	const command = `trap 'echo caught; exit 0' HUP; kill -HUP $0; while :; do sleep 0.01; done`
+	if got := shell(t, `env --default-signal sh -c 'exec "$0" run -q --repeat 3 sh -c "$1" $$' "$0" "$1"`, command); got.Stdout != "caught\n" || got.Status != 0 {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestCtrlCEndsAReportThatNobodyReads(t *testing.T) {
+	// The FIFO is filled first, so that the report blocks.
+	const script = `mkfifo full; exec 3<>full; dd if=/dev/zero of=full oflag=nonblock 2>/dev/null
+		env --default-signal "$0" run -o t sh -c 'trap "" INT; touch started' 2>full & pid=$!
+		until [ -e started ]; do sleep 0.01; done
+		(while kill -INT $pid 2>/dev/null; do sleep 0.1; done) &
+		wait $pid; echo status $?; ls -A; ortrace report t`
+	got := shell(t, script)
+	if !strings.HasPrefix(got.Stdout, "status 130\nfull\nstarted\nt\n") || !strings.Contains(got.Stdout, "exited with status 0") {
+		t.Errorf("%+v", got)
+	}
+}
+
+func TestOddDestinations(t *testing.T) {
+	for script, want := range map[string]string{
+		`ortrace run -q -o /dev/fd/3 true 3>t && ortrace report t`:                             "exited with status 0",
+		`touch t; chmod 600 t; ortrace run -q -o t true; stat -c %a t`:                         "600",
+		`n=$(printf %0250d 0); ln -s /bin/sh $n; ortrace run -q ./$n -c :; ls`:                 ".ortrace",
+		`ortrace run -o t sh -c 'until rm t; do sleep 0.01; done' 2>&1 && echo still reported`: "still reported",
+	} {
+		if got := shell(t, script); got.Status != 0 || !strings.Contains(got.Stdout, want) {
 			t.Errorf("%s: %+v", script, got)
 		}
 	}

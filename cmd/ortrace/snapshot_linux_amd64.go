@@ -15,9 +15,7 @@ a deadlock in teardown. The process is stopped for a moment and left running.`,
 		Example: "  ortrace snapshot 4242",
 		Args:    onePID,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return t.look(args[0], func(pid int, opts tracer.Options) (tracer.Result, error) {
-				return tracer.Snapshot(cmd.Context(), pid, opts)
-			})
+			return t.look(cmd.Context(), args[0], tracer.Snapshot)
 		},
 	}
 	t.addFlags(cmd)

@@ -1,12 +1,19 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
+	"syscall"
+	"time"
 
 	"github.com/ortrace/ortrace/tracer"
 	"github.com/ortrace/ortrace/tracer/timeline"
@@ -17,7 +24,12 @@ import (
 	"github.com/spf13/cobra"
 )
 
-const traceSuffix = ".ortrace"
+const (
+	traceSuffix = ".ortrace"
+	// grace is how long after the end of tracing Ctrl-C still cannot cost the report.
+	// One request to end may come as two signals, as that of timeout(1) does.
+	grace = 500 * time.Millisecond
+)
 
 func tracingCommands() []*cobra.Command {
 	return []*cobra.Command{newRunCommand(), newAttachCommand(), newSnapshotCommand(), newDoctorCommand()}
@@ -29,6 +41,8 @@ type tracing struct {
 	output, backend string
 	quiet           bool
 	line            statusLine
+	// describe, if set, makes the status line.
+	describe func(tracer.Progress) string
 }
 
 func (t *tracing) addFlags(cmd *cobra.Command) {
@@ -52,11 +66,14 @@ type recording struct {
 
 // record makes one trace of the program name, and hands it to use as soon as it is whole.
 func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result, error), use func(*recording) error) error {
+	if t.output == "-" {
+		return errors.New("-o -: standard output is for the command or the report; name a file, a FIFO or /dev/fd/N")
+	}
 	pathFor := func(pid int) string {
 		if t.output != "" {
 			return t.output
 		}
-		return fmt.Sprintf("%s-%d%s", strings.TrimLeft(filepath.Base(name), "-."), pid, traceSuffix)
+		return fmt.Sprintf("%.50s-%d%s", strings.TrimLeft(filepath.Base(name), "-."), pid, traceSuffix)
 	}
 	out, err := createOutFile(pathFor(os.Getpid()))
 	if err != nil {
@@ -64,6 +81,9 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 	}
 	defer out.close()
 	defer t.line.clear()
+	interruptible := time.AfterFunc(math.MaxInt64, func() { signal.Reset(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM) })
+	defer interruptible.Stop()
+	finishing := sync.OnceFunc(func() { interruptible.Reset(grace) })
 	var failed error
 	result, err := start(tracer.Options{
 		Output:     out.writer(),
@@ -71,22 +91,27 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 		Debuginfod: strings.Fields(os.Getenv("DEBUGINFOD_URLS")),
 		Started:    func(pid int) { failed = out.keep(pathFor(pid)) },
 		Progress: func(p tracer.Progress) {
-			if p.Activity != "" && !t.quiet {
+			if p.Finishing {
+				finishing()
+			}
+			switch {
+			case t.quiet:
+			case t.describe != nil:
+				t.line.show(t.describe(p))
+			case p.Activity != "":
 				t.line.show("ortrace: " + p.Activity)
-			} else {
+			default:
 				t.line.clear()
 			}
 		},
 		Finished: func(result tracer.Result) {
+			finishing()
 			t.line.clear()
-			tl, findings, err := loadTrace(out.path)
+			tl, findings, err := loadTrace(out.content())
 			if failed = errors.Join(failed, err); failed != nil {
 				return
 			}
-			rec := &recording{Result: result, timeline: tl}
-			if out.kept {
-				rec.path = out.path
-			}
+			rec := &recording{Result: result, path: out.path, timeline: tl}
 			rec.report, rec.findings = t.judge(tl, findings)
 			failed = use(rec)
 		},
@@ -123,11 +148,16 @@ func (t *tracing) present(rec *recording, to *os.File) error {
 }
 
 func writeProfile(path string, rec *recording) error {
+	// The slow part comes first, so that Ctrl-C leaves no hidden file.
+	var made bytes.Buffer
+	if err := profile.Write(&made, rec.timeline, rec.findings); err != nil {
+		return err
+	}
 	out, err := createOutFile(path)
 	if err != nil {
 		return err
 	}
-	if err = profile.Write(out.writer(), rec.timeline, rec.findings); err == nil {
+	if _, err = made.WriteTo(out.writer()); err == nil {
 		err = out.keep(path)
 	}
 	if err := errors.Join(err, out.close()); err != nil {
@@ -137,7 +167,7 @@ func writeProfile(path string, rec *recording) error {
 }
 
 // look traces a running process, for attach and snapshot.
-func (t *tracing) look(arg string, start func(pid int, opts tracer.Options) (tracer.Result, error)) error {
+func (t *tracing) look(ctx context.Context, arg string, start func(context.Context, int, tracer.Options) (tracer.Result, error)) error {
 	pid, err := strconv.Atoi(strings.TrimSpace(arg))
 	if err != nil || pid <= 0 {
 		return fmt.Errorf("%q is not a process id", arg)
@@ -146,9 +176,11 @@ func (t *tracing) look(arg string, start func(pid int, opts tracer.Options) (tra
 		return err
 	}
 	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)) // The tracer says why a process cannot be read.
+	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
 	status := 0
 	err = t.record(text.Safe(strings.TrimSpace(string(name))),
-		func(opts tracer.Options) (tracer.Result, error) { return start(pid, opts) },
+		func(opts tracer.Options) (tracer.Result, error) { return start(ctx, pid, opts) },
 		func(rec *recording) error {
 			status = t.status(rec.findings)
 			return t.present(rec, os.Stdout)
