@@ -115,8 +115,11 @@ func (r *runVerb) starter(ctx context.Context) func(tracer.Options) (tracer.Resu
 			_, _ = os.Stdin.Seek(input, io.SeekStart) // Each run reads the same input.
 		}
 		result, err := tracer.Run(ctx, r.command, opts)
-		// A signal to the whole group can end the agent or the command while they start.
-		if err != nil && result.PID == 0 && len(r.interrupted) > 0 {
+		if err == nil || result.PID != 0 {
+			return result, err
+		}
+		// A signal to the whole group can end the agent or the command while they start. Stop waits for its delivery.
+		if signal.Stop(r.interrupted); len(r.interrupted) > 0 {
 			err = exitWith(statusSignal + int((<-r.interrupted).(syscall.Signal)))
 		}
 		return result, err
