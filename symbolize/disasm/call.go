@@ -78,6 +78,7 @@ func (f *flow) call(s *state, st step, tail bool) bool {
 		// A TLS descriptor's function keeps every other register.
 		result, changes = c.Target, 0
 	case callee != nil:
+		f.fn.Indirect = f.fn.Indirect || callee.Indirect
 		for _, ref := range callee.Refs {
 			f.note(f.translate(s, ref.Data, &args), ref.Access, min(ref.Depth, maxDepth)+1)
 		}
@@ -94,6 +95,9 @@ func (f *flow) call(s *state, st step, tail bool) bool {
 			s.regs[f.arch.SP] = s.regs[f.arch.SP].plus(int64(callee.Pops))
 		}
 	default:
+		if _, direct := c.Target.Exact(); !direct && c.Symbol == "" {
+			f.fn.Indirect = true
+		}
 		result = f.model(s, c, &args)
 		if neverReturns(c.Symbol) {
 			return false

@@ -46,6 +46,8 @@ type Function struct {
 	Pops int
 	// Returns is false for a function that surely never returns.
 	Returns bool
+	// Indirect reports a call through a pointer, by the function or one that it calls, whose effect is not in Refs.
+	Indirect bool
 	// Drift is how far the stack pointer is from where it should be at a return, given that the functions
 	// which were not read pop nothing. Unsure reports that this cannot be told, as with a frame pointer.
 	Drift  int
@@ -58,6 +60,26 @@ type Function struct {
 	// cost is the number of instructions read. If partial, the budget ran out.
 	cost    int
 	partial bool
+}
+
+// Does returns what the function does with the word at addr, and whether it frees what that points to.
+func (fn *Function) Does(addr uint64) Access {
+	var all Access
+	for _, ref := range fn.Refs {
+		switch root, ok := ref.Data.Root().Exact(); {
+		case !ok || root != addr:
+		case ref.Data.Loads == 0:
+			all |= ref.Access
+		default:
+			all |= ref.Access & Free
+		}
+	}
+	return all
+}
+
+// CallsDirectly reports whether the function itself calls the one at entry.
+func (fn *Function) CallsDirectly(entry uint64) bool {
+	return slices.ContainsFunc(fn.Calls, func(c Call) bool { return c.Target == Number(entry) })
 }
 
 type store struct{ at, value Value }
@@ -109,6 +131,8 @@ type machine interface {
 	alike(a, b []byte) bool
 	// jumpsInto returns the addresses of what look like jumps from code, which is at base, into a range.
 	jumpsInto(code []byte, base, start, end uint64) []uint64
+	// mentions returns the places in code, which is at base, that look like an operand for one of the targets.
+	mentions(code []byte, base uint64, targets []uint64) []uint64
 }
 
 // NewReader returns a reader of a program's code.
@@ -181,4 +205,13 @@ func (r *Reader) Parents(pc, lo, hi uint64) []uint64 {
 		}
 	}
 	return parents
+}
+
+// Mentions returns the places in code, which is at base, that look like a reference to one of the
+// targets. It decodes nothing, so it is fast, and each place has to be confirmed by reading its function.
+func (r *Reader) Mentions(code []byte, base uint64, targets []uint64) []uint64 {
+	if len(targets) == 0 {
+		return nil
+	}
+	return r.machine.mentions(code, base, targets)
 }

@@ -140,6 +140,24 @@ func (m *x86) jumpsInto(code []byte, base, start, end uint64) []uint64 {
 	return found
 }
 
+// mentions knows absolute addresses and those relative to the next instruction, but not i386's offsets from the GOT.
+func (m *x86) mentions(code []byte, base uint64, targets []uint64) []uint64 {
+	var found []uint64
+	for i := 1; i+4 <= len(code); i++ {
+		branch, memory := code[i-1] == 0xe8 || code[i-1] == 0xe9, code[i-1]&0xc7 == 0x05
+		operand := binary.LittleEndian.Uint32(code[i:])
+		relative := base + uint64(i+4) + uint64(int32(operand))
+		for _, target := range targets {
+			// An immediate of 1 or 4 bytes may lie between the operand and the next instruction.
+			if gap := target - relative; branch && gap == 0 || memory && (gap <= 1 || gap == 4) || uint64(operand) == target {
+				found = append(found, base+uint64(i))
+				break
+			}
+		}
+	}
+	return found
+}
+
 // decode returns the instruction at the start of code, with a Len of 0 if there is none.
 func (m *x86) decode(code []byte) x86asm.Inst {
 	// x86asm does not know endbr64, endbr32 and rdssp, which do nothing that matters here.

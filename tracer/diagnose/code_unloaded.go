@@ -71,7 +71,7 @@ func (p *process) unloading(m *timeline.Module, what string) *draft {
 	}
 	// The function that calls dlclose is often a wrapper, and its caller the one that decided.
 	if callers := spots(callersOf(u.Dlclose.Stack)); len(callers) > 1 && callers[1].frame.Function != "" && callers[1].name() != "main" {
-		s.Text += ", for " + callers[1].name()
+		s.Text += ", under " + callers[1].name()
 	}
 	d.add(s)
 	d.Parties = append(d.Parties, p.who(u.Dlclose.Act))
@@ -191,7 +191,7 @@ func unloadedData(p *process) *draft {
 		if fault := p.end.Fault.Addr; m.Unloaded != nil && m.Start <= fault && fault < m.End {
 			d := p.unloading(m, cmp.Or(stableCall(p.victim.Call), innermost(p.victim.Stack).stable()))
 			d.Title = "thread used data of a library that had been unloaded"
-			d.Summary = fmt.Sprintf("%s used %s+%#x %s. An object of the library, whose vtable or data that was, had outlived it. %s",
+			d.Summary = fmt.Sprintf("%s used the data at %s+%#x %s. A pointer into the library, such as a string or an object's vtable, had outlived it. %s",
 				p.caller(), m.Name(), fault-m.Bias, p.sinceUnload(m), p.died())
 			d.Fix = "destroy every object that the library made before dlclose, or link it with -z nodelete."
 			return p.blame(d, certain)

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ortrace/ortrace/tracer/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -60,7 +61,15 @@ func crashInTeardown(p *process) []*draft {
 	} else if len(p.Exits) > 0 {
 		d.add(p.exiting(p.Exits[0]))
 	}
-	d.Summary += ". " + p.died() + " Nothing ties the crash to an earlier destructor"
+	d.Summary += ". " + p.died()
+	if j := p.selfJoin(); j != nil {
+		d.Title = "teardown tried to join the thread that it runs on"
+		d.Summary += " The destructor tried to join its own thread, which fails with EDEADLK."
+		d.add(p.did(j.Act, "tried to join %s from that very thread", briefly(j.Thread)))
+		d.Fix = "let the thread ask another to shut down, or detach it when it is the one that runs the destructor."
+		return []*draft{p.blame(d, likely)}
+	}
+	d.Summary += p.lead() + " Nothing ties the crash to an earlier destructor"
 	done := slices.DeleteFunc(slices.Clone(tearing.Thread.Calls), func(c *timeline.Call) bool {
 		return !c.Finished || moduleOf(c.Function) == nil || c.Function.Module.System || c.Kind == trace.ELFDestructor && generated.MatchString(c.Function.Symbol())
 	})
@@ -76,6 +85,31 @@ func crashInTeardown(p *process) []*draft {
 	}
 	d.Fix = "start from the crashing frame. If its data looks destroyed, see what ran before it with ortrace ui."
 	return []*draft{p.blame(d, context)}
+}
+
+// selfJoin returns the victim's attempt to join itself in its running destructor, if it aborted after one.
+func (p *process) selfJoin() *timeline.Join {
+	t := p.victim.Thread
+	if n := len(t.Joins); n > 0 && p.end.Signal == sigABRT && p.victim.Call != nil && t.Joins[n-1].Target == t && t.Joins[n-1].Call == p.victim.Call {
+		return t.Joins[n-1]
+	}
+	return nil
+}
+
+// lead is a sentence, with a space before it, on what may have caused a crash without leaving an event.
+func (p *process) lead() string {
+	if len(evidenceOf[*trace.Dangling](p, p.victim.Thread)) > 0 {
+		return " It used a block of the heap that had been freed."
+	}
+	for _, r := range evidenceOf[*trace.Release](p, p.victim.Thread) {
+		if r.Null && r.Access&trace.AccessClear != 0 {
+			return fmt.Sprintf(" It read %s, which was NULL. %s frees and clears that, and may have run before.", variable(r.Data), placed(r.Function))
+		}
+	}
+	if c := p.victim.Call; c != nil && c.Kind == trace.KeyDestructor && strings.Contains(p.end.Message, "double free") {
+		return " A key's value that is freed by hand must also be taken out of the key."
+	}
+	return ""
 }
 
 // tearsDown reports a captured thread in a teardown phase. One whose return from dlclose may have been lost needs its stack to agree.

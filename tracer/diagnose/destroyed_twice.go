@@ -54,12 +54,51 @@ func destroyedTwice(p *process) []*draft {
 		d.Confidence, d.stands = trace.Suspected, false
 		drafts = append(drafts, d)
 	}
+	if d := secondFree(p); d != nil {
+		drafts = append(drafts, d)
+	}
 	for _, o := range p.Objects {
 		if d := secondRelease(p, o); d != nil {
 			drafts = append(drafts, d)
 		}
 	}
 	return drafts
+}
+
+// secondFree: libc caught a destructor freeing a block again. The first to free it was
+// another static that owned the same block, or code that did the destructor's work by hand.
+func secondFree(p *process) *draft {
+	if p.victim == nil || p.victim.Call == nil || !strings.Contains(p.end.Message, "double free") {
+		return nil
+	}
+	c, l := p.victim.Call, p.crashLink()
+	d := &draft{identity: []string{stableCall(c)}}
+	d.Title = "one object was destroyed twice"
+	d.add(p.registered(c), p.began(c), ran(c, "%s began", destructor(c)))
+	if l != nil && l.through == nil && !l.eliminated {
+		if l.harm != freedBlock || !l.own() || c.Object.Addr == 0 || c.Held[0] < firstPage || c.Held[0] != l.culprit.Held[0] {
+			return nil
+		}
+		d.Summary = fmt.Sprintf("%s and %s both owned the block at %#x, and the destructor of each freed it. %s", declared(l.culprit.Object), declared(c.Object), c.Held[0], p.died())
+		d.add(ran(l.culprit, "%s freed the block", destructor(l.culprit)))
+		d.Fix, d.Parties = "give the block one owner, or share it with std::shared_ptr.", callParties(l.culprit)
+		return p.blame(d, upstream)
+	}
+	for _, r := range evidenceOf[*trace.Release](p, p.victim.Thread) {
+		switch {
+		case r.Calls:
+			d.Summary = fmt.Sprintf("%s freed memory that was already free. %s also calls it by hand, so this was most likely its second run.", capital(introduce(c)), placed(r.Function))
+		case r.Access&trace.AccessWrite == 0:
+			d.Summary = fmt.Sprintf("%s freed memory of %s that was already free. %s frees it too and leaves the pointer set, so that most likely came first.",
+				capital(introduce(c)), variable(r.Data), placed(r.Function))
+		default:
+			continue
+		}
+		d.Summary += " " + p.died()
+		d.Fix, d.Parties = "leave the cleanup to exit, or clear each pointer as it is freed.", append(dataParties(r.Data), r.Function.Symbol())
+		return p.blame(d, linked)
+	}
+	return nil
 }
 
 // repeats reports a handler with no object that trips over what it, or its copy in another module, has
@@ -105,6 +144,9 @@ func secondDestruction(p *process, first, second *timeline.Call, object trace.Po
 	if a, b := owner(first), owner(second); a != b {
 		d.Summary = fmt.Sprintf("%s and %s each define %s. The loader merged the two into one object, and each module built it and registered its destructor.", b.Name(), a.Name(), name)
 		d.Fix = "define it in one library that both link against, or hide the copies with -fvisibility=hidden."
+	} else if first.Kind != second.Kind {
+		d.Summary = fmt.Sprintf("%s is both an exit handler and an ELF destructor, so it ran twice on %s.", placed(second.Function), name)
+		d.Fix = "run the cleanup in one of the two ways, or make it safe to repeat."
 	} else {
 		d.Summary = fmt.Sprintf("%s was registered twice for %s, which was not built again between the two calls.", placed(second.Function), name)
 		d.Fix = "register the cleanup once, or make it safe to repeat."
@@ -118,7 +160,7 @@ func secondDestruction(p *process, first, second *timeline.Call, object trace.Po
 		}
 		s := ran(c, "%s destroyed %s%s", function(c.Function), variable(object), []string{"", " again"}[i])
 		if owner(first) != owner(second) {
-			s.Text += ", for " + owner(c).Name()
+			s.Text += ", as registered by " + owner(c).Name()
 		}
 		d.add(s)
 	}

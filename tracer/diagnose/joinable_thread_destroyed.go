@@ -11,7 +11,7 @@ import (
 // joinableThreadDestroyed: the destructor of std::thread calls std::terminate unless the thread
 // has been joined or detached, even if it finished long ago.
 func joinableThreadDestroyed(p *process) []*draft {
-	if p.victim == nil || p.end.Signal != sigABRT {
+	if p.victim == nil || p.end.Signal != sigABRT || p.selfJoin() != nil {
 		return nil
 	}
 	v := p.victim

@@ -27,6 +27,12 @@ type link struct {
 	score int
 	// by is the destructor that used the data. It is the victim's running one, which may be nil, unless the harm showed only later.
 	by *timeline.Call
+	// part reports that the culprit freed only something that the data leads to.
+	part bool
+	// through is the function that did the harm, where the culprit is taken to have called it through a pointer.
+	through *trace.Location
+	// eliminated reports a culprit that was picked because no other destructor fits.
+	eliminated bool
 }
 
 // harm is what a destructor did to a range of memory.
@@ -81,13 +87,17 @@ func (p *process) crashLink() *link {
 	// Handlers that share a function share its effect, which is judged for the last of them.
 	judged := map[code]bool{}
 	for _, c := range slices.Backward(p.suspects()) {
+		var part bool
 		consider := func(start, size uint64, data trace.Pointer, h harm, weight int) {
 			if h == freedBlock && start >= firstPage && p.inFreedMapping(start) && (unmapped == nil || start > unmapped.use.Data.Addr) {
-				unmapped = &link{c, data, h, &trace.Use{Data: trace.Pointer{Addr: start}}, leastScore, p.victim.Call}
+				unmapped = &link{culprit: c, data: data, harm: h, use: &trace.Use{Data: trace.Pointer{Addr: start}}, score: leastScore, by: p.victim.Call}
 			}
 			i := sort.Search(len(uses), func(i int) bool { return uses[i].Data.Addr >= start })
 			for ; i < len(uses) && uses[i].Data.Addr-start < size; i++ {
-				p.weigh(&link{c, data, h, uses[i], weight, p.victim.Call})
+				// What was allocated next is no part of a freed block.
+				if h != freedBlock || start >= uses[i].Floor {
+					p.weigh(&link{culprit: c, data: data, harm: h, use: uses[i], score: weight, by: p.victim.Call, part: part})
+				}
 			}
 		}
 		effect, known := p.effect(c.Function)
@@ -108,11 +118,12 @@ func (p *process) crashLink() *link {
 			if object {
 				weight = -4
 			}
+			part = t.Part
 			p.considerTouch(t, func(start, size uint64, h harm) { consider(start, size, t.Data, h, weight) })
 		}
 	}
 	if p.link == nil {
-		p.link = cmp.Or(unmapped, p.corruption())
+		p.link = cmp.Or(unmapped, p.corruption(), p.dispatched(), p.dangling())
 	}
 	return p.link
 }
@@ -146,7 +157,7 @@ func (p *process) corruption() *link {
 			for _, c := range calls[:i] {
 				own, _ := p.effect(c.Function)
 				if c.Object.Addr >= firstPage && codeOf(c.Function) != codeOf(later.Function) && t.Data.Addr-c.Object.Addr < objectSize(c, own.Reach) {
-					return &link{c, c.Object, destroyed, &trace.Use{}, leastScore, later}
+					return &link{culprit: c, data: c.Object, harm: destroyed, use: &trace.Use{}, score: leastScore, by: later}
 				}
 			}
 		}
@@ -278,10 +289,13 @@ func (l *link) subject() trace.Pointer {
 }
 
 // own reports that what was torn down is the culprit's own object.
-func (l *link) own() bool { return l.subject() == l.culprit.Object }
+func (l *link) own() bool { return l.subject() == l.culprit.Object && l.data.Addr != 0 }
 
 // what names what the victim used.
 func (l *link) what() string {
+	if l.data.Addr == 0 {
+		return "a block of the heap"
+	}
 	if l.harm == freedBlock {
 		return "memory that belonged to " + declared(l.subject())
 	}
@@ -297,6 +311,8 @@ func (l *link) verb() string {
 		return "cleared"
 	case l.harm == written:
 		return "changed"
+	case l.part:
+		return "freed part of"
 	}
 	return "freed"
 }
@@ -312,6 +328,9 @@ func (l *link) deed() string {
 // step is the culprit's step.
 func (l *link) step() trace.Step {
 	who := function(l.culprit.Function)
+	if l.through != nil {
+		return ran(l.culprit, "%s ran, and made calls through pointers", destructor(l.culprit))
+	}
 	if l.own() && (generated.MatchString(who) || isPlumbing(source(l.culprit.Function)) && l.culprit.Object.Variable != nil && l.culprit.Object.Variable.Type != "") {
 		return ran(l.culprit, "%s was destroyed", variable(l.subject()))
 	}

@@ -28,6 +28,7 @@ var (
 	// defaults are template arguments and tags that nobody writes.
 	defaults      = regexp.MustCompile(`, std::(allocator|char_traits|default_delete|less|hash|equal_to)<([^<>]|<([^<>]|<[^<>]*>)*>)*> ?|__cxx11::|__1::|\[abi:\w+\]|\(anonymous namespace\)::`)
 	innerArgument = regexp.MustCompile(`<[^<>]*>`)
+	lambdaPart    = regexp.MustCompile(`(\{lambda[^{}]*\}|\$_\d+)(::(operator\(\)|_FUN))?`)
 	// generated matches the functions that compilers make to build and destroy statics.
 	generated = regexp.MustCompile(`^(__tcf_|__cxx_global_|_GLOBAL__|_sub_[ID]_|__static_initialization|__tls_init|__dtor_|__do_global_dtors|_fini$|TLS (init|wrapper) function|thread-local )`)
 	// plumbing matches the functions of a language's library that stand between a program and libc.
@@ -38,7 +39,11 @@ var (
 
 // short makes a name fit in a sentence.
 func short(name string) string {
-	name = strings.ReplaceAll(defaults.ReplaceAllString(clip(name, 4096), ""), "basic_string<char>", "string")
+	// Taking out one default may bare another around it.
+	for name = clip(name, 4096); defaults.MatchString(name); {
+		name = defaults.ReplaceAllString(name, "")
+	}
+	name = lambdaPart.ReplaceAllString(strings.ReplaceAll(name, "basic_string<char>", "string"), "{lambda}")
 	for len(name) > maxName && innerArgument.MatchString(name) {
 		name = innerArgument.ReplaceAllString(name, "‹›")
 	}
@@ -84,7 +89,7 @@ func position(f trace.Frame) string {
 
 // aside puts the details that are not empty in brackets after a name.
 func aside(name string, details ...string) string {
-	details = slices.DeleteFunc(details, func(d string) bool { return d == "" || strings.HasPrefix(name, d+"+") })
+	details = slices.DeleteFunc(details, func(d string) bool { return d == "" || strings.Contains(name, d+"+") })
 	if len(details) == 0 {
 		return name
 	}
@@ -98,8 +103,14 @@ func placed(l *trace.Location) string {
 
 // variable names data: "env_registry".
 func variable(p trace.Pointer) string {
+	if p.Addr == 0 && p.Variable == nil {
+		return "the block"
+	}
 	if p.Variable == nil {
 		return fmt.Sprintf("the object at %#x", p.Addr)
+	}
+	if p.Variable.Name == "" {
+		return "the variable at " + p.Variable.Label()
 	}
 	return short(p.Variable.Label())
 }
@@ -108,6 +119,9 @@ func variable(p trace.Pointer) string {
 func typeOf(v *trace.Variable) string {
 	if inside := rustStorage.FindStringSubmatch(v.Type); inside != nil {
 		return short(inside[1])
+	}
+	if strings.HasPrefix(v.Type, "(anonymous)") {
+		return ""
 	}
 	return short(v.Type)
 }
@@ -298,7 +312,12 @@ func routine(t *timeline.Thread) string {
 		return function(t.Body)
 	}
 	for _, stack := range workingStacks(t) {
-		for _, s := range slices.Backward(spots(locations(stack))) {
+		all := locations(stack)
+		// The frames inside a teardown are not the thread's work.
+		if inside := inner(stack); len(inside) < len(all) {
+			all = all[len(inside):]
+		}
+		for _, s := range slices.Backward(spots(all)) {
 			if name := s.frame.Function; name != "" && !anonymous(name) && !generated.MatchString(name) {
 				return s.name()
 			}

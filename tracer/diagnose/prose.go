@@ -107,6 +107,8 @@ func (p *process) registering(c *timeline.Call, format string, args ...any) trac
 		if v := c.Object.Variable; v != nil {
 			s.Source = trace.Frame{File: v.File, Line: v.Line}
 		}
+	} else if who, _ := p.actor(r.Act); library(r.Owner) != "" && who.module() != nil && !slices.ContainsFunc(all, func(l *trace.Location) bool { return l.Module == r.Owner }) {
+		s.Text = fmt.Sprintf("%s called into %s, which %s", who.name(), r.Owner.Name(), fmt.Sprintf(format, args...))
 	}
 	return s
 }
@@ -251,6 +253,7 @@ func (p *process) crashed() trace.Step {
 
 // waiting says what a thread waits for: "joining thread 2", "on the mutex queue_lock".
 func waiting(c *timeline.ThreadCapture) string {
+	const guard = "guard variable for "
 	w := c.Wait
 	on := func(noun string) string {
 		if w.On.Variable != nil && !libraryOwns(w.On.Variable) {
@@ -277,11 +280,24 @@ func waiting(c *timeline.ThreadCapture) string {
 	case trace.WaitBarrier:
 		return on("barrier")
 	case trace.WaitOnce:
+		if v := w.On.Variable; v != nil && strings.HasPrefix(v.Name, guard) {
+			return "on the unfinished initialisation of " + short(strings.TrimPrefix(v.Name, guard))
+		}
 		return on("one-time initialisation")
 	case trace.WaitFutex:
-		return on("futex")
+		return on(futexKind(c.Stack))
 	}
 	return "in " + w.Syscall
+}
+
+// futexKind names a bare futex after the part of a language's library that waits on it.
+func futexKind(s *trace.Stack) string {
+	for _, k := range [][2]string{{"::condvar::", "condition variable"}, {"::mutex::", "mutex"}, {"::rwlock::", "read-write lock"}, {"::mpmc::", "channel"}, {"_State_baseV2::wait", "future"}} {
+		if under(s, func(f string) bool { return plumbing.MatchString(f) && strings.Contains(f, k[0]) }) {
+			return k[1]
+		}
+	}
+	return "futex"
 }
 
 // doing says what a captured thread was doing, after "was".

@@ -28,8 +28,8 @@ func staticOrder(p *process) []*draft {
 		}
 		d.add(p.registered(user), ran(user, "%s began", destructor(user)))
 	}
-	d.Summary = fmt.Sprintf("%s used %s%s %s after %s.%s %s", subject, l.what(), p.user(l),
-		p.since(l), l.deed(), whyFirst(l.culprit, user), p.diedOf(l))
+	d.Summary = fmt.Sprintf("%s used %s%s %s after %s.%s%s %s", subject, l.what(), p.user(l),
+		p.since(l), l.deed(), l.inferred(), whyFirst(l.culprit, user), p.diedOf(l))
 	d.add(p.registered(l.culprit))
 	if l.culprit.Dlclose != nil {
 		d.add(p.closed(l.culprit.Dlclose))
@@ -41,6 +41,8 @@ func staticOrder(p *process) []*draft {
 		d.Fix = fmt.Sprintf("release the %s before main returns, and not from a static's destructor.", o.Type)
 	case l.culprit.Kind == trace.ELFDestructor:
 		d.Fix = fmt.Sprintf("link the user against %s, so that the loader finalises that last, or finish the work before exit.", moduleOf(l.culprit.Function).Name())
+	case !l.own() && l.culprit.Object.Variable != nil:
+		d.Fix = fmt.Sprintf("build %s before the user of %s, so that it is destroyed afterwards, or never destroy it.", variable(l.culprit.Object), variable(l.subject()))
 	case !l.own():
 		d.Fix = fmt.Sprintf("register %s earlier, so that it runs later, or leave %s for the system to reclaim.", function(l.culprit.Function), variable(l.subject()))
 	}

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -25,11 +26,14 @@ func symbolClash(p *process) []*draft {
 		}
 		d := &draft{identity: []string{stableName(b.Symbol), stableModule(moduleOf(b.Own))}}
 		d.Title = "a call reached another module's function of the same name"
-		d.Summary = fmt.Sprintf("%s and %s each export a different %s. The loader chose that of %s, so %s ran the wrong code on its own data. %s",
+		d.Summary = fmt.Sprintf("%s and %s each export a different %s. The loader chose the one in %s, so %s ran the wrong code on its own data. %s",
 			aside(own, position(source(b.Own))), aside(bound, position(source(b.Bound))), name, bound, own, p.died())
 		if all := locations(p.victim.Stack); b.Frame >= 0 && b.Frame < len(all) {
 			caller := innermost(&trace.Stack{Locations: all[b.Frame:]})
-			d.add(step(p.victim.Thread, p.victim.Time, caller.frame, nil, "%s called %s, and reached the one in %s", caller.name(), name, bound))
+			if c := p.victim.Call; c != nil && caller.module() != moduleOf(b.Own) {
+				caller = spot{c.Function, source(c.Function)} // It has left the stack by a tail call.
+			}
+			d.add(step(p.victim.Thread, p.victim.Time, caller.frame, nil, "%s called %s, and reached the one in %s", cmp.Or(caller.name(), own), name, bound))
 		}
 		if c := p.victim.Call; c != nil {
 			d.add(p.registered(c), ran(c, "%s began", introduce(c)))

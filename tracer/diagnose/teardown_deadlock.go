@@ -361,6 +361,9 @@ func (p *process) explainSilence(d *draft, ch chain) (named []*timeline.Thread) 
 	if len(ch.threads) > 1 {
 		d.Summary += " Nothing has woken it, and no running thread is likely to."
 		d.add(p.started(last.Thread))
+		if ch.threads[len(ch.threads)-2].Wait.Kind != trace.WaitJoin {
+			d.Fix = "release the lock before blocking, or do not take it in teardown."
+		}
 		return nil
 	}
 	d.Fix = "make sure that the awaited thread signals on every way out, or wait with a time limit."
@@ -384,6 +387,9 @@ func (p *process) explainSilence(d *draft, ch chain) (named []*timeline.Thread) 
 	case len(ended) > 0:
 		d.Summary += fmt.Sprintf(" No thread is left to end the wait. The last to finish: %s.", describe(ended[:min(len(ended), 2)]))
 		d.add(step(ended[0], ended[0].End, trace.Frame{}, nil, "%s ended", cmp.Or(routine(ended[0]), "the thread")))
+	case len(p.captured()) == 1:
+		d.Summary += " The process has no other thread to end the wait."
+		d.Fix = "do not call exit while holding what the destructor waits for."
 	default:
 		d.Summary += " No other thread is likely to end the wait."
 	}

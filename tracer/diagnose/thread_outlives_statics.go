@@ -23,8 +23,8 @@ func threadOutlivesStatics(p *process) []*draft {
 	}
 	d := l.draft()
 	d.Title = "thread used a static that exit had destroyed"
-	d.Summary = fmt.Sprintf("%s used %s%s %s on %s. Nothing had stopped the thread before the teardown began. %s",
-		capital(thread(victim)), l.what(), p.user(l), when, thread(culprit.Thread), p.diedOf(l))
+	d.Summary = fmt.Sprintf("%s used %s%s %s on %s.%s Nothing had stopped the thread before the teardown began. %s",
+		capital(thread(victim)), l.what(), p.user(l), when, thread(culprit.Thread), l.inferred(), p.diedOf(l))
 	d.add(p.started(victim), p.began(culprit))
 	if c := p.victim.Call; c != nil {
 		d.add(ran(c, "%s began", destructor(c)))

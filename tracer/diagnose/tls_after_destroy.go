@@ -68,7 +68,7 @@ func (p *process) accessError() *link {
 		// The function that destroys it and the one that wanted it have the same type argument.
 		_, argument, _ := strings.Cut(strings.TrimSuffix(c.Function.Symbol(), ">"), "<")
 		if found == nil || argument != "" && under(stack, func(f string) bool { return strings.Contains(f, "with<"+argument) }) {
-			found = &link{c, c.Object, destroyed, &trace.Use{}, leastScore, p.victim.Call}
+			found = &link{culprit: c, data: c.Object, harm: destroyed, use: &trace.Use{}, score: leastScore, by: p.victim.Call}
 		}
 	}
 	return found

@@ -2,7 +2,7 @@ package trace
 
 // The events in this file are read from the program's code and memory, so that
 // a trace can be diagnosed without either. [Use], [Holder], [KeyValue], [Binding],
-// [Imbalance] and [Poll] belong to their thread in the latest [Capture] of its process.
+// [Imbalance], [Poll], [Release] and [Dangling] belong to their thread in the latest [Capture] of its process.
 
 // Route is how a frame is known to use data. A lower value is a closer link.
 type Route uint8
@@ -27,6 +27,8 @@ type Use struct {
 	Frame int
 	Data  Pointer
 	Route Route
+	// Floor is, for data on the heap, where a block that lies before it ends. It is 0 if none is known.
+	Floor uint64
 }
 
 // Access is a set of things that code does with data.
@@ -65,6 +67,8 @@ type Touch struct {
 	Access Access
 	// Value is the word at Data when the process was captured, for data that is freed.
 	Value uint64
+	// Part reports that what is freed is not the block that the data points to, but one which that block leads to.
+	Part bool
 }
 
 // Holder says that the pthread_t of the thread Target is in an object which this
@@ -121,4 +125,29 @@ type Poll struct {
 	// Frame is the index of the frame that loops.
 	Frame int
 	Data  Pointer
+}
+
+// Release says that a function, which is not known to have run, frees the variable that a crashed thread failed on.
+type Release struct {
+	At
+	Data     Pointer
+	Function *Location
+	// Access is all that the function does with the variable, and Null reports that the variable was 0 at the crash.
+	Access Access
+	Null   bool
+	// Handler is set for a function that runs by way of a pointer. It is the destructor likeliest to have called it.
+	Handler *Location
+	// Calls reports that the function calls the thread's running destructor itself. Data is then that one's object, if it has any.
+	Calls bool
+}
+
+// Dangling says that the operand which a crashed thread failed on came from a block of the heap that is free.
+type Dangling struct {
+	At
+	Frame int
+	// Function and Object identify the destructor that freed the block. Function is nil if that is unknown.
+	Function *Location
+	Object   uint64
+	// Traced reports that the object still leads to the block. Otherwise no other destructor could have freed it.
+	Traced bool
 }

@@ -53,6 +53,8 @@ var eventTypes = [...]func([]Event){
 	52: allocate[Imbalance],
 	53: allocate[TailCall],
 	54: allocate[Poll],
+	55: allocate[Release],
+	56: allocate[Dangling],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

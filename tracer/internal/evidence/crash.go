@@ -64,8 +64,16 @@ func (c *collector) crash(t *Thread, path []*scope) {
 		use.At, use.Data = t.Event.At, c.pointer(t, use.Data.Addr)
 		// Any other word may be the program's data, which a trace must not hold.
 		if use.Data.Variable != nil && !c.constant(use.Data) || within(heap, use.Data.Addr) {
+			if use.Data.Variable == nil {
+				use.Floor = c.floor(heap, use.Data.Addr)
+			}
 			c.emit(use)
 		}
+	}
+	c.releases(t, path, u)
+	// The block that free aborts on is free by then, whoever is at fault.
+	if c.Capture.Signal != int(unix.SIGABRT) || len(path) == 0 || path[0].site.Final {
+		c.dangling(t, path, u)
 	}
 }
 

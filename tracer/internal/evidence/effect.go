@@ -143,8 +143,9 @@ func (c *collector) touches(victim *Thread, call *trace.Call, fn *disasm.Functio
 		}
 		i := slices.IndexFunc(touches, func(t trace.Touch) bool { return t.Data.Addr == tr.steps[0] })
 		if i < 0 {
-			i, touches = len(touches), append(touches, trace.Touch{Data: trace.Pointer{Addr: tr.steps[0]}})
+			i, touches = len(touches), append(touches, trace.Touch{Data: trace.Pointer{Addr: tr.steps[0]}, Part: true})
 		}
+		touches[i].Part = touches[i].Part && ref.Data.Loads > 1
 		touches[i].Access |= access(a)
 		if len(tr.steps) > 1 && tr.steps[1] >= 1<<16 && (touches[i].Value == 0 || ref.Data.Loads == 1) {
 			touches[i].Value = tr.steps[1] - uint64(ref.Data.Then[0])

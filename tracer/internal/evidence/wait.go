@@ -126,7 +126,7 @@ func (c *collector) waits(stuck bool) {
 		if kind == trace.WaitCondition && op&futexCommand == futexWait && uint32(argument(2)) == 2 && c.glibc(t) {
 			w.Kind = trace.WaitMutex
 		}
-		c.findOwner(w, op&futexPrivate != 0)
+		c.findOwner(w, op&futexPrivate != 0, op&futexCommand == futexWait && c.glibc(t) && c.enclosing(t.Frames[0].PC) != "syscall")
 	}
 }
 
@@ -169,7 +169,8 @@ func (c *collector) futexKind(t *Thread, readCode bool) trace.WaitKind {
 }
 
 // findOwner finds the thread that is being joined or holds the lock. The owner of a futex that is not private may be another process.
-func (c *collector) findOwner(w *trace.Wait, private bool) {
+// glibc reports a wait that is glibc's own.
+func (c *collector) findOwner(w *trace.Wait, private, glibc bool) {
 	if c.Live == nil {
 		return
 	}
@@ -188,6 +189,12 @@ func (c *collector) findOwner(w *trace.Wait, private bool) {
 	case w.Kind == trace.WaitMutex || w.Kind == trace.WaitLoaderLock:
 		if tid, ok := c.Live.MutexOwner(w.On.Addr); ok {
 			w.Owner = c.outer(tid)
+		}
+	case w.Kind == trace.WaitFutex:
+		// The lock of a glibc stream is a futex, a depth and the pthread_t of its owner.
+		state := c.words(w.On.Addr, 8+c.wordSize())
+		if n := len(state); n > 1 && uint32(state[0]) == 2 && c.Handles[state[n-1]] != 0 && glibc {
+			w.Kind, w.Owner = trace.WaitMutex, c.Handles[state[n-1]]
 		}
 	case w.Kind == trace.WaitRWLock && c.Space.Arch == arch.AMD64:
 		// Since glibc 2.25 a read-write lock has its two futexes at 8 and 12, and its writer at 24.

@@ -1,0 +1,4 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+libraries net net.c
+linked net main.c

@@ -1,0 +1,3 @@
+#include "case.h"
+void store_open(void);
+int main(void) { store_open(); }
