@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"github.com/ortrace/ortrace/ui/text"
 	"github.com/spf13/cobra"
@@ -36,8 +37,14 @@ func exitWith(status int) error {
 	return exitError{status: status}
 }
 
+// headroom is allocated and never touched. It costs no memory, and spares a short run its garbage collections.
+const headroom = 16 << 20
+
 func main() {
-	os.Exit(statusOf(newRootCommand().Execute()))
+	spare := make([]byte, headroom)
+	status := statusOf(newRootCommand().Execute())
+	runtime.KeepAlive(spare)
+	os.Exit(status)
 }
 
 func statusOf(err error) int {

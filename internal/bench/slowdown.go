@@ -61,24 +61,25 @@ func (b *bench) churn() {
 	args := []string{program, strconv.Itoa(n)}
 	list := b.contenders(counts{Threads: n + 1, KeyDestructors: 4 * n, TLSDestructors: n}, args...)
 	if os.Geteuid() == 0 && installed("bpftrace") {
-		list = append(list, bpftrace(program, n))
+		list = append(list, bpftrace("bpftrace, counting", program, n, ""),
+			bpftrace("bpftrace, counting and printing", program, n, `printf("%lld %d\n", nsecs, tid);`))
 	}
 	list = append(list, contender{name: "AddressSanitizer", args: []string{b.build("churn-asan", "churn.cc", "-fsanitize=address"), args[1]}})
 	race("churn 5000", 15, args, list)
 }
 
-// bpftrace only counts, and is told the destructors' names. Its uprobes are not
+// bpftrace is told the destructors' names, and takes no stacks or states. Its uprobes are not
 // scoped to a process, so they go on a program that nothing else runs.
-func bpftrace(program string, n int) contender {
-	script := fmt.Sprintf(`uprobe:%[1]s:_ZN12_GLOBAL__N_18key_dtorEPv /pid == cpid/ { @keys = count(); }
-		uprobe:%[1]s:_ZN12_GLOBAL__N_15LocalD2Ev /pid == cpid/ { @locals = count(); }
-		tracepoint:task:task_newtask /pid == cpid/ { @created = count(); }
-		tracepoint:sched:sched_process_exit /pid == cpid/ { @exited = count(); }`, program)
+func bpftrace(name, program string, n int, action string) contender {
+	script := fmt.Sprintf(`uprobe:%[1]s:_ZN12_GLOBAL__N_18key_dtorEPv /pid == cpid/ { @keys = count(); %[2]s }
+		uprobe:%[1]s:_ZN12_GLOBAL__N_15LocalD2Ev /pid == cpid/ { @locals = count(); %[2]s }
+		tracepoint:task:task_newtask /pid == cpid/ { @created = count(); %[2]s }
+		tracepoint:sched:sched_process_exit /pid == cpid/ { @exited = count(); %[2]s }`, program, action)
 	args := []string{
-		"unshare", "-m", "sh", "-c", `mount -t tracefs none /sys/kernel/tracing; exec bpftrace -e "$0" -c "$1"`,
-		script, fmt.Sprintf("%s %d", program, n),
+		"unshare", "-m", "sh", "-c", `mount -t tracefs none /sys/kernel/tracing; exec bpftrace -e "$0" -c "$1" -o "$2" && grep ^@ "$2"`,
+		script, fmt.Sprintf("%s %d", program, n), program + ".events",
 	}
-	return contender{"bpftrace, counting only", args, func(out string) {
+	return contender{name, args, func(out string) {
 		for name, want := range map[string]int{"keys": 4 * n, "locals": n, "created": n} {
 			if !strings.Contains(out, fmt.Sprintf("@%s: %d\n", name, want)) {
 				log.Panicf("bpftrace did not count %d %s:\n%s", want, name, out)

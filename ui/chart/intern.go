@@ -2,7 +2,6 @@ package chart
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/ortrace/ortrace/tracer/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -51,13 +50,14 @@ func (b *builder) symbol(l *trace.Location) Text {
 
 // factLines joins labels and values, and leaves out the pairs without a value.
 func factLines(pairs ...string) string {
-	var lines strings.Builder
-	for pair := range slices.Chunk(pairs, 2) {
-		if pair[1] != "" {
-			lines.WriteString(pair[0] + "\t" + text.Safe(pair[1]) + "\n")
+	lines := make([]byte, 0, 256)
+	for i := 0; i < len(pairs); i += 2 {
+		if pairs[i+1] != "" {
+			lines = append(append(lines, pairs[i]...), '\t')
+			lines = append(append(lines, text.Safe(pairs[i+1])...), '\n')
 		}
 	}
-	return lines.String()
+	return string(lines)
 }
 
 func (b *builder) note(stack Stack, origin Origin, facts ...string) int32 {

@@ -28,7 +28,11 @@ func Line(s string) string {
 // reorder or hide text, and invalid UTF-8 become escapes such as \n and \x1b.
 func Safe(s string) string {
 	s = strings.ReplaceAll(s, logCommand, `##\x5b`)
-	if utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return !unicode.IsGraphic(r) }) {
+	plain := 0
+	for plain < len(s) && ' ' <= s[plain] && s[plain] <= '~' {
+		plain++
+	}
+	if plain == len(s) {
 		return s
 	}
 	var b strings.Builder

@@ -99,10 +99,10 @@ func (s *server) filter(times, lanes string) (profile.Filter, error) {
 		return filter, nil
 	}
 	first, end, ok := parseRange(lanes)
-	if !ok || end > int64(len(s.chart.Lanes)) {
-		return filter, fmt.Errorf("bad lanes %q: want FIRST-END within 0-%d, or all", lanes, len(s.chart.Lanes))
+	if !ok || end > int64(len(s.chart().Lanes)) {
+		return filter, fmt.Errorf("bad lanes %q: want FIRST-END within 0-%d, or all", lanes, len(s.chart().Lanes))
 	}
-	for _, lane := range s.chart.Lanes[first:end] {
+	for _, lane := range s.chart().Lanes[first:end] {
 		if lane.Thread != nil {
 			filter.Threads = append(filter.Threads, lane.Thread)
 		} else if lane.Group != nil {

@@ -25,7 +25,7 @@ type server struct {
 	Options
 	tl       *timeline.Timeline
 	findings []trace.Finding
-	chart    *chart.Chart
+	chart    func() *chart.Chart
 
 	// mu lets pprof answer one request at a time, which bounds its memory.
 	mu sync.Mutex
@@ -35,7 +35,8 @@ type server struct {
 
 // NewHandler serves the timeline at / and pprof's web UI under /pprof/. Nothing that it serves changes anything.
 func NewHandler(tl *timeline.Timeline, findings []trace.Finding, options Options) http.Handler {
-	s := &server{Options: options, tl: tl, findings: findings, chart: chart.Build(tl, findings)}
+	s := &server{Options: options, tl: tl, findings: findings, chart: sync.OnceValue(func() *chart.Chart { return chart.Build(tl, findings) })}
+	go s.chart() // A large trace is laid out while the browser starts.
 	mux := http.NewServeMux()
 	mux.HandleFunc("/{$}", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
@@ -44,7 +45,7 @@ func NewHandler(tl *timeline.Timeline, findings []trace.Finding, options Options
 	})
 	mux.HandleFunc("/data", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/octet-stream")
-		_ = encode(w, s.chart) // It fails only if the browser has gone.
+		_ = encode(w, s.chart()) // It fails only if the browser has gone.
 	})
 	mux.HandleFunc("/favicon.ico", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) })
 	mux.HandleFunc("/pprof/{view...}", s.servePprof)

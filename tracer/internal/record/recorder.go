@@ -53,6 +53,9 @@ type Recorder struct {
 	roots    map[rootID]*os.File
 	notes    map[string]bool
 	frames   []unwind.Frame
+	// libc is the system's, if it was found, and libcProbes waits for its search.
+	libc       *symbolize.Binary
+	libcProbes func() *probe.Set
 
 	processes map[int]*process
 	root      int
@@ -77,6 +80,7 @@ func New(config Config) *Recorder {
 	if config.Shake {
 		r.shaker = &shaker{budget: shakeBudget, held: &r.Counts.Held}
 	}
+	r.foreseeLibc()
 	config.Begin.UnixNano = time.Now().UnixNano()
 	r.emit(&config.Begin)
 	r.out.hurry()
