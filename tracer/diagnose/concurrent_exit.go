@@ -40,6 +40,7 @@ func concurrentExit(p *process) []*draft {
 	l := p.crashLink()
 	if l != nil {
 		d.Summary += fmt.Sprintf(" %s %s %s on %s while %s still needed it.", capital(function(l.culprit.Function)), l.verb(), declared(l.subject()), briefly(l.culprit.Thread), briefly(p.victim.Thread))
+		d.Summary += l.inferred()
 		shown = append(shown, l.culprit)
 	}
 	if p.victim != nil && p.victim.Call != nil {

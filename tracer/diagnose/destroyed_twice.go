@@ -68,7 +68,8 @@ func destroyedTwice(p *process) []*draft {
 // secondFree: libc caught a destructor freeing a block again. The first to free it was
 // another static that owned the same block, or code that did the destructor's work by hand.
 func secondFree(p *process) *draft {
-	if p.victim == nil || p.victim.Call == nil || !strings.Contains(p.end.Message, "double free") {
+	// "double free or corruption (out)" is for a pointer that never was a block.
+	if p.victim == nil || p.victim.Call == nil || !strings.Contains(p.end.Message, "double free") || strings.Contains(p.end.Message, "(out)") {
 		return nil
 	}
 	c, l := p.victim.Call, p.crashLink()

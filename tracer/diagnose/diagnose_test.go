@@ -109,6 +109,8 @@ func TestIncompleteTraces(t *testing.T) {
 				&trace.ThreadCapture{At: at, Stack: stack(), Interrupted: frame * random.Intn(2), Wait: trace.Wait{Kind: trace.WaitKind(random.Intn(13)), On: data(), Owner: tid()}},
 				&trace.Use{At: at, Frame: frame, Data: data(), Route: trace.Route(random.Intn(6))}, &trace.Holder{At: at, Target: tid(), Data: data()},
 				&trace.Binding{At: at, Own: fn(), Bound: fn(), Frame: frame}, &trace.Imbalance{At: at, Function: fn(), Caller: fn()}, &trace.KeyValue{At: at},
+				&trace.Release{At: at, Data: data(), Function: fn(), Handler: fn(), Access: trace.Access(random.Intn(128)), Null: frame > 0},
+				&trace.Dangling{At: at, Frame: frame, Function: fn(), Object: data().Addr},
 			}
 			s.add(events[random.Intn(len(events))*random.Intn(2)])
 		}

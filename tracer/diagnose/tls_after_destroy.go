@@ -29,8 +29,8 @@ func tlsAfterDestroy(p *process) []*draft {
 		subject = fmt.Sprintf("On %s, %s", thread(p.victim.Thread), introduce(user))
 		d.add(ran(user, "%s began", destructor(user)))
 	}
-	d.Summary = fmt.Sprintf("%s used %s%s after %s.%s %s", subject, strings.Replace(l.what(), variable(l.subject()), local(l.subject()), 1), p.user(l),
-		l.deed(), whyFirst(l.culprit, user), p.diedOf(l))
+	d.Summary = fmt.Sprintf("%s used %s%s after %s.%s%s %s", subject, strings.Replace(l.what(), variable(l.subject()), local(l.subject()), 1), p.user(l),
+		l.deed(), l.inferred(), whyFirst(l.culprit, user), p.diedOf(l))
 	d.add(p.registered(l.culprit), p.began(l.culprit))
 	d.Fix = tlsFix
 	if user != nil && user.Kind == trace.TLSDestructor {

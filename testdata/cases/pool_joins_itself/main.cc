@@ -9,4 +9,9 @@ struct Executor {
         worker.join();
     }
 } executor;
-int main() { executor.worker = std::thread([] { SLEEP_MS(50); exit(0); }); pause(); }
+static sem_t stored;
+int main() {
+    executor.worker = std::thread([] { sem_wait(&stored); exit(0); });
+    sem_post(&stored);
+    pause();
+}

@@ -1,5 +1,4 @@
 #include "case.h"
-#include <functional>
 #include <memory>
 struct Stats { int n; };
 Stats *stats;

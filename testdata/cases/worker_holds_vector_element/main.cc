@@ -2,7 +2,7 @@
 #include <memory>
 #include <thread>
 #include <vector>
-struct Slow { ~Slow() { SLEEP_MS(300); } } slow;
+struct Slow { ~Slow() { SLEEP_MS(500); } } slow;
 struct Session { virtual ~Session() {} virtual void poll() { SLEEP_MS(20); } };
 static std::vector<std::unique_ptr<Session>> sessions;
 static void serve(Session *session) { for (;;) session->poll(); }

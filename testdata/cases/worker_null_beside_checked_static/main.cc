@@ -1,7 +1,7 @@
 #include "case.h"
 #include <string>
 #include <thread>
-struct Slow { ~Slow() { SLEEP_MS(300); } } slow;
+struct Slow { ~Slow() { SLEEP_MS(500); } } slow;
 static std::string path(60, 'p');
 static sem_t opened;
 struct Node { Node *volatile next; int value; };

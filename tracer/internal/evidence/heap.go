@@ -105,7 +105,7 @@ func freesEarlier(path []*scope) bool {
 
 // formerOwner returns the destructor from whose object a block is reached in the fewest steps, through free blocks alone.
 func (c *collector) formerOwner(t *Thread, history []*trace.Call, target uint64) *trace.Call {
-	const maxOwners, maxBlocks, maxWords = 256, 4096, 50_000
+	const maxOwners, maxBlocks, maxWords = 256, 4096, 20_000
 	type reached struct {
 		owner      *trace.Call
 		addr, size uint64

@@ -147,7 +147,7 @@ func (s *search) pointedTo(im *space.Image, entry uint64, depth int) bool {
 	})
 }
 
-// dispatcher returns the likeliest of the exit handlers that have called through a pointer, which is one of the given module.
+// dispatcher returns the likeliest of the exit handlers that call through a pointer: the latest, and one of the given module before others.
 func (c *collector) dispatcher(history []*trace.Call, home *space.Image) (found *trace.Location) {
 	for _, call := range history[:min(len(history), fewDestructors)] {
 		if call.Kind != trace.ExitHandler && call.Kind != trace.ELFDestructor || call.Function == nil || !c.own(call.Function.Addr) {

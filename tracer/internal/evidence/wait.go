@@ -47,6 +47,8 @@ var syscalls = []syscall{
 	{"ioctl", untimed, 0, 16, 54}, {"fsync", untimed, 0, 74, 118}, {"io_uring_enter", untimed, 0, 426, 426},
 	{"kill", untimed, 0, 62, 37}, {"tkill", untimed, 0, 200, 238}, {"tgkill", untimed, 0, 234, 270},
 	{"exit", untimed, 0, 60, 1}, {"exit_group", untimed, 0, 231, 252}, {"rt_sigprocmask", untimed, 0, 14, 175},
+	{"clone", untimed, 0, 56, 120}, {"clone3", untimed, 0, 435, 435}, {"vfork", untimed, 0, 58, 190}, {"execve", untimed, 0, 59, 11},
+	{"mmap", untimed, 0, 9, 192}, {"munmap", untimed, 0, 11, 91}, {"mprotect", untimed, 0, 10, 125}, {"madvise", untimed, 0, 28, 219},
 }
 
 var syscallArguments = map[*arch.Arch][]arch.Reg{
