@@ -90,6 +90,24 @@ func TestAttachAfterLeaderExited(t *testing.T) {
 	}
 }
 
+func TestAttachInTheMiddleOfAnExec(t *testing.T) {
+	program := fixture.Build(t, "testdata/exec_loop.c")
+	for name, command := range map[string][]string{"main": {program}, "thread": {program, "thread"}} {
+		t.Run(name, func(t *testing.T) {
+			eachBackend(t, func(t *testing.T, backend string) {
+				target := as(t, backend, command...)
+				for range map[string]int{"ebpf": 2, "ptrace": 20}[backend] {
+					args, _ := ortrace(t, "attach", backend, "--duration", "1ms", target.pid())
+					if status, output := as(t, backend, args...).finish(); status != 0 {
+						t.Fatalf("status %d:\n%s", status, output)
+					}
+				}
+				target.finishIntact()
+			})
+		})
+	}
+}
+
 // TestAttachCycles makes 20 cycles, or the 200 of ORTRACE_LONG=1.
 func TestAttachCycles(t *testing.T) {
 	server, cycles := fixture.Build(t, "testdata/server.c"), 20

@@ -35,8 +35,8 @@ type process struct {
 	signal unix.Signal
 	// frozen, during a capture, is when it began to be stopped.
 	frozen int64
-	// joined is when the Sink last read the process from /proc.
-	joined int64
+	// joined is when the Sink last read the process from /proc, and unlinked when its links were last dropped.
+	joined, unlinked int64
 	// A sanitizer is let go as soon as its probes are placed, which awaitsLoader puts off until libc is loaded.
 	sanitizer, awaitsLoader bool
 
@@ -135,7 +135,7 @@ func (b *Backend) renew(p *process, caller int) {
 	if caller != p.pid {
 		// The links were made for the former leader, and it was the one ptraced.
 		b.unlink(p, every)
-		p.held = false
+		p.held, p.unlinked = false, backend.Now()
 	}
 	t.exiting = nil
 	p.threads, p.leaderless, p.awaitsLoader = map[int]*thread{p.pid: t}, false, false
@@ -174,11 +174,15 @@ func (b *Backend) onExec(p *process, h *bpf.RawHeader) {
 	case has(h, bpf.RawFlagHELD) && (at.Time > p.joined || p.held):
 		p.execShown = true
 		b.exec(p, at)
-	case at.Time > p.joined || caller != p.pid:
+	case at.Time > p.joined || caller != p.pid && at.Time > p.unlinked:
 		b.renew(p, caller)
 		b.join(p, at, backend.At{})
 	default:
 		// The Sink came late enough to find this program already.
+		if caller != p.pid {
+			delete(p.threads, caller)
+			b.sink.ThreadExit(backend.At{Time: at.Time, PID: p.pid, TID: caller}, true)
+		}
 	}
 }
 

@@ -56,6 +56,8 @@ type process struct {
 	replaced bool
 	// caller is the thread whose exec is being done over.
 	caller int
+	// joined marks the program that an attach found.
+	joined bool
 	// checksLeaks marks a sanitizer program that will need to trace itself as it exits.
 	checksLeaks bool
 	shadowStack *bool
@@ -132,6 +134,7 @@ func (b *Backend) join(held *hold.Process) {
 	for _, h := range held.Threads() {
 		b.addThread(h, now, trace.Stopped).noteMask()
 	}
+	p.joined = true
 	p.learnTrap()
 	p.checksLeaks = b.isSanitizer(held.PID, environment(held.PID))
 	b.sink.Join(backend.At{Time: now, PID: held.PID, TID: held.PID}, backend.At{})

@@ -46,6 +46,12 @@ func (b *Backend) resumed(held *hold.Thread) {
 func (b *Backend) executed(stop *hold.Stop) {
 	held, caller := stop.Thread, stop.Caller
 	old, _ := held.Process.Data.(*process)
+	if old != nil && old.joined {
+		// An attach in the middle of this exec has put its breakpoints into the new program.
+		for _, s := range old.code.sites {
+			_ = s.remove(held.Process.Memory()) // A process that was killed needs no mending.
+		}
+	}
 	if old != nil {
 		caller = cmp.Or(old.caller, caller)
 	}

@@ -24,7 +24,14 @@ func (p *Process) Freeze() { p.loop.freeze(p.Threads(), false) }
 // patient with a thread that waits in vfork or execve only if asked.
 func (l *Loop) freeze(threads []*Thread, patient bool) {
 	threads = slices.DeleteFunc(threads, func(t *Thread) bool {
-		return t.stillStopped() || t.queued || ptrace(unix.PTRACE_INTERRUPT, t.TID, 0, 0) != nil
+		if t.stillStopped() || t.queued {
+			return true
+		}
+		err := ptrace(unix.PTRACE_INTERRUPT, t.TID, 0, 0)
+		if err != nil && t.TID != t.Process.PID {
+			t.remove() // It has taken the leader's id in an exec.
+		}
+		return err != nil
 	})
 	for start := time.Now(); len(threads) > 0; {
 		waited := time.Since(start)

@@ -72,17 +72,6 @@ func explainRefusal(pid int, err error, yama string, privileged bool) error {
 	return fmt.Errorf("cannot trace process %d: it is not dumpable, or a seccomp or security policy forbids ptrace: use sudo, or give the container CAP_SYS_PTRACE: %w", pid, err)
 }
 
-func (l *Loop) seize(tid int, guest bool) error {
-	options := unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_TRACEEXIT
-	if !guest {
-		options |= unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK
-	}
-	if l.config.Mode == EveryThread {
-		options |= unix.PTRACE_O_TRACECLONE
-	}
-	return ptrace(unix.PTRACE_SEIZE, tid, 0, uintptr(options))
-}
-
 // Seize starts to trace a running process, which stays stopped until control
 // returns to the loop. After an error the process is as it was.
 func (l *Loop) Seize(pid int) (*Process, error) {
@@ -99,6 +88,7 @@ func (l *Loop) Seize(pid int) (*Process, error) {
 		err = p.seizeThreads(false)
 	} else if _, err = p.seizeThread(pid, false); err == nil {
 		p.Freeze()
+		p.stopAtExits()
 	}
 	alive := false
 	for _, t := range p.threads {
@@ -130,17 +120,26 @@ func (l *Loop) Seize(pid int) (*Process, error) {
 // began before its caller was seized makes an untraced thread, so the list is
 // final only once every thread on it has stopped.
 func (p *Process) seizeThreads(guests bool) error {
+	defer p.stopAtExits()
+	if !p.skipExits() {
+		return nil
+	}
 	for first := true; ; first = false {
 		entries, _ := os.ReadDir(procPath(p.PID, "task")) // A process that is gone has no threads.
-		found := false
+		var tids []int
 		for _, entry := range entries {
 			tid, _ := strconv.Atoi(entry.Name())
-			seized, err := p.seizeThread(tid, guests)
+			tids = append(tids, tid)
+		}
+		found := false
+		// The leader is looked at again, as an exec may have replaced it meanwhile.
+		for _, tid := range append(tids, p.PID) {
+			changed, err := p.seizeThread(tid, guests)
 			if err != nil {
 				p.Freeze()
 				return err
 			}
-			found = found || seized
+			found = found || changed
 		}
 		if !found && !first {
 			return nil
@@ -149,22 +148,36 @@ func (p *Process) seizeThreads(guests bool) error {
 	}
 }
 
-// seizeThread passes over a thread that is ending, or that the loop already traces.
-func (p *Process) seizeThread(tid int, guest bool) (seized bool, err error) {
+// seizeThread passes over a thread that is ending, or that the loop already traces. It reports
+// whether the list has changed: the thread was seized, or is gone and may have left another behind.
+func (p *Process) seizeThread(tid int, guest bool) (changed bool, err error) {
 	l := p.loop
 	known := p.threads[tid]
 	if known != nil && !known.released {
-		return false, nil
+		if tid != p.PID {
+			return false, nil
+		}
+		if status, gone := ReadStatus(tid); gone != nil || status.Tracer == l.tid {
+			return false, nil
+		}
+		known.stopped, known.queued, known.exiting = false, false, false
 	}
-	if err = l.seize(tid, guest); err == nil {
+	if err = p.seizeDespiteExec(tid, guest); err == nil {
 		if known == nil {
 			known = p.addThread(tid)
 		}
-		known.guest, known.released = guest, false
+		known.guest, known.released, known.skipsExit = guest, false, true
 		return true, nil
 	}
 	switch status, gone := ReadStatus(tid); {
-	case gone != nil || errors.Is(err, unix.ESRCH) || status.State == 'Z' || status.State == 'X' || status.Tracer == l.tid:
+	case gone == nil && status.Tracer == l.tid && tid == p.PID && known == nil:
+		// A thread that was seized has taken the leader's id in an exec.
+		p.addThread(tid).skipsExit = true
+		p.threads[tid].guest = guest
+		return true, nil
+	case gone != nil || errors.Is(err, unix.ESRCH):
+		return tid != p.PID, nil
+	case status.State == 'Z' || status.State == 'X' || status.Tracer == l.tid:
 		return false, nil
 	case status.Tracer != 0:
 		return false, debugged(p.PID, status.Tracer)

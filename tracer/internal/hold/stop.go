@@ -128,6 +128,7 @@ func (l *Loop) born(parent *Thread, tid int) {
 	}
 	child := process.addThread(tid)
 	child.guest = parent.guest || kind == Clone && l.config.Mode == Leaders
+	child.skipsExit = parent.skipsExit
 	child.arrive(status)
 	if !child.guest {
 		l.show(Stop{Kind: kind, Thread: parent, Child: child, Shared: flags&unix.CLONE_VM != 0})
@@ -141,7 +142,7 @@ func (l *Loop) born(parent *Thread, tid int) {
 
 func (l *Loop) executed(t *Thread) {
 	p, caller := t.Process, t.message
-	t.exiting, t.breakAt = false, 0
+	t.exiting, t.breakAt, t.skipsExit = false, 0, true // The options are now the caller's.
 	p.closeMemory()
 	p.syscallAt = 0
 	if l.command.is(t) {

@@ -26,6 +26,8 @@ type Thread struct {
 	listen, listened bool
 	// exiting is set after the last stop.
 	exiting bool
+	// skipsExit is set while the thread may lack the option that gives it a last stop.
+	skipsExit bool
 	// guest marks a thread that is traced only to be read, in Leaders mode.
 	guest bool
 	// released marks the launched command after it was detached.
@@ -72,6 +74,7 @@ func (t *Thread) remove() {
 // proceed ends a stop, unless something still needs it.
 func (t *Thread) proceed() {
 	l := t.Process.loop
+	t.stopAtExit()
 	switch {
 	case !t.stopped || t.queued || t.held:
 	case t.guest:
@@ -158,10 +161,11 @@ func (t *Thread) load() bool {
 
 // stillStopped notices a thread that was killed in its stop. It goes on to its
 // last stop, where requests succeed again although wait4 has yet to report it.
+// Before Linux 5.13 they also do once another thread's exec has taken its id.
 func (t *Thread) stillStopped() bool {
-	const lastStop = unix.PTRACE_EVENT_EXIT<<8 | int32(unix.SIGTRAP)
+	movedTo := func(e int) bool { return int(t.info.Code) == e<<8|int(unix.SIGTRAP) && event(t.status) != e }
 	if t.stopped && (ptracePointer(unix.PTRACE_GETSIGINFO, t.TID, 0, unsafe.Pointer(&t.info)) != nil ||
-		t.info.Code == lastStop && event(t.status) != unix.PTRACE_EVENT_EXIT) {
+		movedTo(unix.PTRACE_EVENT_EXIT) || movedTo(unix.PTRACE_EVENT_EXEC)) {
 		t.stopped, t.queued = false, false
 	}
 	return t.stopped
