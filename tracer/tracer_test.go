@@ -32,22 +32,7 @@ func run(t *testing.T, backend string, args ...string) []trace.Event {
 	if err != nil || result.Outcome != (trace.Outcome{Kind: trace.OutcomeExit}) {
 		t.Fatalf("%v: %+v, %v", args, result, err)
 	}
-	return decode(t, &recorded)
-}
-
-func decode(t *testing.T, r io.Reader) (events []trace.Event) {
-	t.Helper()
-	reader, err := trace.NewReader(r)
-	for err == nil {
-		var event trace.Event
-		if event, err = reader.Next(); err == nil {
-			events = append(events, event)
-		}
-	}
-	if !errors.Is(err, io.EOF) {
-		t.Fatal(err)
-	}
-	return events
+	return fixture.Decode(t, &recorded)
 }
 
 func only[T trace.Event](events []trace.Event) (list []T) {
@@ -209,7 +194,7 @@ func TestCancelKillsTheCommand(t *testing.T) {
 		if err != nil || result.Outcome.Signal != int(syscall.SIGKILL) {
 			t.Fatalf("%+v, %v", result, err)
 		}
-		if captures := only[*trace.Capture](decode(t, &recorded)); len(captures) == 0 || captures[0].Reason != trace.CaptureInterrupt {
+		if captures := only[*trace.Capture](fixture.Decode(t, &recorded)); len(captures) == 0 || captures[0].Reason != trace.CaptureInterrupt {
 			t.Errorf("captures: %+v", captures)
 		}
 	})

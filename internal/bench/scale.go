@@ -28,22 +28,18 @@ func (b *bench) scale() {
 	}
 }
 
-// peakMemory runs ortrace and adds up the peak resident sizes of it and its agent, whether or not they coincide.
+// peakMemory runs ortrace and returns the most that it and its agent had resident together, or either alone.
 func peakMemory(args []string) (bytes int) {
 	cmd, cancel := command(args...)
 	defer cancel()
 	must(0, cmd.Start())
 	exited := make(chan error)
 	go func() { exited <- cmd.Wait() }()
-	peaks := map[string]int{}
 	for tick := time.Tick(50 * time.Millisecond); ; {
 		select {
 		case err := <-exited:
 			if err != nil {
 				log.Panicf("%s: %v", cmd, err)
-			}
-			for _, kB := range peaks {
-				bytes += kB << 10
 			}
 			return bytes
 		case <-tick:
@@ -53,13 +49,19 @@ func peakMemory(args []string) (bytes int) {
 			children, _ := os.ReadFile(list) // Threads come and go.
 			pids = append(pids, strings.Fields(string(children))...)
 		}
+		together := 0
 		for _, pid := range pids {
 			status, _ := os.ReadFile("/proc/" + pid + "/status")
-			_, rest, _ := strings.Cut(string(status), "VmHWM:")
-			var kB int
-			if _, err := fmt.Sscan(rest, &kB); err == nil {
-				peaks[pid] = kB
-			}
+			together += sizeIn(string(status), "VmRSS:")
+			bytes = max(bytes, together, sizeIn(string(status), "VmHWM:"))
 		}
 	}
+}
+
+// sizeIn returns a size from /proc/PID/status in bytes, or 0 for a process that has ended.
+func sizeIn(status, field string) int {
+	var kB int
+	_, rest, _ := strings.Cut(status, field)
+	_, _ = fmt.Sscan(rest, &kB)
+	return kB << 10
 }

@@ -76,7 +76,7 @@ func bpftrace(name, program string, n int, action string) contender {
 		tracepoint:task:task_newtask /pid == cpid/ { @created = count(); %[2]s }
 		tracepoint:sched:sched_process_exit /pid == cpid/ { @exited = count(); %[2]s }`, program, action)
 	args := []string{
-		"unshare", "-m", "sh", "-c", `mount -t tracefs none /sys/kernel/tracing; exec bpftrace -e "$0" -c "$1" -o "$2" && grep ^@ "$2"`,
+		"unshare", "-m", "sh", "-c", `mount -t tracefs none /sys/kernel/tracing; bpftrace -e "$0" -c "$1" -o "$2" && grep ^@ "$2"`,
 		script, fmt.Sprintf("%s %d", program, n), program + ".events",
 	}
 	return contender{name, args, func(out string) {

@@ -3,7 +3,6 @@ package containers
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -29,26 +28,6 @@ func unshare(t *testing.T) []string {
 	return slices.Clip(args)
 }
 
-func events(t *testing.T, path string) (all []trace.Event) {
-	t.Helper()
-	file, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	reader, err := trace.NewReader(file)
-	for err == nil {
-		var event trace.Event
-		if event, err = reader.Next(); err == nil {
-			all = append(all, event)
-		}
-	}
-	if !errors.Is(err, io.EOF) {
-		t.Fatal(err)
-	}
-	return all
-}
-
 func wantChurn(t *testing.T, report fixture.Report, processes int) {
 	t.Helper()
 	c := report.Counts
@@ -67,7 +46,7 @@ func TestOrtraceInsideAPIDNamespace(t *testing.T) {
 			t.Fatalf("%+v", result)
 		}
 		wantChurn(t, fixture.ReadReport(t, path), 3)
-		all := events(t, path)
+		all := fixture.Events(t, path)
 		first := all[slices.IndexFunc(all, func(e trace.Event) bool { return e.Where().PID != 0 })]
 		if pid, _, _ := strings.Cut(result.Stdout, "\n"); fmt.Sprint(first.Where().PID) != pid {
 			t.Errorf("the trace calls the shell %d, and the shell calls itself %s", first.Where().PID, pid)
@@ -173,7 +152,7 @@ func TestAttachFromOutside(t *testing.T) {
 			t.Errorf("got %+v", report)
 		}
 		var names []string
-		for _, event := range events(t, path) {
+		for _, event := range fixture.Events(t, path) {
 			switch e := event.(type) {
 			case *trace.ThreadCreate:
 				names = append(names, e.Routine.Name())

@@ -103,7 +103,7 @@ func TestONNXRuntimeUnderNode(t *testing.T) {
 			t.Errorf("the model gave %q", traced.Stdout)
 		}
 		got := map[string][]trace.ObjectAction{}
-		for _, event := range events(t, traced.Path) {
+		for _, event := range fixture.Events(t, traced.Path) {
 			if e, ok := event.(*trace.Object); ok && e.Runtime == "ONNX Runtime" {
 				got[e.Type] = append(got[e.Type], e.Action)
 			}

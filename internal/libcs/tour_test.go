@@ -1,10 +1,7 @@
 package libcs
 
 import (
-	"errors"
 	"fmt"
-	"io"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -14,26 +11,6 @@ import (
 	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
-
-func events(t *testing.T, path string) (all []trace.Event) {
-	t.Helper()
-	file, err := os.Open(path)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer file.Close()
-	reader, err := trace.NewReader(file)
-	for err == nil {
-		var event trace.Event
-		if event, err = reader.Next(); err == nil {
-			all = append(all, event)
-		}
-	}
-	if !errors.Is(err, io.EOF) {
-		t.Fatal(err)
-	}
-	return all
-}
 
 func run(t *testing.T, backend string, command ...string) fixture.Traced {
 	t.Helper()
@@ -70,7 +47,7 @@ func story(t *testing.T, path string) (lines []string) {
 		return p.Variable.Name
 	}
 	kinds := []string{"key", "local", "handler", "fini"}
-	for _, event := range events(t, path) {
+	for _, event := range fixture.Events(t, path) {
 		switch e := event.(type) {
 		case *trace.ThreadCreate:
 			routines[e.Child] = name(e.Routine)
@@ -167,7 +144,7 @@ func tour(t *testing.T, backend, program, how string) fixture.Traced {
 
 func notes(t *testing.T, path string) (all string) {
 	t.Helper()
-	for _, event := range events(t, path) {
+	for _, event := range fixture.Events(t, path) {
 		if note, ok := event.(*trace.Note); ok {
 			all += note.Text + "\n"
 		}

@@ -53,7 +53,7 @@ func (b *Backend) captureEnd(p *process, status unix.WaitStatus) {
 }
 
 func (b *Backend) capture(p *process, c backend.Capture) {
-	c.PID, c.Time = p.PID, backend.Now()
+	c.PID, c.Time = p.PID, clock()
 	b.states.drain(c.Time)
 	if c.Threads = p.Read(); len(c.Threads) == 0 {
 		return
@@ -104,10 +104,10 @@ func Snapshot(pid int, sink backend.Sink) (err error) {
 		if p, err = loop.Seize(pid); err != nil {
 			return
 		}
-		sink.Join(backend.At{Time: backend.Now(), PID: pid, TID: pid}, backend.At{})
+		sink.Join(backend.At{Time: clock(), PID: pid, TID: pid}, backend.At{})
 		memory := new(pages)
 		memory.reset(p.Memory())
-		c := backend.Capture{At: backend.At{Time: backend.Now(), PID: pid}, Reason: trace.CaptureRequest, Threads: p.Read(), Memory: memory}
+		c := backend.Capture{At: backend.At{Time: clock(), PID: pid}, Reason: trace.CaptureRequest, Threads: p.Read(), Memory: memory}
 		for i, t := range c.Threads {
 			c.Threads[i].Stack = memory
 			if state, ok := states[t.TID]; ok {

@@ -141,7 +141,7 @@ func (r *ring) read(records []record, until int64) []record {
 	for tail < head {
 		header := word(tail)
 		end := tail + header>>48
-		next := record{kind: uint32(header), misc: uint16(header >> 32), tid: int(word(tail+8) >> 32), time: int64(word(end - 8))}
+		next := record{kind: uint32(header), misc: uint16(header >> 32), tid: int(word(tail+8) >> 32), time: int64(word(end-8)) &^ (clockStep - 1)}
 		if next.time > until {
 			break
 		}

@@ -105,7 +105,7 @@ func (b *Backend) leave(t *thread) {
 	p := t.process()
 	p.checksLeaks = false
 	b.capture(p, backend.Capture{Reason: trace.CaptureRequest})
-	now := backend.Now()
+	now := clock()
 	b.sink.Gap(t.at(now), trace.GapProbe, now, 0, "a sanitizer program was let go as it began to exit, because its leak check fails under ptrace")
 	b.release(p)
 	b.dropProcess(p)
@@ -155,7 +155,7 @@ func (b *Backend) atFork(t *thread) {
 		_ = file.Close()
 		return
 	}
-	p, now := t.process(), backend.Now()
+	p, now := t.process(), clock()
 	if err := p.code.disarm(p.Memory()); err != nil {
 		b.note("a breakpoint could not be taken out of process %d: %v", p.PID, err)
 	}

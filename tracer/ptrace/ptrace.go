@@ -129,7 +129,7 @@ func (b *Backend) Attach(pid int, sink backend.Sink) error {
 
 func (b *Backend) join(held *hold.Process) {
 	b.root = held.PID
-	now := backend.Now()
+	now := clock()
 	p := b.addProcess(held, newCode())
 	for _, h := range held.Threads() {
 		b.addThread(h, now, trace.Stopped).noteMask()
@@ -225,7 +225,7 @@ func (b *Backend) Detach() (err error) {
 
 // restore leaves no trace of the trace in a process whose threads are at rest.
 func (b *Backend) restore(p *process) error {
-	now := backend.Now()
+	now := clock()
 	for _, h := range p.Threads() {
 		if t, ok := h.Data.(*thread); ok {
 			p.code.leaveCopy(t)

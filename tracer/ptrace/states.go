@@ -74,7 +74,7 @@ func (s *states) follow(threads []*hold.Thread) {
 		err = perf.follow(tids)
 	}
 	if err == nil {
-		s.perf, s.drained = perf, backend.Now()
+		s.perf, s.drained = perf, clock()
 		s.sink.Note("thread states come from perf's context-switch records, in which a thread that was woken counts as blocked until it runs", true)
 	} else {
 		s.sink.Note(fmt.Sprintf("thread states are sampled from /proc every %v, and runnable counts as on-cpu: %v", tick, err), false)
@@ -97,7 +97,7 @@ func (s *states) run() {
 		case s.perf == nil:
 			s.loop.Do(s.sampleSome)
 		case s.perf.filling():
-			s.loop.Do(func() { s.drain(backend.Now()) })
+			s.loop.Do(func() { s.drain(clock()) })
 		}
 	}
 }
@@ -244,12 +244,12 @@ func (s *states) resume(t *thread) {
 	if s.perf == nil {
 		state = trace.OnCPU
 	}
-	s.change(t, backend.Now(), state, 0)
+	s.change(t, clock(), state, 0)
 }
 
 // settle tells what has been held back for long enough.
 func (s *states) settle() {
-	now, lookups := backend.Now(), procBudget
+	now, lookups := clock(), procBudget
 	s.drain(now)
 	s.budget = min(s.budget+changeRefill, changeBudget)
 	s.unsettled = slices.DeleteFunc(s.unsettled, func(t *thread) bool {
@@ -282,7 +282,7 @@ func (s *states) sampleSome() {
 	for _, held := range s.unsampled[:n] {
 		if t := s.thread(held.TID); t != nil && !t.Stopped() {
 			if state, name, ok := sample(t.Process.PID, t.TID); ok {
-				now := backend.Now()
+				now := clock()
 				s.change(t, now, state, 0)
 				s.flush(t, now)
 				s.sink.ThreadName(t.at(now), name)

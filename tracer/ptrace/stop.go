@@ -21,7 +21,7 @@ func (b *Backend) stopped(stop *hold.Stop) {
 	}
 	// Reading the registers also waits until the thread has left its processor, and perf has said so.
 	regs := t.Regs()
-	now := backend.Now()
+	now := clock()
 	b.states.stop(t, now)
 	switch {
 	case stop.Kind == hold.Gone:
@@ -56,7 +56,7 @@ func (b *Backend) executed(stop *hold.Stop) {
 		caller = cmp.Or(old.caller, caller)
 	}
 	if t, ok := held.Data.(*thread); ok {
-		b.states.stop(t, backend.Now())
+		b.states.stop(t, clock())
 		t.ended = true
 	}
 	p := b.addProcess(held.Process, newCode())
@@ -66,7 +66,7 @@ func (b *Backend) executed(stop *hold.Stop) {
 		return
 	}
 	b.noteSetuid(held.TID)
-	now := backend.Now()
+	now := clock()
 	t := b.addThread(held, now, trace.Runnable)
 	t.noteMask()
 	b.sink.Exec(t.at(now), caller)
@@ -142,13 +142,13 @@ func (b *Backend) exiting(t *thread, status unix.WaitStatus) {
 	if p := t.process(); killed && !p.exited && !p.died && !p.replaced && b.killed == nil {
 		b.captureEnd(p, status)
 	}
-	b.states.name(t, backend.Now())
+	b.states.name(t, clock())
 	b.endThread(t, killed)
 }
 
 func (b *Backend) endThread(t *thread, killed bool) {
 	if !t.ended {
-		now := backend.Now()
+		now := clock()
 		b.states.flush(t, now)
 		t.ended = true
 		b.sink.ThreadExit(t.at(now), killed)
@@ -164,7 +164,7 @@ func (b *Backend) gone(t *thread, stop *hold.Stop) {
 
 func (b *Backend) endProcess(p *process, status unix.WaitStatus) {
 	if !p.dropped {
-		b.sink.ProcessExit(backend.At{Time: backend.Now(), PID: p.PID, TID: p.PID}, status)
+		b.sink.ProcessExit(backend.At{Time: clock(), PID: p.PID, TID: p.PID}, status)
 	}
 	b.dropProcess(p)
 }
