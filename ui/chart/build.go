@@ -38,7 +38,8 @@ func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 	for _, p := range tl.Processes {
 		threads += len(p.Threads)
 	}
-	b.Lanes, b.strings, b.notes = make([]Lane, 0, threads+len(tl.Processes)*8), make(map[string]Text, 8*threads), make(map[Note]int32, 3*threads)
+	b.Lanes, b.Arrows = make([]Lane, 0, threads+len(tl.Processes)*8), make([]Arrow, 0, 2*threads)
+	b.strings, b.Strings, b.Notes = make(map[string]Text, 6*threads), make([]string, 0, 7*threads), make([]Note, 0, 2*threads)
 	b.note(0, Origin{}) // This takes index 0 of the notes and the strings.
 	b.describe()
 	for _, p := range tl.Processes {

@@ -17,6 +17,7 @@ type interned struct {
 	stacks  map[*trace.Stack]Stack
 	callees map[callee]Stack
 	symbols map[*trace.Location]Text
+	looks   map[callLook]Item
 }
 
 type callee struct {
@@ -25,10 +26,13 @@ type callee struct {
 }
 
 func intern[K comparable, I ~int32](indexes *map[K]I, table *[]K, value K) I {
-	return remember(indexes, value, func() I {
-		*table = append(*table, value)
-		return I(len(*table) - 1)
-	})
+	return remember(indexes, value, func() I { return add[I](table, value) })
+}
+
+// add is intern for a value that is known to be the only one of its kind.
+func add[I ~int32, V any](table *[]V, value V) I {
+	*table = append(*table, value)
+	return I(len(*table) - 1)
 }
 
 func remember[K comparable, V any](known *map[K]V, key K, compute func() V) V {
@@ -62,6 +66,13 @@ func factLines(pairs ...string) string {
 
 func (b *builder) note(stack Stack, origin Origin, facts ...string) int32 {
 	return intern(&b.notes, &b.Notes, Note{intern(&b.strings, &b.Strings, factLines(facts...)), stack, origin})
+}
+
+// withOrigin returns a copy of a note with another origin.
+func (b *builder) withOrigin(index int32, origin Origin) int32 {
+	note := b.Notes[index]
+	note.Origin = origin
+	return add[int32](&b.Notes, note)
 }
 
 // origin is zero for what happened before ortrace joined.

@@ -18,7 +18,8 @@ func (b *builder) fillThread(t *timeline.Thread, dlcloses []*timeline.Dlclose, e
 	if t.Entry() != nil {
 		routine = b.Strings[b.symbol(t.Entry())]
 	}
-	lane.Note = b.note(b.capturedStack(last), b.origin("Created", t.Created), "Thread id", strconv.Itoa(t.TID), "Start routine", routine, "End", fate(t))
+	facts := factLines("Thread id", strconv.Itoa(t.TID), "Start routine", routine, "End", fate(t))
+	lane.Note = add[int32](&b.Notes, Note{add[Text](&b.Strings, facts), b.capturedStack(last), b.origin("Created", t.Created)})
 	lane.Bar = b.states(t, last)
 	lane.Nested = nest(slices.Concat(b.phases(t, exit), b.dlcloses(dlcloses), b.calls(t, exit, last)))
 
@@ -196,38 +197,55 @@ func (b *builder) calls(t *timeline.Thread, exit *timeline.Exit, last *timeline.
 	}
 	items := make([]Item, 0, len(t.Calls))
 	for _, c := range t.Calls {
-		kind, origin, key, object := kindELF, Origin{}, "", ""
-		switch c.Kind {
-		case trace.KeyDestructor:
-			if kind, key = kindKey, "unknown"; c.KeyIndex >= 0 {
-				key = strconv.Itoa(c.KeyIndex)
-			}
-			key += ", round " + strconv.Itoa(c.Round)
-		case trace.TLSDestructor:
-			kind = kindTLS
-		case trace.ExitHandler:
-			kind = kindExit
-		}
-		if c.Registration != nil {
-			origin = b.origin("Registered", c.Registration.Act)
-		} else if c.Key != nil {
-			origin = b.origin("Key created", c.Key.Created)
-		}
-		if c.Object != (trace.Pointer{}) {
-			object = text.Short(c.Object.Name())
-		}
-		frames := stack(c)
+		look := callLook{c.Function, c.Key, c.Object, c.KeyIndex, c.Round, stack(c), c.Kind, c.Finished}
 		if !c.Finished && last != nil && last.Stack != nil {
-			frames = b.stack(last.Stack)
+			look.stack = b.stack(last.Stack)
 		}
-		note := b.note(frames, origin, "Kind", text.Kind(c.Kind), "Key", key, "Argument", object, "Returned", never(c.Finished))
-		name := b.symbol(c.Function)
-		if c.Kind != trace.KeyDestructor && c.Object.Variable != nil && c.Object.Variable.Name != "" {
-			name = b.text(b.Strings[name] + " on " + object)
+		item := remember(&b.looks, look, func() Item { return b.describeCall(look) })
+		if item.Start, item.End = c.Start, max(c.Start, c.End); c.Registration != nil {
+			item.Note = b.withOrigin(item.Note, b.origin("Registered", c.Registration.Act))
 		}
-		items = append(items, Item{c.Start, max(c.Start, c.End), name, note, kind})
+		items = append(items, item)
 	}
 	return items
+}
+
+// callLook is what a call shares with the same destructor's calls on other threads.
+type callLook struct {
+	function        *trace.Location
+	key             *timeline.Key
+	object          trace.Pointer
+	keyIndex, round int
+	stack           Stack
+	kind            trace.DestructorKind
+	finished        bool
+}
+
+func (b *builder) describeCall(c callLook) Item {
+	kind, origin, key, object := kindELF, Origin{}, "", ""
+	switch c.kind {
+	case trace.KeyDestructor:
+		if kind, key = kindKey, "unknown"; c.keyIndex >= 0 {
+			key = strconv.Itoa(c.keyIndex)
+		}
+		key += ", round " + strconv.Itoa(c.round)
+	case trace.TLSDestructor:
+		kind = kindTLS
+	case trace.ExitHandler:
+		kind = kindExit
+	}
+	if c.key != nil {
+		origin = b.origin("Key created", c.key.Created)
+	}
+	if c.object != (trace.Pointer{}) {
+		object = text.Short(c.object.Name())
+	}
+	name := b.symbol(c.function)
+	if c.kind != trace.KeyDestructor && c.object.Variable != nil && c.object.Variable.Name != "" {
+		name = b.text(b.Strings[name] + " on " + object)
+	}
+	note := b.note(c.stack, origin, "Kind", text.Kind(c.kind), "Key", key, "Argument", object, "Returned", never(c.finished))
+	return Item{Name: name, Note: note, Kind: kind}
 }
 
 // maxDepth bounds the height of a lane. Only runaway recursion goes deeper.
