@@ -31,7 +31,7 @@ type builder struct {
 func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 	b := &builder{
 		Chart: &Chart{End: tl.End, Frames: []Frame{}, Stacks: []Node{{}}, Teardown: Focus{To: tl.End, Lane: None}},
-		tl:    tl, lanes: map[*timeline.Thread]int{}, processes: map[*timeline.Process]int{}, byPID: map[int][]*timeline.Process{},
+		tl:    tl, processes: map[*timeline.Process]int{}, byPID: map[int][]*timeline.Process{},
 	}
 	// Growing these tables would take a good part of the time for a large trace.
 	threads := 0
@@ -39,7 +39,8 @@ func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 		threads += len(p.Threads)
 	}
 	b.Lanes, b.Arrows = make([]Lane, 0, threads+len(tl.Processes)*8), make([]Arrow, 0, 2*threads)
-	b.strings, b.Strings, b.Notes = make(map[string]Text, 6*threads), make([]string, 0, 7*threads), make([]Note, 0, 2*threads)
+	b.strings, b.Strings, b.Notes = make(map[string]Text, 6*threads), make([]string, 0, 9*threads), make([]Note, 0, 4*threads)
+	b.lanes, b.looks = make(map[*timeline.Thread]int, threads), make(map[callLook]Item, 2*threads)
 	b.note(0, Origin{}) // This takes index 0 of the notes and the strings.
 	b.describe()
 	for _, p := range tl.Processes {

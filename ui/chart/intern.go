@@ -68,6 +68,11 @@ func (b *builder) note(stack Stack, origin Origin, facts ...string) int32 {
 	return intern(&b.notes, &b.Notes, Note{intern(&b.strings, &b.Strings, factLines(facts...)), stack, origin})
 }
 
+// ownNote is note for one that will not come again, and so is not worth remembering.
+func (b *builder) ownNote(stack Stack, origin Origin, facts ...string) int32 {
+	return add[int32](&b.Notes, Note{add[Text](&b.Strings, factLines(facts...)), stack, origin})
+}
+
 // withOrigin returns a copy of a note with another origin.
 func (b *builder) withOrigin(index int32, origin Origin) int32 {
 	note := b.Notes[index]

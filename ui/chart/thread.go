@@ -18,8 +18,7 @@ func (b *builder) fillThread(t *timeline.Thread, dlcloses []*timeline.Dlclose, e
 	if t.Entry() != nil {
 		routine = b.Strings[b.symbol(t.Entry())]
 	}
-	facts := factLines("Thread id", strconv.Itoa(t.TID), "Start routine", routine, "End", fate(t))
-	lane.Note = add[int32](&b.Notes, Note{add[Text](&b.Strings, facts), b.capturedStack(last), b.origin("Created", t.Created)})
+	lane.Note = b.ownNote(b.capturedStack(last), b.origin("Created", t.Created), "Thread id", strconv.Itoa(t.TID), "Start routine", routine, "End", fate(t))
 	lane.Bar = b.states(t, last)
 	lane.Nested = nest(slices.Concat(b.phases(t, exit), b.dlcloses(dlcloses), b.calls(t, exit, last)))
 
@@ -244,7 +243,7 @@ func (b *builder) describeCall(c callLook) Item {
 	if c.kind != trace.KeyDestructor && c.object.Variable != nil && c.object.Variable.Name != "" {
 		name = b.text(b.Strings[name] + " on " + object)
 	}
-	note := b.note(c.stack, origin, "Kind", text.Kind(c.kind), "Key", key, "Argument", object, "Returned", never(c.finished))
+	note := b.ownNote(c.stack, origin, "Kind", text.Kind(c.kind), "Key", key, "Argument", object, "Returned", never(c.finished))
 	return Item{Name: name, Note: note, Kind: kind}
 }
 

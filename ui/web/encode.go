@@ -128,6 +128,7 @@ func encode(w io.Writer, c *chart.Chart) error {
 	}
 	chunk := append(binary.LittleEndian.AppendUint32(nil, uint32(len(header))), header...)
 	for _, column := range all {
+		chunk = slices.Grow(chunk, 8*column.Length+16)
 		chunk = append(chunk, make([]byte, -len(chunk)&7)...)
 		for value := range column.values {
 			if column.Wide {
