@@ -46,7 +46,6 @@ type RawFetch struct {
 	Scale uint8
 	Loads uint8
 	_     [4]byte
-	Start int64
 	Load  [4]int64
 	Add   int64
 }
@@ -156,10 +155,11 @@ type RawSighting struct {
 type RawSource uint32
 
 const (
-	RawSourceZERO    RawSource = 21
-	RawSourceTP      RawSource = 22
-	RawSourceSLOTS   RawSource = 23
-	RawSourceSOURCES RawSource = 27
+	RawSourceZERO     RawSource = 21
+	RawSourceTP       RawSource = 22
+	RawSourceSLOTS    RawSource = 23
+	RawSourceTEARDOWN RawSource = 23
+	RawSourceSOURCES  RawSource = 28
 )
 
 type RawText struct {
@@ -181,13 +181,12 @@ type RawThread struct {
 	Merging   uint8
 	Grace     uint32
 	_         [4]byte
-	Teardown  int64
 	Since     uint64
 	Futex     uint64
 	Budget    uint64
 	Reported  uint64
 	Spent     [4]uint64
-	Source    [27]uint64
+	Source    [28]uint64
 }
 
 type RawTotals struct {

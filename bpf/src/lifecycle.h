@@ -31,7 +31,6 @@ int on_clone(u64 *args)
 	} else {
 		flags = (how & CLONE_VM ? SHARED : 0) | (is_held(c, child) ? HELD : 0);
 		born->stack_top = t->stack_top;
-		born->teardown = t->teardown;
 		__builtin_memcpy(&born->source[SLOTS], &t->source[SLOTS], MAX_SLOTS * sizeof(u64));
 		forget_libraries(born->pid);
 	}
@@ -57,7 +56,7 @@ int on_exec(u64 *args)
 	settle(t);
 	u32 caller = t->tid;
 	t->tid = t->pid;
-	t->stack_top = t->fault = t->fault_code = t->teardown = 0;
+	t->stack_top = t->fault = t->fault_code = 0;
 	__builtin_memset(&t->source[SLOTS], 0, MAX_SLOTS * sizeof(u64));
 	forget_libraries(t->pid);
 	struct header *e = event(c, t, EXEC, sizeof *e, FOR_LIFECYCLE, bpf_ktime_get_ns());

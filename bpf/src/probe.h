@@ -8,9 +8,8 @@
 #define MAX_AT_ADDRESS 16
 
 struct {
-	MAP_NUMBER(type, MAP_HASH);
-	MAP_NUMBER(max_entries, 16384);
-	MAP_NUMBER(map_flags, F_NO_PREALLOC);
+	MAP_NUMBER(type, MAP_ARRAY);
+	MAP_NUMBER(max_entries, 2048);
 	MAP_TYPE(key, u32);
 	MAP_TYPE(value, struct recipe);
 } recipes SEC(".maps");
@@ -24,7 +23,7 @@ GLOBAL u64 evaluate(struct thread *t, struct fetch *f, u32 word)
 	OPAQUE(index);
 	if (base >= SOURCES || index >= SOURCES)
 		return 0;
-	u64 v = t->source[base] + f->start + t->source[index] * f->scale;
+	u64 v = t->source[base] + t->source[index] * f->scale;
 	for (int i = 0; i < MAX_LOADS && i < f->loads; i++) {
 		u64 addr = word == 4 ? (u32)(v + f->load[i]) : v + f->load[i];
 		v = 0;
@@ -95,9 +94,8 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 		if (slot < SOURCES)
 			t->source[slot] = saving;
 	}
-	t->teardown += r->teardown;
-	if (t->teardown < 0)
-		t->teardown = 0;
+	if (r->teardown > 0 || t->source[TEARDOWN])
+		t->source[TEARDOWN] += r->teardown;
 
 	bool loader = r->wants & LOADER;
 	if (loader && !walk_loader(t, &hit, word)) {
@@ -127,7 +125,7 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 }
 
 SEC("uprobe.s")
-int on_probe(void *ctx)
+int on_probe(u64 *ctx)
 {
 	struct control *c = control();
 	struct task_struct *task = bpf_get_current_task_btf();
@@ -142,7 +140,9 @@ int on_probe(void *ctx)
 	}
 	if (!t->tid)
 		introduce(c, t, task);
-	bpf_probe_read_kernel(t->source, sizeof(struct user_regs), ctx);
+#pragma unroll
+	for (int i = 0; i < REGISTERS; i++)
+		t->source[i] = ((volatile u64 *)ctx)[i];
 	t->source[TP] = thread_pointer(task, ((struct user_regs *)t->source)->cs == USER32_CS);
 
 	u64 cookie = bpf_get_attach_cookie(ctx);

@@ -5,7 +5,7 @@
 
 #define MAX_VALUES 6
 #define MAX_LOADS 4
-#define MAX_SLOTS 4
+#define MAX_SLOTS 5
 #define REGISTERS 21
 #define CHUNK_SIZE 512
 
@@ -74,11 +74,11 @@ struct death {
 };
 
 // A fetch reads from an array that starts with the words of pt_regs.
-enum source { ZERO = REGISTERS, TP, SLOTS, SOURCES = SLOTS + MAX_SLOTS };
+enum source { ZERO = REGISTERS, TP, SLOTS, TEARDOWN = SLOTS, SOURCES = SLOTS + MAX_SLOTS };
 
 struct fetch {
 	u8 base, index, scale, loads;
-	s64 start, load[MAX_LOADS], add;
+	s64 load[MAX_LOADS], add;
 };
 
 // HOLD is for a hit after which ortrace places more probes.
@@ -89,7 +89,7 @@ struct recipe {
 	u32 next;
 	u8 wants, values;
 	u8 guard, save; // sources, or 0
-	int teardown;   // 1 if the thread starts to tear down, -1 if it stops
+	int teardown;   // added to that source
 	struct fetch fetch[MAX_VALUES], text, saving;
 };
 
@@ -112,7 +112,6 @@ struct thread {
 
 	u8 state, merging;
 	u32 grace;
-	s64 teardown;
 	u64 since, futex, budget, reported;
 	u64 spent[4];
 

@@ -63,7 +63,7 @@ GLOBAL int change_state(struct thread *t, u32 state, u64 futex)
 		t->budget = now - BURST;
 	// Once merging has begun it goes on for a while, or it would save nothing.
 	bool over = t->merging ? now - t->reported < TOTALS_EVERY : t->budget > now;
-	if (over && now - t->since < LONG_SPAN && !t->grace && t->teardown <= 0 && state != STOPPED) {
+	if (over && now - t->since < LONG_SPAN && !t->grace && !t->source[TEARDOWN] && state != STOPPED) {
 		t->spent[t->state & 3] += now - t->since;
 		t->merging = 1;
 	} else {

@@ -14,12 +14,6 @@ const maxAtAddress = 16
 
 var errTooLarge = errors.New("the probe is beyond the bounds of the eBPF program")
 
-// teardown holds the kinds that start or end a time in which a thread's states are never merged.
-var teardown = map[probe.Kind]int32{
-	probe.Exit: 1, probe.ThreadQuit: 1, probe.KeyCall: 1, probe.TLSCall: 1,
-	probe.Dlclose: 1, probe.DlcloseReturn: -1,
-}
-
 // calls gives the kind that reports the call of what another kind registers.
 var calls = map[probe.Kind]probe.Kind{
 	probe.KeyCreateReturn: probe.KeyCall, probe.TLSRegister: probe.TLSCall, probe.HandlerRegister: probe.HandlerCall,
@@ -76,13 +70,17 @@ func compile(a *arch.Arch, p *probe.Probe) (r bpf.RawRecipe, ok bool) {
 			raw.Base = uint8(bpf.RawSourceTP)
 		case probe.Bias:
 			// One uprobe serves every mapping of a file, so the bias is taken from the program counter.
-			raw.Base, raw.Start = words[a.PC], -int64(p.Addr)
+			if raw.Base = words[a.PC]; raw.Loads > 0 {
+				raw.Load[0] -= int64(p.Addr)
+			} else {
+				raw.Add -= int64(p.Addr)
+			}
 		case probe.Saved:
 			raw.Base = slot(f.Slot)
 		}
 		return raw
 	}
-	r.Values, r.Guard, r.Save, r.Teardown = uint8(len(p.Fetch)), slot(p.Guard), slot(p.Save), teardown[p.Kind]
+	r.Values, r.Guard, r.Save, r.Teardown = uint8(len(p.Fetch)), slot(p.Guard), slot(p.Save), int32(p.Kind.Teardown())
 	for i := range p.Fetch {
 		r.Fetch[i] = fetch(&p.Fetch[i])
 	}

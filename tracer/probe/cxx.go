@@ -27,7 +27,7 @@ func (f *finder) exceptions() {
 	if f.word == 4 {
 		r.ifPossible(fn.Word(fn.Arg(0), 4)).decoded(func(v *Values, _ uint64) { *v = Values{v[0] | v[1]<<32} })
 	}
-	r.text, r.Guard = fn.Word(fn.Word(fn.Arg(0), -header), f.word), teardownSlot
+	r.text, r.Guard = fn.Word(fn.Word(fn.Arg(0), -header), f.word), TeardownSlot
 	f.atEntry(fn, r)
 }
 

@@ -129,17 +129,12 @@ func register(object, dso int) func(*finder, *flow.Function) *Probe {
 }
 
 func (f *finder) exit(fn *flow.Function) *Probe {
-	return f.atEntry(fn, want(Exit, fn.Arg(0)).withStack().saves(teardownSlot, fn.Const(1)))
+	return f.atEntry(fn, want(Exit, fn.Arg(0)).withStack())
 }
 
-// dlclose counts itself into the teardown slot and out again, as it may be called during another teardown.
 func (f *finder) dlclose(fn *flow.Function) *Probe {
-	counting := func(r *request, step int64) *request {
-		r.Save, r.Saving = teardownSlot, Fetch{Base: Saved, Slot: teardownSlot, Add: step}
-		return r
-	}
-	probe := f.atEntry(fn, counting(want(Dlclose, fn.Arg(0)).withStack(), 1))
-	f.atExits(f.code().Function(fn.Entry), func(*flow.Point) *request { return counting(want(DlcloseReturn), -1) })
+	probe := f.atEntry(fn, want(Dlclose, fn.Arg(0)).withStack())
+	f.atExits(f.code().Function(fn.Entry), func(*flow.Point) *request { return want(DlcloseReturn) })
 	return probe
 }
 

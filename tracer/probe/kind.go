@@ -37,9 +37,10 @@ const (
 	KeyCreateReturn
 	// KeyDelete is the entry of pthread_key_delete: the key; the caller's value for it, or 0. It has a stack.
 	KeyDelete
-	// KeyCall is the call of a key destructor: the function; the value; the key, or NoKey.
+	// KeyCall is the call of a key destructor: the function; the value; the key, or NoKey. Where
+	// libc goes straight from one call to the next, this is also the KeyReturn of the first, whose value follows.
 	KeyCall
-	// KeyReturn follows that call: the key's value now, or 0 where that is out of reach.
+	// KeyReturn follows that call: the key's value now. It has no value where that is out of reach.
 	KeyReturn
 
 	// TLSRegister registers a thread_local destructor: the function; the object; the DSO handle. It has a stack.
@@ -86,6 +87,19 @@ const (
 	// ThreadDetach fires on a thread that a runtime forgets.
 	ThreadDetach
 )
+
+// Teardown returns what a hit adds to the thread's TeardownSlot, which stays at 0 or above.
+// dlclose counts itself in and out again, as it may be called during another teardown.
+func (k Kind) Teardown() int {
+	switch k {
+	case Exit, ThreadQuit, KeyCall, TLSCall, Dlclose:
+		return 1
+	case DlcloseReturn:
+		return -1
+	default:
+		return 0
+	}
+}
 
 // NoKey stands for a key that cannot be told at a call site.
 const NoKey = ^uint64(0)

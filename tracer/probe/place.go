@@ -8,10 +8,10 @@ import (
 
 // The slots.
 const (
-	// teardownSlot is not 0 while the thread tears down.
-	teardownSlot Slot = 1 + iota
 	// keySlot holds the address that pthread_key_create is to fill in.
-	keySlot
+	keySlot = TeardownSlot + 1 + iota
+	// valueSlot holds the address of the key's value while its destructor runs.
+	valueSlot
 	// objectSlot holds the address that an object's creation is to fill in, and is 1 during a release.
 	objectSlot
 	// callSlot is not 0 from a call until its return, where other paths lead to the same place.
@@ -176,12 +176,13 @@ func (f *finder) atCall(p *flow.Point, r *request) *Probe {
 func (f *finder) call(p *flow.Point, before, after *request) bool {
 	next, shared := p.After()
 	if shared {
-		// A probe has one slot to write, so the one that marks teardown may have to serve as well.
-		if before.Save != teardownSlot {
-			before.Save = callSlot
+		// Handlers can run inside a key destructor, so that has a slot of its own.
+		slot := callSlot
+		if before.Kind == KeyCall {
+			slot = valueSlot
 		}
-		before.saves(before.Save, p.Callee)
-		after.once(before.Save)
+		before.saves(slot, p.Callee)
+		after.once(slot)
 	}
 	if f.atCall(p, before) == nil {
 		return false

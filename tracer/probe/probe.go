@@ -12,7 +12,7 @@ import "github.com/ortrace/ortrace/symbolize/arch"
 const (
 	MaxValues = 6
 	MaxLoads  = 4
-	MaxSlots  = 4
+	MaxSlots  = 5
 	MaxText   = 256
 )
 
@@ -55,6 +55,21 @@ type Fetch struct {
 // so that one probe can pass a value to a later one. A new thread's slots are 0.
 type Slot uint8
 
+// TeardownSlot is not 0 while the thread tears down. The back end keeps it, by Kind.Teardown.
+const TeardownSlot Slot = 1
+
+// Method is how a back end stops at a probe, which decides what a probe costs.
+type Method uint8
+
+// The methods.
+const (
+	AnyMethod Method = iota
+	// Uprobe is quick, but takes four times as long at an instruction that the kernel does not emulate.
+	Uprobe
+	// Breakpoint is slow at any instruction.
+	Breakpoint
+)
+
 // Probe is one place to stop at. It fires before the instruction there runs.
 type Probe struct {
 	Kind Kind
@@ -70,6 +85,9 @@ type Probe struct {
 	// Save, if set, is the slot that receives Saving after the other fetches.
 	Save   Slot
 	Saving Fetch
+
+	// Only, if set, is the one method that the probe is for. The other has probes of its own for the same events.
+	Only Method
 
 	// Decode, if set, turns the fetched values into those that Kind documents.
 	// The recorder calls it; back ends do not.

@@ -73,14 +73,14 @@ func (f *finder) keyCalls(sites []site, stride uint64) {
 	keys := f.Layout.Keys
 	f.sites(KeyCall, sites, func(s site) bool {
 		fn := s.call.Function()
-		before := want(KeyCall, s.call.Callee, s.object).ifPossible(s.slot).saves(teardownSlot, fn.Const(1))
+		before := want(KeyCall, s.call.Callee, s.object).ifPossible(s.slot)
 		before.Decode = func(v *Values, bias uint64) {
 			offset := v[2] - bias - keys
 			if v[2] = offset / stride; keys == 0 || offset%stride != 0 || v[2] >= maxKeys {
 				v[2] = NoKey
 			}
 		}
-		return f.call(s.call, before, want(KeyReturn).ifPossible(fn.Word(s.object.From(), 0)))
+		return f.keyLoop(s, *before) || f.call(s.call, before, want(KeyReturn).ifPossible(fn.Word(s.object.From(), 0)))
 	})
 }
 
@@ -120,7 +120,11 @@ func withObject(sites []site) []site {
 }
 
 func (f *finder) tlsCall(s site) bool {
-	return f.call(s.call, f.objectCall(TLSCall, s).saves(teardownSlot, s.call.Function().Const(1)), want(TLSReturn))
+	call, back := f.objectCall(TLSCall, s), want(TLSReturn)
+	if f.tlsLoop(s) {
+		call.Only, back.Only = Breakpoint, Breakpoint
+	}
+	return f.call(s.call, call, back)
 }
 
 func (f *finder) handlerCall(s site) bool {

@@ -90,6 +90,7 @@ func (b *Backend) fire(t *thread, pr *probe.Probe, bias uint64, now int64) time.
 	if pr.Save != 0 {
 		t.slots[pr.Save] = b.fetch(t, &pr.Saving, hit)
 	}
+	t.slots[probe.TeardownSlot] = uint64(max(int(t.slots[probe.TeardownSlot])+pr.Kind.Teardown(), 0))
 	return b.sink.Hit(hit)
 }
 

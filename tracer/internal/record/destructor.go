@@ -105,10 +105,13 @@ func (p *process) isLoaders(kind trace.DestructorKind, function uint64) bool {
 
 func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 	function, object := hit.Values[0], hit.Values[1]
-	if function == 0 {
+	if p.direct[hit.Probe.Kind] && !p.calledByLibc(hit) {
 		return
 	}
-	if p.direct[hit.Probe.Kind] && !p.calledByLibc(hit) {
+	if kind == trace.KeyDestructor {
+		p.endKeyDestructor(t, hit, hit.Values[3])
+	}
+	if function == 0 {
 		return
 	}
 	// Only exit handlers nest directly, and no call nests directly in a thread_local destructor.
@@ -183,27 +186,34 @@ func (p *process) returned(t *thread, kind trace.DestructorKind, hit *backend.Hi
 	if p.direct[directCalls[kind]] && !p.calledByLibc(hit) {
 		return 0
 	}
+	if kind == trace.KeyDestructor {
+		p.endKeyDestructor(t, hit, hit.Values[0])
+		return 0
+	}
 	if kind != trace.TLSDestructor {
 		p.end(hit.At, t, trace.TLSDestructor)
 	}
 	if kind == trace.ExitHandler {
 		p.end(hit.At, t, trace.ELFDestructor)
 	}
-	if !t.isIn(kind) {
-		return 0
-	}
-	var left uint64
-	if kind == trace.KeyDestructor && t.round >= lastRound {
-		// Neither musl's call site nor a destructor's own exit can fetch the value.
-		left = hit.Values[0]
-		if c := t.running[len(t.running)-1].event; left == 0 && c != nil && hit.Memory != nil {
-			left = p.inspect(hit.Memory).KeyValue(hit.TP, c.Key)
-		}
-	}
-	if p.pop(hit.At, t, left) && kind == trace.ExitHandler {
+	if t.isIn(kind) && p.pop(hit.At, t, 0) && kind == trace.ExitHandler {
 		return p.shaker.afterHandler(p)
 	}
 	return 0
+}
+
+// endKeyDestructor ends the running key destructor, if there is one, given the value that the hit found in its key.
+func (p *process) endKeyDestructor(t *thread, hit *backend.Hit, left uint64) {
+	if p.end(hit.At, t, trace.TLSDestructor); !t.isIn(trace.KeyDestructor) {
+		return
+	}
+	if c := t.running[len(t.running)-1].event; t.round < lastRound {
+		left = 0
+	} else if left == 0 && c != nil && hit.Memory != nil {
+		// Neither musl's call site nor a destructor's own exit can fetch the value.
+		left = p.inspect(hit.Memory).KeyValue(hit.TP, c.Key)
+	}
+	p.pop(hit.At, t, left)
 }
 
 // isIn reports whether the thread's innermost call is of this kind, with no exit or dlclose begun since.

@@ -16,9 +16,11 @@ import (
 // spare returns the probes to place when an image is loaded.
 func (p *process) spare(probes []*probe.Probe) []*probe.Probe {
 	if !p.sparing {
-		return probes
+		return without(probes, func(pr *probe.Probe) bool { return pr.Only == probe.Breakpoint })
 	}
-	return without(probes, func(pr *probe.Probe) bool { return pr.Kind == probe.KeyReturn || pr.Kind == probe.TLSReturn })
+	return without(probes, func(pr *probe.Probe) bool {
+		return pr.Only == probe.Uprobe || pr.Kind == probe.KeyReturn || pr.Kind == probe.TLSReturn
+	})
 }
 
 // probeKeyReturns places the returns of key destructors, if they were spared.

@@ -25,6 +25,12 @@ const (
 	Merge
 )
 
+// The operations that a Mixed remembers, in k.
+const (
+	exclusiveOr = -1 - iota
+	rotateRight
+)
+
 // Value is a symbolic word. Within a Function, equal values are the same pointer.
 // The width of integers is ignored: a 32-bit copy of a value is that value.
 type Value struct {
@@ -74,6 +80,17 @@ func (v *Value) Addend() int64 { return v.sum().k }
 func (v *Value) Minus(w *Value) (int64, bool) {
 	a, b := v.sum(), w.sum()
 	return a.k - b.k, a.terms == b.terms
+}
+
+// Demangled recognises a word that was rotated right by some bits and then combined with a guard by exclusive or.
+func (v *Value) Demangled() (word *Value, bits int64, guard *Value, ok bool) {
+	made := func(v *Value, how int64) bool { return v.op == Mixed && v.at != 0 && v.k == how }
+	if !made(v, exclusiveOr) || !made(v.terms[0].value, rotateRight) {
+		return nil, 0, nil, false
+	}
+	rotated := v.terms[0].value
+	bits, ok = rotated.terms[1].value.Const()
+	return rotated.terms[0].value, bits, v.terms[1].value, ok
 }
 
 // Origins yields v and everything it was computed from, nearest first along each

@@ -174,6 +174,10 @@ func (e x86Step) compute() {
 		v = f.Plus(a, -1)
 	case op == x86asm.SHL && constant && k >= 0 && k < 32:
 		v = f.Index(f.Const(0), a, 1<<k)
+	case op == x86asm.XOR:
+		v = f.derived(Mixed, e.p.Addr, exclusiveOr, a, b)
+	case op == x86asm.ROR:
+		v = f.derived(Mixed, e.p.Addr, rotateRight, a, b)
 	case op == scramble:
 		v = e.mixed(b, nil)
 	default:
