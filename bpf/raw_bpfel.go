@@ -13,13 +13,6 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-type RawChunk struct {
-	_      structs.HostLayout
-	Header RawHeader
-	Addr   uint64
-	Bytes  [512]uint8
-}
-
 type RawControl struct {
 	_        structs.HostLayout
 	Enabled  uint32

@@ -28,7 +28,7 @@ GLOBAL u64 evaluate(struct thread *t, struct fetch *f, u32 word)
 		u64 addr = word == 4 ? (u32)(v + f->load[i]) : v + f->load[i];
 		v = 0;
 		// Many fetches are guesses, and a fault costs more than all the rest of a hit.
-		if (addr < 4096 || addr >> 56)
+		if (addr < PAGE || addr >> 56)
 			return 0;
 		if (word == 4 ? bpf_copy_from_user(&v, 4, addr) : bpf_copy_from_user(&v, 8, addr))
 			return 0;
@@ -106,7 +106,7 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 	if (r->wants & STACK && !hit.loader_state)
 		flags |= send_stack(t, HIT_STACK);
 	bool urgent = r->wants & HOLD && !hit.loader_state;
-	if (urgent || filled(c, HOLD_AT))
+	if (urgent || (t->tid == t->pid && filled(c, HOLD_AT)))
 		hit.signal = hold();
 
 	settle(t);

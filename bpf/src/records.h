@@ -7,7 +7,7 @@
 #define MAX_LOADS 4
 #define MAX_SLOTS 5
 #define REGISTERS 21
-#define CHUNK_SIZE 512
+#define PAGE 4096
 
 // Records have fixed sizes, so that each is written straight into the ring.
 // What varies is sent as attachments ahead of the HIT or DEATH that they belong to.
@@ -21,7 +21,7 @@ enum kind {
 	HIT,     // struct hit: arg is the upper half of the cookie
 	DEATH,   // struct death: arg is the signal that the thread took, or 0
 	REGS,    // struct regs, which starts a stack
-	CHUNK,   // struct chunk
+	CHUNK,   // struct chunk, cut short: arg is the number of bytes
 	TEXT,    // struct text
 	LISTED,  // struct listed: arg counts from 0
 	LIBRARY, // struct library: a LISTED that is new
@@ -51,7 +51,7 @@ struct word { struct header header; u64 value; };
 struct totals { struct header header; u64 spent[4]; };
 struct name { struct header header; u8 name[16]; };
 struct regs { struct header header; u64 words[REGISTERS]; };
-struct chunk { struct header header; u64 addr; u8 bytes[CHUNK_SIZE]; };
+struct chunk { struct header header; u64 addr; u8 bytes[PAGE]; };
 struct text { struct header header; u8 text[264]; };
 struct listed { struct header header; u64 link_map, bias, dynamic; };
 struct library { struct listed listed; u8 head[1024]; u8 path[4096]; };

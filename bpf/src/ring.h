@@ -62,7 +62,7 @@ INLINE void *event(struct control *c, struct thread *t, enum kind kind, u64 size
 
 // A wake-up costs more than an event, so the reader is left to its timer unless
 // the event is urgent or the ring has just grown past a multiple of this.
-#define WAKE_STEP (1 << 19)
+#define WAKE_STEP (1 << 21)
 
 INLINE void submit(void *record, u64 size, bool urgent)
 {

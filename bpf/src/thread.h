@@ -30,6 +30,8 @@ int identify(void *ctx)
 // A traced task is in ortrace's pid namespace or below it, so it has an id at that level.
 INLINE u32 visible_id(struct control *c, struct task_struct *task)
 {
+	if (!c->level)
+		return task->pid;
 	u64 size = __builtin_preserve_type_info(*(struct upid *)0, 1);
 	u64 numbers = (u64)&task->thread_pid->numbers[0];
 	u32 id = 0;

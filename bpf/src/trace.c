@@ -16,7 +16,6 @@ const struct {
 	struct totals totals;
 	struct name name;
 	struct regs regs;
-	struct chunk chunk;
 	struct text text;
 	struct library library;
 	struct hit hit;

@@ -106,8 +106,8 @@ func (t *thread) gather(kind bpf.RawKind, record []byte) {
 		t.regs = view[bpf.RawRegs](record).Words
 		t.stack = stack{bytes: t.stack.bytes[:0]}
 	case bpf.RawKindCHUNK:
-		chunk := view[bpf.RawChunk](record)
-		t.stack.add(chunk.Addr, chunk.Bytes[:])
+		start := view[bpf.RawWord](record)
+		t.stack.add(start.Value, record[unsafe.Sizeof(*start):][:start.Header.Arg])
 	case bpf.RawKindTEXT:
 		t.text = unix.ByteSliceToString(view[bpf.RawText](record).Text[:])
 	case bpf.RawKindLISTED, bpf.RawKindLIBRARY:
