@@ -210,8 +210,10 @@ const (
 	RawMapControls  = "controls"
 	RawMapRecipes   = "recipes"
 	RawMapRing      = "ring"
+	RawMapSeats     = "seats"
 	RawMapSightings = "sightings"
 	RawMapThreads   = "threads"
+	RawMapTickets   = "tickets"
 	RawProgIdentify = "identify"
 	RawProgOnClone  = "on_clone"
 	RawProgOnExec   = "on_exec"
@@ -284,8 +286,10 @@ type RawMapSpecs struct {
 	Controls  *ebpf.MapSpec `ebpf:"controls"`
 	Recipes   *ebpf.MapSpec `ebpf:"recipes"`
 	Ring      *ebpf.MapSpec `ebpf:"ring"`
+	Seats     *ebpf.MapSpec `ebpf:"seats"`
 	Sightings *ebpf.MapSpec `ebpf:"sightings"`
 	Threads   *ebpf.MapSpec `ebpf:"threads"`
+	Tickets   *ebpf.MapSpec `ebpf:"tickets"`
 }
 
 // RawVariableSpecs contains global variables before they are loaded into the kernel.
@@ -318,8 +322,10 @@ type RawMaps struct {
 	Controls  *ebpf.Map `ebpf:"controls"`
 	Recipes   *ebpf.Map `ebpf:"recipes"`
 	Ring      *ebpf.Map `ebpf:"ring"`
+	Seats     *ebpf.Map `ebpf:"seats"`
 	Sightings *ebpf.Map `ebpf:"sightings"`
 	Threads   *ebpf.Map `ebpf:"threads"`
+	Tickets   *ebpf.Map `ebpf:"tickets"`
 }
 
 func (m *RawMaps) Close() error {
@@ -327,8 +333,10 @@ func (m *RawMaps) Close() error {
 		m.Controls,
 		m.Recipes,
 		m.Ring,
+		m.Seats,
 		m.Sightings,
 		m.Threads,
+		m.Tickets,
 	)
 }
 

@@ -16,7 +16,7 @@ int on_clone(u64 *args)
 	// LeakSanitizer's inspector asks not to be traced. So do the kernel's own workers.
 	if (!t || !c || (how & CLONE_UNTRACED && !(how & CLONE_THREAD)))
 		return 0;
-	struct thread *born = bpf_task_storage_get(&threads, child, NULL, STORAGE_CREATE);
+	struct thread *born = add_thread(child);
 	if (!born) {
 		count_loss(c);
 		return 0;
@@ -172,5 +172,6 @@ int on_exit(u64 *args)
 		e->arg = together ? task->signal->group_exit_code : task->exit_code;
 		submit(e, sizeof *e, flags & LAST || t->tid == t->pid);
 	}
+	leave_seat(task);
 	return 0;
 }

@@ -132,7 +132,7 @@ int on_probe(u64 *ctx)
 	if (!c)
 		return 0;
 	// Every uprobe is scoped to a traced process, whose leader is already marked.
-	struct thread *t = bpf_task_storage_get(&threads, task, NULL, task->pid == task->tgid ? 0 : STORAGE_CREATE);
+	struct thread *t = find_thread(task, task->pid == task->tgid ? 0 : STORAGE_CREATE);
 	if (!t) {
 		if (task->pid != task->tgid)
 			count_loss(c);

@@ -2,13 +2,7 @@
 // Which tasks are traced, and what is known of each.
 #pragma once
 #include "ring.h"
-
-struct {
-	MAP_NUMBER(type, MAP_TASK_STORAGE);
-	MAP_NUMBER(map_flags, F_NO_PREALLOC);
-	MAP_TYPE(key, int);
-	MAP_TYPE(value, struct thread);
-} threads SEC(".maps");
+#include "table.h"
 
 // The states are those of package trace. UNKNOWN is a thread met by an attach.
 enum { ON_CPU, RUNNABLE, BLOCKED, STOPPED, UNKNOWN };
@@ -51,7 +45,7 @@ INLINE void introduce(struct control *c, struct thread *t, struct task_struct *t
 // are older than an attach are recognized by their leader.
 INLINE struct thread *traced(struct task_struct *task, bool exiting)
 {
-	struct thread *t = bpf_task_storage_get(&threads, task, NULL, 0);
+	struct thread *t = find_thread(task, 0);
 	if (!t) {
 		if (task->pid == task->tgid || !bpf_task_storage_get(&threads, task->group_leader, NULL, 0))
 			return NULL;
