@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 
+	"github.com/ortrace/ortrace/internal/heap"
 	"github.com/ortrace/ortrace/ui/text"
 	"github.com/spf13/cobra"
 )
@@ -37,14 +37,9 @@ func exitWith(status int) error {
 	return exitError{status: status}
 }
 
-// headroom is allocated and never touched. It costs no memory, and spares a short run its garbage collections.
-const headroom = 16 << 20
-
 func main() {
-	spare := make([]byte, headroom)
-	status := statusOf(newRootCommand().Execute())
-	runtime.KeepAlive(spare)
-	os.Exit(status)
+	heap.MakeRoom()
+	os.Exit(statusOf(newRootCommand().Execute()))
 }
 
 func statusOf(err error) int {

@@ -4,9 +4,10 @@ import (
 	"encoding/gob"
 	"fmt"
 	"os"
-	"runtime"
 	"sync"
 
+	"github.com/ortrace/ortrace/internal/heap"
+	"github.com/ortrace/ortrace/tracer/ebpf"
 	"golang.org/x/sys/unix"
 )
 
@@ -47,12 +48,8 @@ func (c *client) tell(update Update) {
 	_ = c.encoder.Encode(update)
 }
 
-// headroom is allocated and never touched. It costs no memory, and spares a short
-// trace the garbage collections with which a small heap would interrupt the target.
-const headroom = 24 << 20
-
 func serve(socket, output *os.File) {
-	defer runtime.KeepAlive(make([]byte, headroom))
+	heap.MakeRoom()
 	c := &client{pid: os.Getppid(), orders: make(chan order), encoder: gob.NewEncoder(socket)}
 	s := &session{client: c, signals: catchSignals()}
 	decoder := gob.NewDecoder(socket)
@@ -73,6 +70,7 @@ func serve(socket, output *os.File) {
 	if err := output.Close(); err != nil && done.Error == "" {
 		done.Error = writeError(err).Error()
 	}
+	_, done.Lingers = s.backend.(*ebpf.Backend)
 	c.tell(Update{Done: &done})
 	if s.backend != nil {
 		// Whoever reads the command's errors from a pipe must not wait for this.

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strconv"
 	"syscall"
-	"time"
 
 	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"golang.org/x/sys/unix"
@@ -59,16 +58,11 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 		}
 		updated(update)
 	}
-	reaped := make(chan string, 1)
-	go func() { reaped <- wait(pid) }()
 	// The kernel takes its time to remove uprobes, which concerns nobody once the command has ended.
-	var limit <-chan time.Time
-	if j.Verb == Run {
-		limit = time.After(30 * time.Millisecond)
-	}
-	select {
-	case <-reaped:
-	case <-limit:
+	if j.Verb == Run && update.Done.Lingers {
+		go wait(pid)
+	} else {
+		wait(pid)
 	}
 	switch done := update.Done; {
 	case done.Exec != 0:

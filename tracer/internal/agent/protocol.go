@@ -69,4 +69,6 @@ type Done struct {
 	Error   string
 	// Exec is the error of an execve that failed.
 	Exec syscall.Errno
+	// Lingers reports that the agent has uprobes to remove before it exits.
+	Lingers bool
 }

@@ -43,7 +43,7 @@ func (s *session) record(output *os.File) Done {
 	}
 	config := record.Config{
 		Output: output, Begin: s.begin(), Shake: s.Shake,
-		Symbols: symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }},
+		Binaries: record.NewBinaries(symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }}),
 	}
 	var err error
 	if s.backend, config.Begin.Backend, config.Begin.Reason, err = choose(&s.Request); err != nil {

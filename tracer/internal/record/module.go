@@ -85,7 +85,7 @@ func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *
 		if len(p.probes) >= maxSearched {
 			maps.DeleteFunc(p.probes, func(_ *symbolize.Binary, set *probe.Set) bool { return !set.System })
 		}
-		set = p.find(binary)
+		set = p.binaries.find(binary)
 		p.probes[binary] = set
 	}
 	lo, hi := binary.Extent()

@@ -23,8 +23,9 @@ type Config struct {
 	Output io.Writer
 	Begin  trace.Begin
 	// Placer is nil for a snapshot, which places no probes.
-	Placer  backend.Placer
-	Symbols symbolize.Options
+	Placer backend.Placer
+	// Binaries is closed with the trace.
+	Binaries *Binaries
 	// Shake asks the back end to hold threads that tear down.
 	Shake bool
 	// Sparing is for a back end in which each hit stops a thread. It gets fewer probes, for the same events.
@@ -47,15 +48,12 @@ type Recorder struct {
 	placer   backend.Placer
 	shaker   *shaker
 	sparing  bool
-	binaries *symbolize.Cache
+	binaries *Binaries
 	probes   map[*symbolize.Binary]*probe.Set
 	vdsos    map[int]*symbolize.Binary // by word size
 	roots    map[rootID]*os.File
 	notes    map[string]bool
 	frames   []unwind.Frame
-	// libc is the system's, if it was found, and libcProbes waits for its search.
-	libc       *symbolize.Binary
-	libcProbes func() *probe.Set
 
 	processes map[int]*process
 	root      int
@@ -70,7 +68,7 @@ func New(config Config) *Recorder {
 		start:     backend.Now(),
 		placer:    config.Placer,
 		sparing:   config.Sparing,
-		binaries:  symbolize.NewCache(config.Symbols),
+		binaries:  config.Binaries,
 		probes:    map[*symbolize.Binary]*probe.Set{},
 		vdsos:     map[int]*symbolize.Binary{},
 		roots:     map[rootID]*os.File{},
@@ -80,7 +78,6 @@ func New(config Config) *Recorder {
 	if config.Shake {
 		r.shaker = &shaker{budget: shakeBudget, held: &r.Counts.Held}
 	}
-	r.foreseeLibc()
 	config.Begin.UnixNano = time.Now().UnixNano()
 	r.emit(&config.Begin)
 	r.out.hurry()

@@ -18,7 +18,7 @@ import (
 func record(t *testing.T, placer backend.Placer, tell func(*Recorder)) *timeline.Timeline {
 	t.Helper()
 	var recorded bytes.Buffer
-	r := New(Config{Output: &recorded, Placer: placer})
+	r := New(Config{Output: &recorded, Placer: placer, Binaries: NewBinaries(symbolize.Options{})})
 	tell(r)
 	if _, err := r.Finish(); err != nil {
 		t.Fatal(err)

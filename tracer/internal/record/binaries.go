@@ -1,0 +1,43 @@
+package record
+
+import (
+	"sync"
+
+	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/tracer/probe"
+)
+
+// systemLibcs are the places where distributions keep glibc.
+var systemLibcs = []string{"/lib/x86_64-linux-gnu/libc.so.6", "/lib64/libc.so.6"}
+
+// Binaries opens the files of traced programs and finds their probes.
+type Binaries struct {
+	*symbolize.Cache
+	// libc is the system's, if it was found, and libcProbes waits for its search.
+	libc       *symbolize.Binary
+	libcProbes func() *probe.Set
+}
+
+// NewBinaries searches the system's libc in the background, while the back end and the program are
+// being started. That is a large part of ortrace's own start, and the program nearly always uses this libc.
+func NewBinaries(options symbolize.Options) *Binaries {
+	b := &Binaries{Cache: symbolize.NewCache(options)}
+	for _, path := range systemLibcs {
+		if libc, err := b.Open("", path); err == nil {
+			b.libc, b.libcProbes = libc, sync.OnceValue(func() *probe.Set { return probe.Find(libc) })
+			go func() {
+				defer func() { _ = recover() }() // A panic comes again in find, where it is reported.
+				b.libcProbes()
+			}()
+			break
+		}
+	}
+	return b
+}
+
+func (b *Binaries) find(binary *symbolize.Binary) *probe.Set {
+	if binary == b.libc {
+		return b.libcProbes()
+	}
+	return probe.Find(binary)
+}
