@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"debug/elf"
 	"slices"
+	"sync"
 
 	"github.com/ortrace/ortrace/tracer/probe/internal/flow"
 )
@@ -14,22 +15,47 @@ const keysPerBlock = 32
 
 // glibc probes libc, libpthread, libdl or a static program. Since 2.34 the first holds what the next two did.
 func (f *finder) glibc() {
-	if f.static || f.exports("__cxa_atexit") {
-		f.glibcHandlers()
-		f.entries(exitEntries)
-	}
+	// The program waits for this search, whose two halves read different code.
+	exits := newFinder(f.binary)
+	exits.static = f.static
+	searchExits := sync.OnceFunc(exits.glibcExits)
+	go func() {
+		defer func() { _ = recover() }() // A panic comes again below.
+		searchExits()
+	}()
 	if f.Libc = f.static || f.exports("pthread_create"); f.Libc {
 		f.glibcKeys()
 		f.entries(threadEntries)
 	}
-	if f.static || f.exports("dlclose") {
-		f.entries(dlcloseEntries)
-	}
+	searchExits()
+	f.adopt(exits)
 	if version := f.glibcVersion(); f.static || f.exports("__cxa_atexit") {
 		f.note(version)
 	} else if f.Libc {
 		f.note("libpthread")
 	}
+}
+
+// glibcExits probes the ways in which a process or a library ends.
+func (f *finder) glibcExits() {
+	if f.static || f.exports("__cxa_atexit") {
+		f.glibcHandlers()
+		f.entries(exitEntries)
+	}
+	if f.static || f.exports("dlclose") {
+		f.entries(dlcloseEntries)
+	}
+}
+
+// adopt takes over the results of another finder's glibcExits.
+func (f *finder) adopt(exits *finder) {
+	f.Probes, f.Missing, f.Direct = append(exits.Probes, f.Probes...), append(exits.Missing, f.Missing...), append(exits.Direct, f.Direct...)
+	for addr, name := range exits.Names {
+		f.name(addr, name)
+	}
+	f.searched = f.searched || exits.searched
+	l := &exits.Layout
+	f.Layout.Handlers, f.Layout.TLSList, f.Layout.TLSListSlot, f.Layout.TLSMangled = l.Handlers, l.TLSList, l.TLSListSlot, l.TLSMangled
 }
 
 func (f *finder) glibcVersion() string {

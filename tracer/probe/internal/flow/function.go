@@ -95,7 +95,7 @@ func (c *Code) Body(entry uint64) []*Instruction {
 func (c *Code) analyse(entry uint64, limit int) *Function {
 	f := &Function{Entry: entry, code: c}
 	f.connect(f.discover(limit))
-	f.values = make(map[node]*Value, len(f.Points))
+	f.values = make(map[node]*Value, len(f.Points)*3/2)
 	f.bias = f.intern(node{op: Bias})
 	if c.lo != 0 && c.binary.Soname() == "" {
 		// A program that is not position-independent has addresses as plain constants.
