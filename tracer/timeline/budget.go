@@ -1,7 +1,6 @@
 package timeline
 
 import (
-	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -23,10 +22,10 @@ const (
 	maxSpared = 100
 	// Beyond maxSpans, short spans outside teardown merge, but for each thread's last recentSpans.
 	maxSpans, recentSpans = 900_000, 16
-	// maxHistory bounds each list of things that are over, such as deleted keys.
-	maxHistory = 50_000
+	// maxHistory bounds each list of things that are over, such as deleted keys. An entry may keep a whole unloaded library's names in memory.
+	maxHistory = 10_000
 	// maxCalls bounds the calls of a thread that is not yet on its way out.
-	maxCalls = 200_000
+	maxCalls = 40_000
 	// Beyond maxRecords, processes that exited long ago are dropped. Beyond fullRecords, the fold stops.
 	maxRecords, fullRecords = 1_000_000, 4_000_000
 	// A thread and a process take as much memory as this many records.
@@ -63,7 +62,7 @@ func (b *Builder) check() {
 		b.mergeGaps()
 	}
 	finished, spans, records := b.measure()
-	if finished > maxThreads || finished > 2*recentThreads && (b.overflowed || records > maxRecords) {
+	if finished > maxThreads || finished > 2*recentThreads && (b.overflowed || b.droppedRecords > 0 || records > maxRecords) {
 		b.overflowed = true
 		b.foldThreads(finished - recentThreads)
 		_, spans, records = b.measure()
@@ -146,113 +145,6 @@ func (p *Process) records() int {
 		n += 2 + len(o.Creations) + len(o.Releases)
 	}
 	return n
-}
-
-func (t *Thread) foldable() bool { return t.Fate == Finished && !t.IsMain() && !t.spared }
-
-type groupKey struct {
-	stack         *trace.Stack
-	routine, body *trace.Location
-}
-
-type totalKey struct {
-	kind     trace.DestructorKind
-	function *trace.Location
-}
-
-// foldThreads folds the n threads that finished first.
-func (b *Builder) foldThreads(n int) {
-	var threads []*Thread
-	for _, p := range b.tl.Processes {
-		for _, t := range p.Threads {
-			if t.foldable() {
-				threads = append(threads, t)
-			}
-		}
-	}
-	slices.SortStableFunc(threads, func(a, b *Thread) int { return cmp.Compare(a.End, b.End) })
-	for _, t := range threads[:n] {
-		t.Process.fold(t)
-	}
-	folded := func(t *Thread) bool { return t != nil && t.Group != nil }
-	for _, p := range b.tl.Processes {
-		p.Threads = slices.DeleteFunc(p.Threads, folded)
-		for _, o := range p.Objects {
-			o.Threads = slices.DeleteFunc(o.Threads, folded)
-		}
-		for _, t := range p.Threads {
-			joins := len(t.Joins)
-			if t.Joins = slices.DeleteFunc(t.Joins, func(j *Join) bool { return folded(j.Target) }); len(t.Joins) < joins {
-				// The spans that waited for those threads would keep them in memory.
-				t.merge(b.tl.End/4096, threads[n-1].End, func(s *Span) bool { return s.Join != nil && folded(s.Join.Target) })
-			}
-		}
-	}
-}
-
-func (p *Process) fold(t *Thread) {
-	key := groupKey{t.Created.Stack, t.Routine, t.Body}
-	g := p.groups[key]
-	if g == nil {
-		g = &Group{Stack: key.stack, Routine: t.Routine, Body: t.Body, totals: map[totalKey]*CallTotal{}}
-		if p.groups == nil {
-			p.groups = map[groupKey]*Group{}
-		}
-		p.groups[key] = g
-	}
-	if t.eventful && g.spared < maxSpared {
-		g.spared++
-		t.spared = true
-		return
-	}
-	if g.Count++; g.Count == 1 {
-		p.Groups, g.Start = append(p.Groups, g), t.Start
-		if t.Named {
-			g.Name = t.Name
-		}
-	}
-	g.Start, g.End = min(g.Start, t.Start), max(g.End, t.End)
-	for _, c := range t.Calls {
-		g.total(c).Count++
-	}
-	for piece := range t.Pieces() {
-		if piece.Call == nil {
-			g.Times[piece.Phase].Add(piece.Times())
-		} else {
-			g.total(piece.Call).Times[piece.Phase].Add(piece.Times())
-		}
-	}
-	if t.Unjoined() {
-		g.Unjoined++
-	} else {
-		p.forget(t)
-	}
-	t.Group, t.Phases, t.States, t.Calls, t.Registrations, t.Joins, t.Attachments = g, nil, nil, nil, nil, nil, nil
-	// Threads that create or join one another would otherwise form a chain that is never freed.
-	t.Created.Thread, t.Created.Call, t.DetachedBy, t.Cancelled, t.Quit = nil, nil, nil, nil, nil
-	if t.Joined != nil {
-		t.Joined = &foldedJoin
-	}
-}
-
-// foldedJoin marks a folded thread as joined.
-var foldedJoin = Join{Finished: true}
-
-func (g *Group) total(c *Call) *CallTotal {
-	key := totalKey{c.Kind, c.Function}
-	if len(g.Calls) <= 8 { // A search is quicker than a hash.
-		for _, total := range g.Calls {
-			if key == (totalKey{total.Kind, total.Function}) {
-				return total
-			}
-		}
-	}
-	total := g.totals[key]
-	if total == nil {
-		total = &CallTotal{Kind: c.Kind, Function: c.Function}
-		g.totals[key], g.Calls = total, append(g.Calls, total)
-	}
-	return total
 }
 
 // mergeSpans halves the number of spans, with a grain that grows until it has.

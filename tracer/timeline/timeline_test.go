@@ -386,3 +386,29 @@ func BenchmarkChurn(b *testing.B) {
 		builder.Finish()
 	}
 }
+
+func TestThreadsOfAReloadedLibraryShareAGroup(t *testing.T) {
+	const reloads = 3 * maxHistory
+	var b Builder
+	for i := range reloads {
+		now, lib := time.Duration(10*i), &trace.Module{Path: "/plugin.so", Bias: uint64(i) << 12}
+		in := func(offset uint64) *trace.Location { return &trace.Location{Module: lib, Addr: lib.Bias + offset} }
+		b.Add(&trace.Load{At: at(now, 1), Module: lib})
+		b.Add(&trace.ThreadCreate{At: at(now+1, 1), Child: 2, Detached: true, Routine: in(1),
+			Stack: &trace.Stack{Locations: []*trace.Location{in(uint64(2 + i%2))}}})
+		b.Add(&trace.Call{At: at(now+2, 2), Function: in(4), Round: 1})
+		b.Add(&trace.Return{At: at(now+3, 2)})
+		b.Add(&trace.ThreadExit{At: at(now+4, 2)})
+		b.Add(&trace.Unload{At: at(now+5, 1), Module: lib})
+	}
+	p := b.Finish().Root()
+	if len(p.Groups) != 2 {
+		t.Fatalf("%d groups, want one for each of the two creating stacks", len(p.Groups))
+	}
+	threads := len(p.Threads) - 1
+	for _, g := range p.Groups {
+		threads += g.Count
+		equal(t, "destructors and their calls", []int{len(g.Calls), g.Calls[0].Count}, []int{1, g.Count})
+	}
+	equal(t, "threads", threads, reloads)
+}
