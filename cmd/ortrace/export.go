@@ -46,7 +46,7 @@ func newExportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			tl, findings, err := loadTrace(args[0])
+			tl, findings, err := loadTrace(args[0], false)
 			if err != nil {
 				return err
 			}

@@ -20,7 +20,8 @@ const (
 
 // loader reads traces, and shows on a terminal how far it is.
 type loader struct {
-	line statusLine
+	line  statusLine
+	quiet bool
 	// next is when the line is due to change.
 	next time.Time
 }
@@ -28,8 +29,9 @@ type loader struct {
 func newLoader() *loader { return &loader{next: time.Now().Add(progressDelay)} }
 
 // loadTrace reads a trace file and diagnoses it.
-func loadTrace(path string) (*timeline.Timeline, []trace.Finding, error) {
+func loadTrace(path string, quiet bool) (*timeline.Timeline, []trace.Finding, error) {
 	l := newLoader()
+	l.quiet = quiet
 	defer l.line.clear()
 	return l.load(path, "the trace")
 }
@@ -56,7 +58,7 @@ func (l *loader) load(path, label string) (*timeline.Timeline, []trace.Finding, 
 }
 
 func (l *loader) progress(activity string) {
-	if now := time.Now(); now.After(l.next) {
+	if now := time.Now(); now.After(l.next) && !l.quiet {
 		l.next = now.Add(progressInterval)
 		l.line.show("ortrace: " + activity)
 	}

@@ -107,7 +107,7 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 		Finished: func(result tracer.Result) {
 			finishing()
 			t.line.clear()
-			tl, findings, err := loadTrace(out.content())
+			tl, findings, err := loadTrace(out.content(), t.quiet)
 			if failed = errors.Join(failed, err); failed != nil {
 				return
 			}

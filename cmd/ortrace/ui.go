@@ -36,7 +36,7 @@ func newUICommand() *cobra.Command {
 				defer root.Close()
 				options.Sources = root
 			}
-			tl, findings, err := loadTrace(args[0])
+			tl, findings, err := loadTrace(args[0], false)
 			if err != nil {
 				return err
 			}
