@@ -1,6 +1,7 @@
 package libcs
 
 import (
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -81,14 +82,45 @@ func TestBugsAreDiagnosed(t *testing.T) {
 		}
 		fixture.EachBackend(t, func(t *testing.T, backend string) {
 			for class, program := range programs {
+				traced := fixture.Trace(t, "--backend", backend, "--timeout", "60s", "--", program)
 				// The value that a destructor leaves in one of musl's keys can only be read from a stopped thread.
 				if libc.Musl && backend == "ebpf" && class == "key-destructor-loop" {
+					if gaps := traced.Report.Gaps; len(gaps) != 1 || !strings.Contains(gaps[0].Text, "last round") {
+						t.Errorf("want one gap for the last round, got:\n%s", traced.Stderr)
+					}
 					continue
 				}
-				traced := fixture.Trace(t, "--backend", backend, "--timeout", "60s", "--", program)
 				if alarms := traced.Report.Alarms(); len(alarms) == 0 || alarms[0].Class != class {
 					t.Errorf("want %s first, got:\n%s", class, traced.Stderr)
 				}
+			}
+		})
+	})
+}
+
+func TestEachKeyKeepsItsOwnLeftValue(t *testing.T) {
+	Each(t, func(t *testing.T, libc Libc) {
+		t.Parallel()
+		program := libc.Build(t, fixture.Path("internal", "libcs", "testdata", "rounds.c"))
+		fixture.EachBackend(t, func(t *testing.T, backend string) {
+			want := []string{"before_plain 0x10", "before_next 0x20", "settles 0x0", "last 0x40"}
+			if libc.Musl && backend == "ebpf" {
+				want = []string{"before_plain 0x0", "before_next 0x0", "settles 0x0", "last 0x0"}
+			}
+			var got []string
+			var call *trace.Call
+			for _, event := range fixture.Events(t, fixture.Trace(t, "--backend", backend, "--timeout", "60s", "--", program).Path) {
+				switch e := event.(type) {
+				case *trace.Call:
+					call = e
+				case *trace.Return:
+					if call.Round == 4 || e.Left != 0 {
+						got = append(got, fmt.Sprintf("%s %#x", call.Function.Name(), e.Left))
+					}
+				}
+			}
+			if diff := cmp.Diff(want, got); diff != "" {
+				t.Errorf("values left after the last round (-want +got):\n%s", diff)
 			}
 		})
 	})

@@ -88,6 +88,26 @@ func TestSearchAgreesWithSymbols(t *testing.T) {
 	}
 }
 
+// The usual probes would record the same, so only this test notices that a loop is no longer recognised.
+func TestGlibcsLoopsGetTheCheaperProbes(t *testing.T) {
+	fixture.NeedM32(t)
+	paths := []string{library(t, "libc.so.6"), library(t, "libc.so.6", "-m32"), filepath.Join(libcs.Sysroot(t, "2.39", true).Dir, "libc.so.6")}
+	for _, path := range paths {
+		var forUprobes []Kind
+		for _, p := range Find(open(t, path)).Probes {
+			if p.Only == Uprobe {
+				forUprobes = append(forUprobes, p.Kind)
+			}
+			if p.Kind == KeyCall && p.Fetch[len(p.Fetch)-1].Base != Saved {
+				t.Errorf("%s: a key destructor's call does not stand for the return before it", path)
+			}
+		}
+		if !slices.Equal(forUprobes, []Kind{TLSCall, TLSReturn, TLSCall}) {
+			t.Errorf("%s: the list of thread_local destructors has the probes %v", path, forUprobes)
+		}
+	}
+}
+
 func TestSitesThatAreNotFoundAskForTheFallback(t *testing.T) {
 	path := library(t, "libc.so.6")
 	b := open(t, path)

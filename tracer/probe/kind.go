@@ -40,7 +40,7 @@ const (
 	// KeyCall is the call of a key destructor: the function; the value; the key, or NoKey. Where
 	// libc goes straight from one call to the next, this is also the KeyReturn of the first, whose value follows.
 	KeyCall
-	// KeyReturn follows that call: the key's value now. It has no value where that is out of reach.
+	// KeyReturn follows that call: the key's value now. Where that is out of reach, its fetch loads nothing.
 	KeyReturn
 
 	// TLSRegister registers a thread_local destructor: the function; the object; the DSO handle. It has a stack.

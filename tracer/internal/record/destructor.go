@@ -207,11 +207,16 @@ func (p *process) endKeyDestructor(t *thread, hit *backend.Hit, left uint64) {
 	if p.end(hit.At, t, trace.TLSDestructor); !t.isIn(trace.KeyDestructor) {
 		return
 	}
-	if c := t.running[len(t.running)-1].event; t.round < lastRound {
+	// Neither musl's call site nor a destructor's own exit can fetch the value.
+	switch c := t.running[len(t.running)-1].event; {
+	case t.round < lastRound:
 		left = 0
-	} else if left == 0 && c != nil && hit.Memory != nil {
-		// Neither musl's call site nor a destructor's own exit can fetch the value.
+	case left != 0 || c == nil:
+	case hit.Memory != nil:
 		left = p.inspect(hit.Memory).KeyValue(hit.TP, c.Key)
+	case hit.Probe.Kind == probe.KeyReturn && len(hit.Probe.Fetch[0].Loads) == 0 && !p.unreadKeys:
+		p.unreadKeys = true
+		p.Gap(hit.At, trace.GapDetail, hit.Time, 0, "a key destructor ran in libc's last round, and whether it set its key again was not seen; --backend ptrace sees that")
 	}
 	p.pop(hit.At, t, left)
 }

@@ -40,6 +40,8 @@ type process struct {
 	probed map[directSite]bool
 	// keyReturns reports that the probes spared on the returns of key destructors have been placed after all.
 	keyReturns bool
+	// unreadKeys reports that the trace has a gap for the values left in keys.
+	unreadKeys bool
 	// examined holds the key destructors whose code has been read.
 	examined map[*trace.Location]bool
 }
