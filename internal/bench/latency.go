@@ -11,7 +11,11 @@ import (
 	"time"
 )
 
-const latencyRounds = 21
+const (
+	latencyRounds = 21
+	// settling lets an agent finish removing its uprobes before the next command is timed.
+	settling = 200 * time.Millisecond
+)
 
 func milliseconds(since time.Time) float64 { return time.Since(since).Seconds() * 1000 }
 
@@ -30,6 +34,7 @@ func (b *bench) start() {
 			begun := time.Now()
 			out := output(c.args...)
 			times[i] = append(times[i], milliseconds(begun))
+			time.Sleep(settling)
 			if c.check != nil {
 				c.check(out)
 			}

@@ -41,7 +41,10 @@ func main() {
 	for _, section := range []struct {
 		name string
 		run  func()
-	}{{"churn", b.churn}, {"steady", b.steady}, {"start", b.start}, {"ort", b.ort}, {"scale", b.scale}} {
+	}{
+		{"churn", b.churn}, {"steady", b.steady}, {"start", b.start}, {"ort", b.ort},
+		{"scale", b.scale}, {"crowds", b.crowds}, {"attach", b.attach}, {"kill", b.kill},
+	} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), section.name) {
 			section.run()
 		}

@@ -65,7 +65,7 @@ func (b *bench) churn() {
 			bpftrace("bpftrace, counting and printing", program, n, `printf("%lld %d\n", nsecs, tid);`))
 	}
 	list = append(list, contender{name: "AddressSanitizer", args: []string{b.build("churn-asan", "churn.cc", "-fsanitize=address"), args[1]}})
-	race("churn 5000", 15, args, list)
+	race("churn 5000", 31, args, list)
 }
 
 // bpftrace is told the destructors' names, and takes no stacks or states. Its uprobes are not
