@@ -57,6 +57,14 @@ func PerfAvailable() error {
 	return err
 }
 
+// WakePerf has the kernel turn its perf hooks on, for any process, for the next second.
+// That takes about as long as starting another process does.
+func WakePerf() {
+	if fd, err := openEvent(0, -1, unix.PerfBitDisabled); err == nil {
+		_ = unix.Close(fd)
+	}
+}
+
 // openPerf maps the rings. They belong to idle events on ortrace itself, so that they need no target yet.
 func openPerf() (*perf, error) {
 	p := &perf{}

@@ -11,9 +11,11 @@ import (
 	"os/exec"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 
 	"github.com/ortrace/ortrace/tracer/internal/hold"
+	"github.com/ortrace/ortrace/tracer/ptrace"
 	"golang.org/x/sys/unix"
 )
 
@@ -34,6 +36,11 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 	output, written, err := outputFile(j.Output)
 	if err != nil {
 		return err
+	}
+	if j.Verb == Run && j.Backend != "ebpf" {
+		var waking sync.WaitGroup
+		waking.Go(ptrace.WakePerf)
+		defer waking.Wait()
 	}
 	pid, socket, err := j.start(output)
 	if err != nil {

@@ -36,9 +36,12 @@ func Inherited() backend.Signals {
 
 // readOwn reads variables of this process by name.
 func readOwn(variables map[string][]byte) bool {
-	cache := symbolize.NewCache(symbolize.Options{})
-	defer cache.Close()
-	self, err := cache.Open("", "/proc/self/exe")
+	image, err := mapOwnFile()
+	if err != nil {
+		return false
+	}
+	defer func() { _ = unix.Munmap(image) }()
+	self, err := symbolize.Parse("/proc/self/exe", image)
 	if err != nil {
 		return false
 	}
@@ -62,6 +65,20 @@ func readOwn(variables map[string][]byte) bool {
 		}
 	}
 	return true
+}
+
+// mapOwnFile is much quicker than reading the symbols, and safe: the kernel lets nobody write a file that is running.
+func mapOwnFile() ([]byte, error) {
+	file, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	return unix.Mmap(int(file.Fd()), 0, int(info.Size()), unix.PROT_READ, unix.MAP_PRIVATE)
 }
 
 // inheritedFileLimit returns the limit on open files that Go's runtime raised at

@@ -128,7 +128,7 @@ func (l *Loop) Do(f func()) {
 	}
 	l.waiting.Add(1)
 	// A ring just before the loop enters wait4 is lost, so it is repeated.
-	for pause := time.Millisecond; ; pause = min(2*pause, 50*time.Millisecond) {
+	for pause := spinTime; ; pause = min(2*pause, 50*time.Millisecond) {
 		select {
 		case <-l.done:
 			return

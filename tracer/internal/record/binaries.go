@@ -1,6 +1,7 @@
 package record
 
 import (
+	"runtime"
 	"sync"
 
 	"github.com/ortrace/ortrace/symbolize"
@@ -29,6 +30,7 @@ func NewBinaries(options symbolize.Options) *Binaries {
 				defer func() { _ = recover() }() // A panic comes again in find, where it is reported.
 				b.libcProbes()
 			}()
+			runtime.Gosched() // The search takes longest, so it should not be the one to wait for a new thread.
 			break
 		}
 	}
