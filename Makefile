@@ -1,6 +1,7 @@
 GO ?= go
+FUZZTIME ?= 1m
 
-.PHONY: build demo test lint cross generate bench corpus test-kernels clean
+.PHONY: build demo test lint cross generate bench fuzz corpus test-kernels clean
 
 # The binary reads its own symbol table, so it is linked with -w and never with -s.
 build:
@@ -34,6 +35,12 @@ generate:
 
 bench: build
 	$(GO) run ./internal/bench -ortrace build/ortrace $(BENCH)
+
+# Minimising each new input would take most of the time of the slower targets.
+fuzz:
+	@status=0; for target in $$(git grep -o '^func Fuzz\w*' -- '*_test.go' | sed 's|/[^/]*:func |:|'); do \
+		$(GO) test ./$${target%:*} -run '^$$' -fuzz "^$${target#*:}$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 2x || status=1; \
+	done; exit $$status
 
 corpus: build
 	ORTRACE_BIN=$(CURDIR)/build/ortrace ORTRACE_CORPUS=full $(GO) test -timeout 40m ./internal/corpus

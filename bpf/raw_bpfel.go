@@ -152,7 +152,7 @@ const (
 	RawSourceTP       RawSource = 22
 	RawSourceSLOTS    RawSource = 23
 	RawSourceTEARDOWN RawSource = 23
-	RawSourceSOURCES  RawSource = 28
+	RawSourceSOURCES  RawSource = 29
 )
 
 type RawText struct {
@@ -179,7 +179,7 @@ type RawThread struct {
 	Budget    uint64
 	Reported  uint64
 	Spent     [4]uint64
-	Source    [28]uint64
+	Source    [29]uint64
 }
 
 type RawTotals struct {

@@ -5,7 +5,7 @@
 
 #define MAX_VALUES 6
 #define MAX_LOADS 4
-#define MAX_SLOTS 5
+#define MAX_SLOTS 6
 #define REGISTERS 21
 #define PAGE 4096
 

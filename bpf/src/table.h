@@ -53,7 +53,7 @@ INLINE struct thread *find_thread(struct task_struct *task, u64 flags)
 	return held && *held == ticket ? at_seat(&seats, ticket) : bpf_task_storage_get(&threads, task, NULL, flags);
 }
 
-// add_thread is for a task that has not run yet. A leader stays in task storage, where it stands for its process.
+// add_thread is for a task that has not run yet. A new process gets task storage, where user space can find it.
 INLINE struct thread *add_thread(struct task_struct *task)
 {
 	u64 ticket = ticket_of(task), *held = at_seat(&tickets, ticket);

@@ -10,7 +10,7 @@ import (
 // room is how far the heap may grow beyond what Go would allow it.
 const room = 24 << 20
 
-// ballast is never touched, so it costs no memory.
+// ballast is never used, so it costs memory only where it takes over pages that were.
 var ballast []byte //nolint:unused // The collector counts it.
 
 // MakeRoom spares a short run every collection, and a small heap frequent ones. It leaves a GOGC that is set alone.

@@ -93,5 +93,10 @@ func TestRandomCodeIsReadInBoundedTime(t *testing.T) {
 func FuzzFunction(f *testing.F) {
 	f.Add([]byte{0xe8, 0xfb, 0xff, 0xff, 0xff, 0xeb, 0xfe})
 	f.Add([]byte{0x62, 0xf1, 0xfe, 0x48, 0x6f, 0x44, 0x24, 0x01, 0xff, 0xe0})
-	f.Fuzz(func(_ *testing.T, code []byte) { readAnyCode(code) })
+	f.Fuzz(func(t *testing.T, code []byte) {
+		code = code[:min(len(code), 512)]
+		if spent := readAnyCode(code); spent > 10*maxInstructions {
+			t.Fatalf("%d instructions read in %x", spent, code)
+		}
+	})
 }

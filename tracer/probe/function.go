@@ -25,9 +25,12 @@ func Function(b *symbolize.Binary, addr uint64, call Kind) []*Probe {
 	default:
 		return nil
 	}
-	if f.atEntry(fn, r) == nil {
+	entry := f.atEntry(fn, r)
+	if entry == nil {
 		return nil
 	}
+	// As a constant, which it is in a program with a fixed address, each function would need an eBPF recipe of its own.
+	entry.Fetch[0] = Fetch{Base: Bias, Add: int64(addr)}
 	// A jump to the function's own cold part cannot be told from a tail call by its target, but by the stack.
 	start, end, _ := b.FunctionExtent(addr)
 	leaves := func(p *flow.Point) bool { return p.Leaves() && (p.Target < start || p.Target >= end) }

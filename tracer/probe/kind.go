@@ -47,7 +47,7 @@ const (
 	TLSRegister
 	// TLSCall is the call of one: the function; the object; the object's first two words.
 	TLSCall
-	// TLSReturn follows that call.
+	// TLSReturn follows that call, maybe only once libc has freed its record of it.
 	TLSReturn
 
 	// HandlerRegister registers an exit handler: the function; the object; the DSO handle. It has a stack.

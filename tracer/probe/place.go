@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/probe/internal/flow"
@@ -16,6 +17,8 @@ const (
 	objectSlot
 	// callSlot is not 0 from a call until its return, where other paths lead to the same place.
 	callSlot
+	// localSlot is the callSlot of thread_local destructors.
+	localSlot
 )
 
 // values is what a probe is to fetch.
@@ -176,11 +179,8 @@ func (f *finder) atCall(p *flow.Point, r *request) *Probe {
 func (f *finder) call(p *flow.Point, before, after *request) bool {
 	next, shared := p.After()
 	if shared {
-		// Handlers can run inside a key destructor, so that has a slot of its own.
-		slot := callSlot
-		if before.Kind == KeyCall {
-			slot = valueSlot
-		}
+		// Handlers can run inside a thread's destructors, and must not empty their slots.
+		slot := cmp.Or(map[Kind]Slot{KeyCall: valueSlot, TLSCall: localSlot}[before.Kind], callSlot)
 		before.saves(slot, p.Callee)
 		after.once(slot)
 	}

@@ -12,7 +12,7 @@ import "github.com/ortrace/ortrace/symbolize/arch"
 const (
 	MaxValues = 6
 	MaxLoads  = 4
-	MaxSlots  = 5
+	MaxSlots  = 6
 	MaxText   = 256
 )
 

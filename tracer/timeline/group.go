@@ -12,8 +12,8 @@ func (t *Thread) foldable() bool { return t.Fate == Finished && !t.IsMain() && !
 
 // place is a position in a file, which is the same each time that a library is loaded.
 type place struct {
-	path   string
-	offset uint64
+	path, buildID string
+	offset        uint64
 }
 
 func placeOf(l *trace.Location) place {
@@ -23,7 +23,7 @@ func placeOf(l *trace.Location) place {
 	case l.Module == nil:
 		return place{offset: l.Addr}
 	}
-	return place{l.Module.Path, l.Addr - l.Module.Bias}
+	return place{l.Module.Path, l.Module.BuildID, l.Addr - l.Module.Bias}
 }
 
 type groupKey struct {
