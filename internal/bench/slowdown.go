@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"time"
 )
 
 // contender is one way to run a workload.
@@ -65,7 +66,7 @@ func (b *bench) churn() {
 			bpftrace("bpftrace, counting and printing", program, n, `printf("%lld %d\n", nsecs, tid);`))
 	}
 	list = append(list, contender{name: "AddressSanitizer", args: []string{b.build("churn-asan", "churn.cc", "-fsanitize=address"), args[1]}})
-	race("churn 5000", 31, args, list)
+	race("churn 5000", 30, args, list)
 }
 
 // bpftrace is told the destructors' names, and takes no stacks or states. Its uprobes are not
@@ -93,22 +94,27 @@ func (b *bench) steady() {
 	race("steady", 30, args, b.contenders(counts{Threads: 5, KeyDestructors: 4}, args...))
 }
 
-// race compares the time that a workload itself measures with that of the same round's untraced run.
+// race compares the time that a workload itself measures with that of an untraced run just before or just after.
 func race(title string, rounds int, untraced []string, list []contender) {
 	var base []float64
 	ratios := make([][]float64, len(list))
 	for round := range rounds {
-		base = append(base, seconds(output(untraced...)))
-		for j := range list {
-			i := (j + round) % len(list)
-			out := output(list[i].args...)
-			if list[i].check != nil {
-				list[i].check(out)
+		for i, c := range list {
+			var plain, out string
+			if round%2 == 0 {
+				plain, out = output(untraced...), output(c.args...)
+			} else {
+				out = output(c.args...)
+				time.Sleep(settling)
+				plain = output(untraced...)
 			}
-			ratios[i] = append(ratios[i], seconds(out)/base[round])
+			if c.check != nil {
+				c.check(out)
+			}
+			base, ratios[i] = append(base, seconds(plain)), append(ratios[i], seconds(out)/seconds(plain))
 		}
 	}
-	heading(fmt.Sprintf("`%s`: %d rounds, %.3f s untraced", title, rounds, quantile(base, 0.5)), "Run", "Median slowdown", "Quartiles")
+	heading(fmt.Sprintf("`%s`: %d pairs, %.3f s untraced", title, rounds, quantile(base, 0.5)), "Run", "Median slowdown", "Quartiles")
 	for i, c := range list {
 		fmt.Printf("| %s | %.2fx | %.2f to %.2f |\n", c.name, quantile(ratios[i], 0.5), quantile(ratios[i], 0.25), quantile(ratios[i], 0.75))
 	}
