@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -73,6 +74,9 @@ func TestSearchAgreesWithSymbols(t *testing.T) {
 				}
 				for _, p := range got.Probes {
 					found[p.Kind] = true
+					if bytes.Equal(oracle.Code(p.Addr, 5), []byte{0x0f, 0x1f, 0x44, 0, 0}) {
+						t.Errorf("%s: a probe of kind %d is on the nop that the kernel rewrites", file, p.Kind)
+					}
 					home := oracle.Name(p.Addr)
 					if names := homes[p.Kind]; names != nil && !slices.ContainsFunc(names, func(name string) bool { return strings.HasPrefix(home, name) }) {
 						t.Errorf("%s: a call of kind %d is probed in %s", file, p.Kind, home)

@@ -59,8 +59,14 @@ func (p *Point) ListWalk(node *Value) (first, next Step, ok bool) {
 		if pred.order < 0 {
 			return first, next, false
 		}
+		// Padding runs only if there is a node, so it is the better place unless it cannot be probed.
+		to := b
+		if pred.last().Unsafe && len(pred.preds) == 1 && pred.preds[0].order >= 0 &&
+			!slices.ContainsFunc(pred.points, func(q *Point) bool { return q.Kind != Padding }) {
+			pred, to = pred.preds[0], pred
+		}
 		last := pred.last()
-		if last.Kind != Padding && pred.taking(b) != (Test{Value: node.inputs[i]}) {
+		if last.Kind != Padding && pred.taking(to) != (Test{Value: node.inputs[i]}) {
 			return first, next, false
 		}
 		steps[i] = Step{last, node.inputs[i]}

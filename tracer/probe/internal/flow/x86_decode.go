@@ -53,6 +53,9 @@ func (x *x86) decode(addr uint64) *Instruction {
 		in.Kind, in.Unsafe = Trap, true
 	case op == x86asm.NOP || idle(&inst):
 		in.Kind, in.Cheap = Padding, inst.Len == 1
+		// Newer kernels turn a uprobe on a five-byte nop into a call of a page that they add to the
+		// process, which overwrites the red zone. Ten bytes is the room for a call that steps over that.
+		in.Unsafe = in.Unsafe || x.word == 8 && (inst.Len == 5 || inst.Len == 10)
 	case op == x86asm.PUSH:
 		_, in.Cheap = inst.Args[0].(x86asm.Reg)
 	case op == x86asm.SYSCALL || op == x86asm.INT:
