@@ -194,3 +194,19 @@ func TestExitBeforeSeize(t *testing.T) {
 		l.Close(nil)
 	}
 }
+
+func TestALeaderThatAnExecReplacesIsNoZombie(t *testing.T) {
+	target := exec.CommandContext(t.Context(), fixture.Build(t, fixture.Path("internal", "harmless", "testdata", "exec_loop.c")), "thread")
+	if _, err := target.StdinPipe(); err != nil {
+		t.Fatal(err)
+	}
+	if err := target.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = target.Process.Kill(), target.Wait() }()
+	for i := range 20_000 {
+		if err := Check(target.Process.Pid); err != nil {
+			t.Fatalf("look %d: %v", i, err)
+		}
+	}
+}

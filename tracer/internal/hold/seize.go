@@ -25,7 +25,7 @@ func Check(pid int) error {
 		return fmt.Errorf("%d is a thread of process %d, not a process: use %d", pid, status.PID, status.PID)
 	case pid == os.Getpid():
 		return fmt.Errorf("process %d is ortrace itself", pid)
-	case (status.State == 'Z' || status.State == 'X') && status.Threads <= 1:
+	case status.ended():
 		return fmt.Errorf("process %d is a zombie: it has exited, and its parent %d has not collected it", pid, status.Parent)
 	case kernelThread(pid):
 		return fmt.Errorf("%d (%q) is a kernel thread, which runs no program", pid, status.Name)

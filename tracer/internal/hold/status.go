@@ -27,7 +27,22 @@ type Status struct {
 func procPath(tid int, name string) string { return "/proc/" + strconv.Itoa(tid) + "/" + name }
 
 // ReadStatus reads the status of any thread.
-func ReadStatus(tid int) (Status, error) {
+func ReadStatus(tid int) (s Status, err error) {
+	// An exec by another thread gives that one the leader's id. A file that was opened just before
+	// shows the old leader's end, so an end is believed only if it is still there in a new file.
+	const looks = 8
+	for range looks {
+		if s, err = readStatus(tid); err == nil && s.Threads > 0 && !s.ended() {
+			break
+		}
+	}
+	return s, err
+}
+
+// ended reports the last remains of a process.
+func (s Status) ended() bool { return (s.State == 'Z' || s.State == 'X') && s.Threads <= 1 }
+
+func readStatus(tid int) (Status, error) {
 	var s Status
 	text, err := os.ReadFile(procPath(tid, "status"))
 	for line := range strings.Lines(string(text)) {
