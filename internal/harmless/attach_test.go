@@ -204,19 +204,34 @@ func TestBadTargets(t *testing.T) {
 	})
 }
 
+// joinsOrComesTooLate runs a verb on a target that is about to exit with 0.
+func joinsOrComesTooLate(t *testing.T, verb, backend string, target *process) {
+	t.Helper()
+	args, _ := ortrace(t, verb, backend, target.pid())
+	status, output := as(t, backend, args...).finish()
+	if status != 0 && (status != 125 || !strings.Contains(output, "is a zombie") && !strings.Contains(output, "exited during the attach")) {
+		t.Errorf("%s ended with %d: %s", verb, status, output)
+	}
+	if status, _ := target.finish(); status != 0 {
+		t.Errorf("the target ended with %d", status)
+	}
+}
+
 // The target ends a little later each time, so that some attaches come too late, some in time and some between.
 func TestTargetExitsDuringAttach(t *testing.T) {
 	eachBackend(t, func(t *testing.T, backend string) {
 		for i := range 12 {
-			target := as(t, backend, "sleep", fmt.Sprintf("0.%03d", 4*i))
-			args, _ := ortrace(t, "attach", backend, target.pid())
-			status, output := as(t, backend, args...).finish()
-			if status != 0 && (status != 125 || !strings.Contains(output, "is a zombie") && !strings.Contains(output, "exited during the attach")) {
-				t.Errorf("status %d: %s", status, output)
-			}
-			if status, _ := target.finish(); status != 0 {
-				t.Errorf("the target ended with %d", status)
-			}
+			joinsOrComesTooLate(t, "attach", backend, as(t, backend, "sleep", fmt.Sprintf("0.%03d", 4*i)))
+		}
+	})
+}
+
+// Such a process can still be seized, and its end is all that it will ever report.
+func TestTargetIsPastItsLastStop(t *testing.T) {
+	program := fixture.Build(t, "testdata/slow_exit.c")
+	eachBackend(t, func(t *testing.T, backend string) {
+		for _, verb := range []string{"attach", "snapshot"} {
+			joinsOrComesTooLate(t, verb, backend, ready(t, backend, program))
 		}
 	})
 }

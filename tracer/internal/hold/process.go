@@ -41,6 +41,12 @@ func (p *Process) remove() {
 	delete(p.loop.processes, p.PID)
 }
 
+// ended reports that the leader's end, which comes last, was collected and is yet to be shown.
+func (p *Process) ended() bool {
+	leader := p.threads[p.PID]
+	return leader != nil && leader.queued && (leader.status.Exited() || leader.status.Signaled())
+}
+
 // Processes returns the traced processes in the order of their ids.
 func (l *Loop) Processes() []*Process {
 	return slices.SortedFunc(maps.Values(l.processes), func(a, b *Process) int { return a.PID - b.PID })

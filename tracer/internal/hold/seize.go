@@ -76,6 +76,9 @@ func explainRefusal(pid int, err error, yama string, privileged bool) error {
 // returns to the loop. After an error the process is as it was.
 func (l *Loop) Seize(pid int) (*Process, error) {
 	if p := l.processes[pid]; p != nil {
+		if p.ended() {
+			return nil, fmt.Errorf("process %d %w", pid, ErrExited)
+		}
 		if status, err := ReadStatus(pid); err == nil && status.Tracer == l.tid {
 			p.Freeze()
 			return p, nil
@@ -152,15 +155,20 @@ func (p *Process) seizeThreads(guests bool) error {
 // whether the list has changed: the thread was seized, or is gone and may have left another behind.
 func (p *Process) seizeThread(tid int, guest bool) (changed bool, err error) {
 	l := p.loop
+	if p.ended() {
+		return false, nil // Its ids may be another process's by now.
+	}
 	known := p.threads[tid]
 	if known != nil && !known.released {
 		if tid != p.PID {
 			return false, nil
 		}
-		if status, gone := ReadStatus(tid); gone != nil || status.Tracer == l.tid {
+		if status, gone := ReadStatus(tid); gone == nil && status.Tracer == l.tid {
 			return false, nil
 		}
-		known.stopped, known.queued, known.exiting = false, false, false
+		// An exec by a thread that was not traced has replaced the leader, which reports nothing more.
+		known.remove()
+		known = nil
 	}
 	if err = p.seizeDespiteExec(tid, guest); err == nil {
 		if known == nil {
