@@ -87,7 +87,8 @@ func (p *Process) reapMeanwhile() (stop func()) {
 		if timer == nil {
 			return
 		}
-		for tid := range p.threads {
+		// A thread that is seized may have started others, which are traced before the loop hears of them.
+		for _, tid := range p.tasks() {
 			if tid == p.PID {
 				continue
 			}

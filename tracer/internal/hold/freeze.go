@@ -35,7 +35,13 @@ func (l *Loop) freeze(threads []*Thread, patient bool) {
 	})
 	for start := time.Now(); len(threads) > 0; {
 		waited := time.Since(start)
+		if patient && waited > prompt {
+			l.sweep() // An exec waits until the threads that it killed have been reaped.
+		}
 		threads = slices.DeleteFunc(threads, func(t *Thread) bool {
+			if t.queued {
+				return true
+			}
 			tid, status, errno := poll(t.TID, waitFlags)
 			if tid > 0 {
 				l.note(tid, status)

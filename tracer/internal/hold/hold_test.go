@@ -9,6 +9,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
@@ -195,18 +196,41 @@ func TestExitBeforeSeize(t *testing.T) {
 	}
 }
 
-func TestALeaderThatAnExecReplacesIsNoZombie(t *testing.T) {
-	target := exec.CommandContext(t.Context(), fixture.Build(t, fixture.Path("internal", "harmless", "testdata", "exec_loop.c")), "thread")
+// execLoop starts a program that replaces itself until the test ends, and returns its pid.
+func execLoop(t *testing.T, args ...string) int {
+	t.Helper()
+	target := exec.CommandContext(t.Context(), fixture.Build(t, fixture.Path("internal", "harmless", "testdata", "exec_loop.c")), args...)
 	if _, err := target.StdinPipe(); err != nil {
 		t.Fatal(err)
 	}
 	if err := target.Start(); err != nil {
 		t.Fatal(err)
 	}
-	defer func() { _, _ = target.Process.Kill(), target.Wait() }()
+	t.Cleanup(func() { _ = target.Wait() })
+	return target.Process.Pid
+}
+
+func TestALeaderThatAnExecReplacesIsNoZombie(t *testing.T) {
+	pid := execLoop(t, "thread")
 	for i := range 20_000 {
-		if err := Check(target.Process.Pid); err != nil {
+		if err := Check(pid); err != nil {
 			t.Fatalf("look %d: %v", i, err)
+		}
+	}
+}
+
+// A thread that was just seized makes a traced one, of which the loop knows nothing when the exec kills it.
+func TestSeizeWhileThreadsStartAndOneExecs(t *testing.T) {
+	pid := execLoop(t, "thread", "busy")
+	for i := range 500 {
+		// A deadlock holds the target too, and only its death ends the test.
+		stuck := time.AfterFunc(time.Minute, func() { _ = unix.Kill(pid, unix.SIGKILL) })
+		l := New(Config{Mode: EveryThread, Stop: func(*Stop) {}})
+		var err error
+		l.Do(func() { _, err = l.Seize(pid) })
+		l.Close(nil)
+		if !stuck.Stop() || err != nil {
+			t.Fatalf("round %d got stuck or failed: %v", i, err)
 		}
 	}
 }

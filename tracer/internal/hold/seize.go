@@ -128,15 +128,9 @@ func (p *Process) seizeThreads(guests bool) error {
 		return nil
 	}
 	for first := true; ; first = false {
-		entries, _ := os.ReadDir(procPath(p.PID, "task")) // A process that is gone has no threads.
-		var tids []int
-		for _, entry := range entries {
-			tid, _ := strconv.Atoi(entry.Name())
-			tids = append(tids, tid)
-		}
 		found := false
 		// The leader is looked at again, as an exec may have replaced it meanwhile.
-		for _, tid := range append(tids, p.PID) {
+		for _, tid := range append(p.tasks(), p.PID) {
 			changed, err := p.seizeThread(tid, guests)
 			if err != nil {
 				p.Freeze()
@@ -149,6 +143,16 @@ func (p *Process) seizeThreads(guests bool) error {
 		}
 		p.loop.freeze(p.Threads(), !guests)
 	}
+}
+
+// tasks lists the threads that the kernel has, traced or not. A process that is gone has none.
+func (p *Process) tasks() (tids []int) {
+	entries, _ := os.ReadDir(procPath(p.PID, "task"))
+	for _, entry := range entries {
+		tid, _ := strconv.Atoi(entry.Name())
+		tids = append(tids, tid)
+	}
+	return tids
 }
 
 // seizeThread passes over a thread that is ending, or that the loop already traces. It reports
