@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/internal/place"
 	"github.com/ortrace/ortrace/tracer/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -38,13 +39,13 @@ func codeUnloaded(p *process) []*draft {
 // danglingKeys notes the keys whose destructor is gone, for which no thread that may yet end had a value.
 func danglingKeys(p *process) []*draft {
 	var drafts []*draft
-	noted := map[site]bool{}
+	noted := map[place.Place]bool{}
 	for _, k := range p.Keys {
 		m := p.unloaded(k.Destructor, p.End)
-		if m == nil || k.Deleted != nil || !p.exited() || noted[siteOf(k.Destructor)] || p.blind(k.Created.Time) {
+		if m == nil || k.Deleted != nil || !p.exited() || noted[place.Of(k.Destructor)] || p.blind(k.Created.Time) {
 			continue
 		}
-		noted[siteOf(k.Destructor)] = true
+		noted[place.Of(k.Destructor)] = true
 		d := p.unloading(m, stableFunction(k.Destructor))
 		d.Title, d.stands = "library was unloaded without deleting its key", true
 		d.Summary = fmt.Sprintf("%s was unmapped while it was still the destructor of %s. No thread ended with a value for that key in this run.", placed(k.Destructor), key(k))

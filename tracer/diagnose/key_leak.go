@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/internal/place"
 	"github.com/ortrace/ortrace/tracer/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -17,29 +18,16 @@ const (
 	lostKeys = 8
 )
 
-// site is a place that creates keys or threads. It stays the same when its library is loaded again.
-type site struct {
-	path   string
-	offset uint64
-}
-
-func siteOf(l *trace.Location) site {
-	if l == nil || l.Module == nil {
-		return site{}
-	}
-	return site{l.Module.Path, l.Addr - l.Module.Bias}
-}
-
 // keyLeak: a process has only so many keys, and neither dlclose nor a thread's end gives
 // one back. Code that makes a key for each load, object or thread uses them up.
 func keyLeak(p *process) []*draft {
 	var sites [][]*timeline.Key
-	index := map[site]int{}
+	index := map[place.Place]int{}
 	for _, k := range p.Keys {
 		if who, _ := p.actor(k.Created); k.Deleted == nil && who.location != nil && k.Created.Thread != nil && k.Created.Thread.Process == p.Process {
-			i, ok := index[siteOf(who.location)]
+			i, ok := index[place.Of(who.location)]
 			if !ok {
-				i, index[siteOf(who.location)], sites = len(sites), len(sites), append(sites, nil)
+				i, index[place.Of(who.location)], sites = len(sites), len(sites), append(sites, nil)
 			}
 			sites[i] = append(sites[i], k)
 		}

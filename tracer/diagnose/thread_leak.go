@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/internal/place"
 	"github.com/ortrace/ortrace/tracer/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -28,10 +29,10 @@ func (l *leak) size() int { return len(l.threads) + l.folded }
 // threadLeak: a joinable thread keeps its stack after it has finished, until it is joined or detached.
 func threadLeak(p *process) []*draft {
 	var leaks []*leak
-	bySite, byStack := map[site]*leak{}, map[*trace.Stack]*leak{}
+	bySite, byStack := map[place.Place]*leak{}, map[*trace.Stack]*leak{}
 	of := func(stack *trace.Stack) *leak {
 		if byStack[stack] == nil {
-			s := siteOf(innermost(stack).location)
+			s := place.Of(innermost(stack).location)
 			if bySite[s] == nil {
 				bySite[s] = &leak{}
 				leaks = append(leaks, bySite[s])

@@ -46,6 +46,9 @@ type point struct {
 	from, until int64
 }
 
+// Method implements backend.Placer.
+func (b *Backend) Method() probe.Method { return probe.Uprobe }
+
 // Place implements backend.Placer.
 func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe) (refused []backend.Refusal) {
 	p := b.processes[pid]

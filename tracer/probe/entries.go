@@ -141,7 +141,7 @@ func (f *finder) dlclose(fn *flow.Function) *Probe {
 // threadQuit tells apart the calls that musl makes from the functions in which its threads start.
 func (f *finder) threadQuit(fn *flow.Function) *Probe {
 	var own []uint64
-	if create := f.symbol("pthread_create"); f.Layout.Musl && create != 0 {
+	if create := f.symbol("pthread_create"); f.layout.Musl && create != 0 {
 		for _, start := range f.pointers(f.code().Function(create), true) {
 			for _, in := range f.code().Reach(start) {
 				if in.Kind == flow.Call && in.Target == fn.Entry {
@@ -162,7 +162,7 @@ func (f *finder) threadCreate(fn *flow.Function) *Probe {
 	// The detach state is glibc's lowest flag, after two ints, and an int of musl's, after three words.
 	// An attribute of NULL, or of -1 for a C11 thread, faults and so reads as 0.
 	w, state := f.word, int64(8)
-	if f.Layout.Musl {
+	if f.layout.Musl {
 		state = 3 * w
 	}
 	// std::thread passes an object with a vtable, whose third entry runs it, and then the callable, which

@@ -60,6 +60,8 @@ type Layout struct {
 // finder builds the Set of one binary.
 type finder struct {
 	Set
+	// layout is that of the Set which will be returned.
+	layout *Layout
 	binary *symbolize.Binary
 	word   int64
 	reader *flow.Code
@@ -70,7 +72,9 @@ type finder struct {
 }
 
 func newFinder(b *symbolize.Binary) *finder {
-	return &finder{binary: b, word: int64(b.Arch().WordSize)}
+	f := &finder{binary: b, word: int64(b.Arch().WordSize)}
+	f.layout = &f.Layout
+	return f
 }
 
 // Find returns the probes of any binary.

@@ -5,8 +5,8 @@ import (
 	"cmp"
 	"debug/elf"
 	"slices"
-	"sync"
 
+	"github.com/ortrace/ortrace/tracer/internal/ahead"
 	"github.com/ortrace/ortrace/tracer/probe/internal/flow"
 )
 
@@ -15,20 +15,18 @@ const keysPerBlock = 32
 
 // glibc probes libc, libpthread, libdl or a static program. Since 2.34 the first holds what the next two did.
 func (f *finder) glibc() {
-	// The program waits for this search, whose two halves read different code.
-	exits := newFinder(f.binary)
-	exits.static = f.static
-	searchExits := sync.OnceFunc(exits.glibcExits)
-	go func() {
-		defer func() { _ = recover() }() // A panic comes again below.
-		searchExits()
-	}()
+	// The program waits for this search, whose two halves read different code and fill different fields of the layout.
+	exits := ahead.Start(func() *finder {
+		other := newFinder(f.binary)
+		other.static, other.layout = f.static, f.layout
+		other.glibcExits()
+		return other
+	})
 	if f.Libc = f.static || f.exports("pthread_create"); f.Libc {
 		f.glibcKeys()
 		f.entries(threadEntries)
 	}
-	searchExits()
-	f.adopt(exits)
+	f.adopt(exits())
 	if version := f.glibcVersion(); f.static || f.exports("__cxa_atexit") {
 		f.note(version)
 	} else if f.Libc {
@@ -54,8 +52,6 @@ func (f *finder) adopt(exits *finder) {
 		f.name(addr, name)
 	}
 	f.searched = f.searched || exits.searched
-	l := &exits.Layout
-	f.Layout.Handlers, f.Layout.TLSList, f.Layout.TLSListSlot, f.Layout.TLSMangled = l.Handlers, l.TLSList, l.TLSListSlot, l.TLSMangled
 }
 
 func (f *finder) glibcVersion() string {
@@ -117,7 +113,7 @@ func (f *finder) glibcHandlers() {
 		for _, addr := range f.pointers(fn, false) {
 			// On i386 the address of the GOT is taken too.
 			if got, _ := f.binary.DynamicTag(elf.DT_PLTGOT); addr != got {
-				f.Layout.Handlers = addr
+				f.layout.Handlers = addr
 			}
 		}
 	}
@@ -147,12 +143,12 @@ func (f *finder) glibcHandlers() {
 // tlsList works out where the list is from which a thread_local destructor was taken.
 func (f *finder) tlsList(s site) {
 	fn := s.call.Function()
-	f.Layout.TLSMangled = mangled(s.call.Callee)
+	f.layout.TLSMangled = mangled(s.call.Callee)
 	for _, head := range loads(s.slot) {
 		if offset, ok := head.Minus(fn.ThreadPointer()); ok {
-			f.Layout.TLSList = offset
+			f.layout.TLSList = offset
 		} else if slot := fn.Index(head, fn.ThreadPointer(), -1).From(); slot != nil {
-			f.Layout.TLSListSlot, _ = fn.Address(slot)
+			f.layout.TLSListSlot, _ = fn.Address(slot)
 		}
 	}
 }
@@ -161,7 +157,7 @@ func (f *finder) tlsList(s site) {
 // calls or has inlined, and pthread_create or one of its callees takes the address of that.
 func (f *finder) glibcKeys() {
 	if table := f.symbol("__pthread_keys"); table != 0 {
-		f.Layout.Keys = table + uint64(f.word)
+		f.layout.Keys = table + uint64(f.word)
 	}
 	var sites []site
 	visit := func(entry uint64) bool {
@@ -204,7 +200,7 @@ func (f *finder) startThread() uint64 {
 	check := func(entry uint64) bool {
 		for _, p := range f.indirect(entry) {
 			if slot := p.Callee.From(); slot != nil && p.Arg(0) != nil && loadedFrom(p.Arg(0), slot, f.word) {
-				f.Layout.Routine = slot.Addend()
+				f.layout.Routine = slot.Addend()
 				f.located(entry, "start_thread")
 				return true
 			}

@@ -10,7 +10,7 @@ var muslEntries = [][]entry{{{names("at_quick_exit"), register(none, none), fals
 // musl probes musl's one library, which is also its loader, or a static program.
 // It has no thread_local destructors, and its dlclose does nothing.
 func (f *finder) musl() {
-	f.Libc, f.Layout.Musl = true, true
+	f.Libc, f.layout.Musl = true, true
 	f.muslHandlers()
 	f.muslKeys()
 	f.entries(exitEntries)
@@ -28,7 +28,7 @@ func (f *finder) musl() {
 func (f *finder) muslHandlers() {
 	if atexit := f.symbol("atexit"); atexit != 0 {
 		for _, addr := range f.pointers(f.code().Function(atexit), true) {
-			f.Layout.Trampoline = addr
+			f.layout.Trampoline = addr
 			break
 		}
 	}
@@ -67,12 +67,12 @@ func (f *finder) muslList(s site) {
 	fn := s.call.Function()
 	for _, p := range fn.Points {
 		if k, ok := constant(p.Stored); ok && k == muslHandlersPerBlock {
-			f.Layout.HandlerCount, _ = fn.Address(p.StoredAt)
+			f.layout.HandlerCount, _ = fn.Address(p.StoredAt)
 		}
 	}
 	for _, from := range loads(s.slot) {
-		if addr, ok := fn.Address(from); ok && addr != f.Layout.HandlerCount {
-			f.Layout.Handlers = addr
+		if addr, ok := fn.Address(from); ok && addr != f.layout.HandlerCount {
+			f.layout.Handlers = addr
 		}
 	}
 }
@@ -86,7 +86,7 @@ func constant(v *flow.Value) (int64, bool) {
 
 // unwrap returns the decoder that replaces musl's trampoline with the handler that is its argument.
 func (f *finder) unwrap() func(*Values, uint64) {
-	trampoline := f.Layout.Trampoline
+	trampoline := f.layout.Trampoline
 	if trampoline == 0 {
 		return nil
 	}
@@ -104,7 +104,7 @@ func (f *finder) muslKeys() {
 		return
 	}
 	for _, addr := range f.pointers(f.code().Function(create), true) {
-		f.Layout.NoDestructor = addr
+		f.layout.NoDestructor = addr
 	}
 	var sites []site
 	for _, callee := range callees(f.code().Function(quit)) {

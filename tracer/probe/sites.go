@@ -61,16 +61,16 @@ func (f *finder) keySites(entry uint64) (sites []site) {
 func (f *finder) keyCalls(sites []site, stride uint64) {
 	for _, s := range sites {
 		fn := s.call.Function()
-		if addr, ok := fn.Address(fn.First(s.slot)); ok && f.Layout.Keys == 0 {
-			f.Layout.Keys = addr
+		if addr, ok := fn.Address(fn.First(s.slot)); ok && f.layout.Keys == 0 {
+			f.layout.Keys = addr
 		}
 		for _, addr := range loads(s.object.From()) {
-			if offset, ok := fn.First(addr).Minus(fn.ThreadPointer()); ok && f.Layout.Values == 0 {
-				f.Layout.Values = offset
+			if offset, ok := fn.First(addr).Minus(fn.ThreadPointer()); ok && f.layout.Values == 0 {
+				f.layout.Values = offset
 			}
 		}
 	}
-	keys := f.Layout.Keys
+	keys := f.layout.Keys
 	f.sites(KeyCall, sites, func(s site) bool {
 		fn := s.call.Function()
 		before := want(KeyCall, s.call.Callee, s.object).ifPossible(s.slot)

@@ -64,6 +64,9 @@ var hooks = map[string]func(*Backend, *thread){
 	"fork":      (*Backend).atFork,
 }
 
+// Method implements backend.Placer.
+func (b *Backend) Method() probe.Method { return probe.Breakpoint }
+
 // Place implements backend.Placer.
 func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe) (refused []backend.Refusal) {
 	var p *process

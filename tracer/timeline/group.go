@@ -5,31 +5,16 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/internal/place"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
 func (t *Thread) foldable() bool { return t.Fate == Finished && !t.IsMain() && !t.spared }
 
-// place is a position in a file, which is the same each time that a library is loaded.
-type place struct {
-	path, buildID string
-	offset        uint64
-}
-
-func placeOf(l *trace.Location) place {
-	switch {
-	case l == nil:
-		return place{}
-	case l.Module == nil:
-		return place{offset: l.Addr}
-	}
-	return place{l.Module.Path, l.Module.BuildID, l.Addr - l.Module.Bias}
-}
-
 type groupKey struct {
 	// stack is a hash of the creating stack's code.
 	stack         uint64
-	routine, body place
+	routine, body place.Place
 }
 
 var stackSeed = maphash.MakeSeed()
@@ -38,15 +23,15 @@ func (t *Thread) groupKey() groupKey {
 	var stack maphash.Hash
 	if stack.SetSeed(stackSeed); t.Created.Stack != nil {
 		for _, l := range t.Created.Stack.Locations {
-			maphash.WriteComparable(&stack, placeOf(l))
+			maphash.WriteComparable(&stack, place.Of(l))
 		}
 	}
-	return groupKey{stack.Sum64(), placeOf(t.Routine), placeOf(t.Body)}
+	return groupKey{stack.Sum64(), place.Of(t.Routine), place.Of(t.Body)}
 }
 
 type totalKey struct {
 	kind     trace.DestructorKind
-	function place
+	function place.Place
 }
 
 // foldThreads folds the n threads that finished first.
@@ -135,7 +120,7 @@ func (g *Group) total(c *Call) *CallTotal {
 			}
 		}
 	}
-	key := totalKey{c.Kind, placeOf(c.Function)}
+	key := totalKey{c.Kind, place.Of(c.Function)}
 	total := g.totals[key]
 	if total == nil {
 		total = &CallTotal{Kind: c.Kind, Function: c.Function}

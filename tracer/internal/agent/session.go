@@ -50,7 +50,7 @@ func (s *session) record(output *os.File) Done {
 		return Done{Error: err.Error()}
 	}
 	if s.Verb != Snapshot {
-		config.Placer, config.Sparing = s.backend, config.Begin.Backend == "ptrace"
+		config.Placer = s.backend
 	}
 	s.recorder = record.New(config)
 	if err := s.start(config.Begin.Backend); err != nil {

@@ -41,6 +41,8 @@ type Backend interface {
 
 // Placer puts probes into a process.
 type Placer interface {
+	// Method is how the back end stops at a probe, which decides the probes that it is given.
+	Method() probe.Method
 	// Place adds probes to one mapping of a binary. It is called from inside a call to the
 	// Sink, maybe several times for one mapping. A forked child inherits its parent's
 	// probes and an exec drops them. It returns the probes that could not be placed.

@@ -29,7 +29,7 @@ func procPath(tid int, name string) string { return "/proc/" + strconv.Itoa(tid)
 // ReadStatus reads the status of any thread.
 func ReadStatus(tid int) (s Status, err error) {
 	// An exec by another thread gives that one the leader's id. A file that was opened just before
-	// shows the old leader's end, so an end is believed only if it is still there in a new file.
+	// shows the old leader's end or fails, so an end is believed only if it is still there in a new file.
 	const looks = 8
 	for range looks {
 		if s, err = readStatus(tid); err == nil && s.Threads > 0 && !s.ended() {

@@ -2,9 +2,9 @@ package record
 
 import (
 	"runtime"
-	"sync"
 
 	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/tracer/internal/ahead"
 	"github.com/ortrace/ortrace/tracer/probe"
 )
 
@@ -25,11 +25,7 @@ func NewBinaries(options symbolize.Options) *Binaries {
 	b := &Binaries{Cache: symbolize.NewCache(options)}
 	for _, path := range systemLibcs {
 		if libc, err := b.Open("", path); err == nil {
-			b.libc, b.libcProbes = libc, sync.OnceValue(func() *probe.Set { return probe.Find(libc) })
-			go func() {
-				defer func() { _ = recover() }() // A panic comes again in find, where it is reported.
-				b.libcProbes()
-			}()
+			b.libc, b.libcProbes = libc, ahead.Start(func() *probe.Set { return probe.Find(libc) })
 			runtime.Gosched() // The search takes longest, so it should not be the one to wait for a new thread.
 			break
 		}

@@ -25,7 +25,7 @@ func (p *process) probeDirectly(at backend.At, kind probe.Kind, function uint64)
 	if !p.direct[kind] || p.probed[site] {
 		return
 	}
-	if len(p.probed) == 0 && !p.sparing {
+	if len(p.probed) == 0 && !p.sparing() {
 		p.Gap(at, trace.GapDetail, at.Time, 0, "a destructor that runs just after its registration may be missed; --backend ptrace sees them all")
 	}
 	p.probed[site] = true

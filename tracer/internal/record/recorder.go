@@ -28,8 +28,6 @@ type Config struct {
 	Binaries *Binaries
 	// Shake asks the back end to hold threads that tear down.
 	Shake bool
-	// Sparing is for a back end in which each hit stops a thread. It gets fewer probes, for the same events.
-	Sparing bool
 }
 
 // Counts are running counts, which any goroutine may read.
@@ -47,7 +45,6 @@ type Recorder struct {
 	start    int64
 	placer   backend.Placer
 	shaker   *shaker
-	sparing  bool
 	binaries *Binaries
 	probes   map[*symbolize.Binary]*probe.Set
 	vdsos    map[int]*symbolize.Binary // by word size
@@ -67,7 +64,6 @@ func New(config Config) *Recorder {
 		out:       newOutput(config.Output),
 		start:     backend.Now(),
 		placer:    config.Placer,
-		sparing:   config.Sparing,
 		binaries:  config.Binaries,
 		probes:    map[*symbolize.Binary]*probe.Set{},
 		vdsos:     map[int]*symbolize.Binary{},

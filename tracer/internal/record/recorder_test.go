@@ -49,6 +49,8 @@ func startCat(t *testing.T) (backend.At, io.Closer) {
 
 type buggyPlacer struct{ backend.Placer }
 
+func (buggyPlacer) Method() probe.Method { return probe.Uprobe }
+
 func (buggyPlacer) Place(int, *symbolize.Binary, uint64, []*probe.Probe) []backend.Refusal {
 	panic("misplaced")
 }

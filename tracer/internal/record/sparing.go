@@ -13,19 +13,20 @@ import (
 // and that ends the call, within less time than a stop takes. Only a value that is
 // left after the last round needs the return, so a second round brings its probe in.
 
+func (r *Recorder) stopsBy(m probe.Method) bool { return r.placer != nil && r.placer.Method() == m }
+
+func (r *Recorder) sparing() bool { return r.stopsBy(probe.Breakpoint) }
+
 // spare returns the probes to place when an image is loaded.
 func (p *process) spare(probes []*probe.Probe) []*probe.Probe {
-	if !p.sparing {
-		return without(probes, func(pr *probe.Probe) bool { return pr.Only == probe.Breakpoint })
-	}
 	return without(probes, func(pr *probe.Probe) bool {
-		return pr.Only == probe.Uprobe || pr.Kind == probe.KeyReturn || pr.Kind == probe.TLSReturn
+		return pr.Only != probe.AnyMethod && !p.stopsBy(pr.Only) || p.sparing() && (pr.Kind == probe.KeyReturn || pr.Kind == probe.TLSReturn)
 	})
 }
 
 // probeKeyReturns places the returns of key destructors, if they were spared.
 func (p *process) probeKeyReturns(at backend.At) {
-	if !p.sparing || p.keyReturns {
+	if !p.sparing() || p.keyReturns {
 		return
 	}
 	p.keyReturns = true
@@ -37,7 +38,7 @@ func (p *process) probeKeyReturns(at backend.At) {
 // endIfLeft ends a thread's key or thread_local destructor if its whole stack shows
 // that it has left the function that made the call.
 func (p *process) endIfLeft(at backend.At, t *thread, frames []unwind.Frame, complete bool) {
-	if !p.sparing || !complete || len(t.running) == 0 {
+	if !p.sparing() || !complete || len(t.running) == 0 {
 		return
 	}
 	c := t.running[len(t.running)-1]

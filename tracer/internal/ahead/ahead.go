@@ -1,0 +1,15 @@
+// Package ahead does work in the background before its result is needed.
+package ahead
+
+import "sync"
+
+// Start runs f on a goroutine of its own. The function returned waits for the
+// result, and panics if f did, so that the caller can recover as if it had called f.
+func Start[T any](f func() T) func() T {
+	result := sync.OnceValue(f)
+	go func() {
+		defer func() { _ = recover() }()
+		result()
+	}()
+	return result
+}
