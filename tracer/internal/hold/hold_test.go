@@ -196,6 +196,40 @@ func TestExitBeforeSeize(t *testing.T) {
 	}
 }
 
+func TestTheCommandsEndIsShownAfterASeizeThatCameTooLate(t *testing.T) {
+	cmd := shell("")
+	cmd.Path = fixture.Build(t, fixture.Path("internal", "harmless", "testdata", "slow_exit.c"))
+	gone := make(chan unix.WaitStatus, 1)
+	l := New(Config{Mode: Leaders, Stop: func(s *Stop) {
+		switch s.Kind {
+		case Exec:
+			s.Thread.Process.Release(nil)
+		case Gone:
+			gone <- s.Status
+		}
+	}})
+	defer l.Close(nil)
+	pid, err := l.Launch(cmd)
+	if err != nil {
+		t.Fatal(err)
+	}
+	l.Do(func() {
+		// The kernel takes the memory away after the last stop, and before it frees it.
+		for sizes := []byte("?"); len(sizes) > 0 && sizes[0] != '0'; time.Sleep(time.Millisecond) {
+			sizes, _ = os.ReadFile(procPath(pid, "statm"))
+		}
+		_, err = l.Seize(pid)
+	})
+	select {
+	case status := <-gone:
+		if status != 0 || !errors.Is(err, ErrExited) {
+			t.Errorf("status %#x, error %v", status, err)
+		}
+	case <-time.After(time.Minute):
+		t.Error("the end was never shown")
+	}
+}
+
 // execLoop starts a program that replaces itself until the test ends, and returns its pid.
 func execLoop(t *testing.T, args ...string) int {
 	t.Helper()

@@ -71,7 +71,13 @@ func (l *Loop) lostCommand(t *Thread) bool {
 }
 
 func (l *Loop) show(stop Stop) {
-	if t := stop.Thread; !t.guest && (!l.command.is(t) || l.command.executed) {
+	t := stop.Thread
+	shown := !t.guest
+	if l.command.is(t) {
+		// Nobody else can learn how the command ended.
+		shown = l.command.executed && (shown || stop.Kind == Gone)
+	}
+	if shown {
 		t.stop = stop
 		l.config.Stop(&t.stop)
 	}
