@@ -11,6 +11,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/ortrace/ortrace/tracer/internal/idle"
 	"golang.org/x/sys/unix"
 )
 
@@ -83,9 +84,10 @@ func (r *ring) read() {
 	if tid := unix.Gettid(); tid != unix.Getpid() {
 		_ = unix.Setpriority(unix.PRIO_PROCESS, tid, readerNice) // It needs CAP_SYS_NICE, and only helps.
 	}
-	var events [1]unix.EpollEvent
+	var event unix.EpollEvent
 	for {
-		if n, _ := unix.EpollWait(r.epoll, events[:], int(readEvery/time.Millisecond)); n > 0 && int(events[0].Fd) == r.stop {
+		n, _ := idle.Syscall(unix.SYS_EPOLL_WAIT, uintptr(r.epoll), uintptr(unsafe.Pointer(&event)), 1, uintptr(readEvery/time.Millisecond))
+		if n > 0 && int(event.Fd) == r.stop {
 			return
 		}
 		r.mu.Lock()

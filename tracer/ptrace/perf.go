@@ -1,11 +1,9 @@
 package ptrace
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"runtime"
-	"sync/atomic"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -17,23 +15,10 @@ import (
 type perf struct {
 	rings  []*ring
 	events []int
-}
-
-type ring struct {
-	cpu, fd int
-	memory  []byte
-	header  *unix.PerfEventMmapPage
-	data    []byte
-}
-
-// record is a context switch, a new name or a loss.
-type record struct {
-	kind uint32
-	misc uint16
-	tid  int
-	time int64
-	name string
-	lost int
+	// filling is signalled when a ring should be read soon.
+	filling chan struct{}
+	// reading is kept for its capacity.
+	reading []*ring
 }
 
 // maxEvents bounds the descriptors of an attach, which needs one for each thread and processor.
@@ -67,7 +52,7 @@ func WakePerf() {
 
 // openPerf maps the rings. They belong to idle events on ortrace itself, so that they need no target yet.
 func openPerf() (*perf, error) {
-	p := &perf{}
+	p := &perf{filling: make(chan struct{}, 1)}
 	for cpu := 0; ; cpu++ {
 		fd, err := openEvent(unix.Getpid(), cpu, unix.PerfBitDisabled)
 		switch {
@@ -79,29 +64,15 @@ func openPerf() (*perf, error) {
 			p.close()
 			return nil, fmt.Errorf("perf_event_open is refused (%w): kernel.perf_event_paranoid is above 2, or a seccomp profile forbids it", err)
 		}
-		p.events = append(p.events, fd)
 		r, err := mapRing(fd, cpu)
 		if err != nil {
+			_ = unix.Close(fd)
 			p.close()
 			return nil, fmt.Errorf("perf's buffers cannot be mapped (%w): raise kernel.perf_event_mlock_kb or ulimit -l", err)
 		}
 		p.rings = append(p.rings, r)
+		go r.watch(p.filling)
 	}
-}
-
-func mapRing(fd, cpu int) (r *ring, err error) {
-	// An ordinary user may lock 512 KB for each processor, which other runs of ortrace share.
-	pages := 128
-	if runtime.NumCPU() > 8 {
-		pages = 32
-	}
-	for ; pages >= 8; pages /= 2 {
-		var memory []byte
-		if memory, err = unix.Mmap(fd, 0, (1+pages)*pageSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err == nil {
-			return &ring{cpu, fd, memory, (*unix.PerfEventMmapPage)(unsafe.Pointer(&memory[0])), memory[pageSize:]}, nil
-		}
-	}
-	return nil, err
 }
 
 // follow records the given threads and all that they start.
@@ -127,48 +98,33 @@ func (p *perf) follow(tids []int) error {
 	return nil
 }
 
-// filling reports whether a ring should be read soon. Any goroutine may ask.
-func (p *perf) filling() bool {
+// read merges the rings' records that were made until a time. Later ones wait,
+// as an earlier record of the same thread may not yet have shown in another ring.
+func (p *perf) read(until int64, each func(*record)) {
+	reading := p.reading[:0]
 	for _, r := range p.rings {
-		if atomic.LoadUint64(&r.header.Data_head)-atomic.LoadUint64(&r.header.Data_tail) > uint64(len(r.data)/8) {
-			return true
+		if r.rewind(until) {
+			reading = append(reading, r)
 		}
 	}
-	return false
-}
-
-// read appends the records made until a time. Later ones wait, as an earlier
-// record of the same thread may not yet have shown in another ring.
-func (r *ring) read(records []record, until int64) []record {
-	head, tail := atomic.LoadUint64(&r.header.Data_head), r.header.Data_tail
-	if head == tail {
-		return records
-	}
-	// Records are made of aligned words, so no word wraps around.
-	word := func(at uint64) uint64 { return binary.LittleEndian.Uint64(r.data[at&uint64(len(r.data)-1):]) }
-	for tail < head {
-		header := word(tail)
-		end := tail + header>>48
-		next := record{kind: uint32(header), misc: uint16(header >> 32), tid: int(word(tail+8) >> 32), time: int64(word(end-8)) &^ (clockStep - 1)}
-		if next.time > until {
-			break
+	p.reading = reading
+	for len(reading) > 0 {
+		first := 0
+		for i, r := range reading {
+			if r.next.time < reading[first].next.time {
+				first = i
+			}
 		}
-		switch next.kind {
-		case unix.PERF_RECORD_COMM:
-			name := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, word(tail+16)), word(tail+24))
-			next.name = unix.ByteSliceToString(name)
-		case unix.PERF_RECORD_LOST:
-			next.lost = int(word(tail + 16))
+		each(&reading[first].next)
+		if !reading[first].advance(until) {
+			reading = slices.Delete(reading, first, first+1)
 		}
-		records, tail = append(records, next), end
 	}
-	atomic.StoreUint64(&r.header.Data_tail, tail)
-	return records
 }
 
 func (p *perf) close() {
 	for _, r := range p.rings {
-		_ = unix.Munmap(r.memory)
+		r.close()
 	}
 	for _, fd := range p.events {
 		_ = unix.Close(fd)

@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	// Without perf, threads are sampled this often.
 	tick = 10 * time.Millisecond
 	// What is held back is told at least this often.
 	flushEvery = 100 * time.Millisecond
@@ -34,7 +35,6 @@ type states struct {
 	// opened delivers the rings, which take the kernel a while. Without perf, threads are sampled.
 	opened  func() (*perf, error)
 	perf    *perf
-	records []record
 	drained int64
 	budget  int
 	// unsettled lists the threads with something held back, and unsampled those whose turn is to come.
@@ -82,21 +82,28 @@ func (s *states) follow(threads []*hold.Thread) {
 	s.ticker.Go(s.run)
 }
 
+// run wakes as seldom as it can: on a busy machine each time preempts a thread of the program.
 func (s *states) run() {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
-	for n := 1; ; n++ {
+	flush := time.NewTicker(flushEvery)
+	defer flush.Stop()
+	var sample <-chan time.Time
+	var filling <-chan struct{}
+	if s.perf != nil {
+		filling = s.perf.filling
+	} else {
+		ticker := time.NewTicker(tick)
+		defer ticker.Stop()
+		sample = ticker.C
+	}
+	for {
 		select {
 		case <-s.quit:
 			return
-		case <-ticker.C:
-		}
-		switch {
-		case n%int(flushEvery/tick) == 0:
+		case <-flush.C:
 			s.loop.Do(s.settle)
-		case s.perf == nil:
+		case <-sample:
 			s.loop.Do(s.sampleSome)
-		case s.perf.filling():
+		case <-filling:
 			s.loop.Do(func() { s.drain(clock()) })
 		}
 	}
@@ -128,17 +135,12 @@ func (s *states) drain(now int64) {
 	if s.perf == nil {
 		return
 	}
-	s.records = s.records[:0]
-	for _, r := range s.perf.rings {
-		s.records = r.read(s.records, now)
-	}
-	slices.SortFunc(s.records, func(a, b record) int { return cmp.Compare(a.time, b.time) })
-	for i := range s.records {
-		s.apply(&s.records[i])
-	}
-	if len(s.records) > 0 {
-		s.drained = s.records[0].time
-	}
+	var first int64
+	s.perf.read(now, func(r *record) {
+		first = cmp.Or(first, r.time)
+		s.apply(r)
+	})
+	s.drained = cmp.Or(first, s.drained)
 }
 
 func (s *states) apply(r *record) {

@@ -4,6 +4,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/ortrace/ortrace/tracer/internal/idle"
 	"golang.org/x/sys/unix"
 )
 
@@ -96,11 +97,11 @@ func (l *Loop) collect() bool {
 		flags |= unix.WCONTINUED
 	}
 	var status unix.WaitStatus
-	tid, err := unix.Wait4(-1, &status, flags, nil)
-	if err == nil {
+	tid, errno := idle.Syscall(unix.SYS_WAIT4, ^uintptr(0), uintptr(unsafe.Pointer(&status)), uintptr(flags), 0)
+	if errno == 0 {
 		l.note(tid, status)
 	}
-	return err != unix.ECHILD
+	return errno != unix.ECHILD
 }
 
 func (l *Loop) sweepIfDue() {
