@@ -91,7 +91,21 @@ func bpftrace(name, program string, n int, action string) contender {
 
 func (b *bench) steady() {
 	args := []string{b.build("steady", "steady.c")}
-	race("steady", 30, args, b.contenders(counts{Threads: 5, KeyDestructors: 4}, args...))
+	list := b.contenders(counts{Threads: 5, KeyDestructors: 4}, args...)
+	if installed("perf") {
+		list = append(list, b.switchRecords(args))
+	}
+	race("steady", 30, args, list)
+}
+
+// switchRecords is the floor for thread states without privileges: the kernel writes the records, and they are only copied to a file.
+func (b *bench) switchRecords(args []string) contender {
+	record := []string{"perf", "record", "--quiet", "--no-buildid", "--no-bpf-event", "--switch-events", "-e", "dummy:u", "-o", b.path("perf.data"), "--"}
+	return contender{"perf's switch records alone", append(record, args...), func(string) {
+		if stats := output("perf", "report", "--stats", "-i", b.path("perf.data")); !strings.Contains(stats, "SWITCH events") {
+			log.Panicf("perf recorded no switches:\n%s", stats)
+		}
+	}}
 }
 
 // race compares the time that a workload itself measures with that of an untraced run just before or just after.
