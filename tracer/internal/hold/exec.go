@@ -59,11 +59,10 @@ func (t *Thread) stopAtExit() {
 	}
 }
 
-// seizeDespiteExec seizes a thread, without its last stop.
+// seizeDespiteExec seizes a thread, without its last stop. It needs reapMeanwhile.
 func (p *Process) seizeDespiteExec(tid int, guest bool) error {
 	// A leader that is replaced during the wait is refused as if by a policy.
 	const tries = 16
-	defer p.reapMeanwhile()()
 	for try := 1; ; try++ {
 		err := seize(tid, p.loop.options(guest)&^unix.PTRACE_O_TRACEEXIT)
 		if !errors.Is(err, unix.EPERM) || tid != p.PID || try == tries {
@@ -81,7 +80,7 @@ func (p *Process) reapMeanwhile() (stop func()) {
 	)
 	mu.Lock()
 	defer mu.Unlock()
-	timer = time.AfterFunc(prompt, func() {
+	timer = time.AfterFunc(p.loop.reapEvery, func() {
 		mu.Lock()
 		defer mu.Unlock()
 		if timer == nil {
@@ -96,7 +95,7 @@ func (p *Process) reapMeanwhile() (stop func()) {
 				taken[tid] = status
 			}
 		}
-		timer.Reset(prompt)
+		timer.Reset(p.loop.reapEvery)
 	})
 	return func() {
 		mu.Lock()

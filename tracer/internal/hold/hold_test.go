@@ -230,6 +230,32 @@ func TestTheCommandsEndIsShownAfterASeizeThatCameTooLate(t *testing.T) {
 	}
 }
 
+// Such a thread reports a stop as it is seized, and the reaper may be the one to collect that.
+func TestSlowSeizeOfStoppedThreads(t *testing.T) {
+	target := exec.CommandContext(t.Context(), fixture.Build(t, fixture.Path("internal", "harmless", "testdata", "waiting.cc")))
+	_, inErr := target.StdinPipe()
+	out, outErr := target.StdoutPipe()
+	if err := errors.Join(inErr, outErr, target.Start()); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = target.Wait() })
+	_, err := out.Read(make([]byte, 1))
+	if err := errors.Join(err, target.Process.Signal(unix.SIGSTOP)); err != nil {
+		t.Fatal(err)
+	}
+	for i := 0; i < 100 && !t.Failed(); i++ {
+		l := New(Config{Mode: EveryThread, Stop: func(*Stop) {}})
+		l.Do(func() {
+			l.reapEvery = 0
+			p, err := l.Seize(target.Process.Pid)
+			if err != nil || len(p.Threads()) != 4 || slices.ContainsFunc(p.Threads(), func(t *Thread) bool { return !t.Stopped() }) {
+				t.Errorf("round %d: not all four threads are stopped (%v)", i, err)
+			}
+		})
+		l.Close(nil)
+	}
+}
+
 // execLoop starts a program that replaces itself until the test ends, and returns its pid.
 func execLoop(t *testing.T, args ...string) int {
 	t.Helper()

@@ -49,6 +49,8 @@ type Loop struct {
 	settling bool
 	closed   bool
 	command  *command
+	// reapEvery is how often ended threads are looked for while a seize waits.
+	reapEvery time.Duration
 
 	spin spinner
 	// recent lists the threads that last went on, the latest first.
@@ -68,6 +70,7 @@ func New(config Config) *Loop {
 		threads:   map[int]*Thread{},
 		processes: map[int]*Process{},
 		early:     map[int]unix.WaitStatus{},
+		reapEvery: prompt,
 		started:   time.Now(),
 		calls:     make(chan func()),
 		done:      make(chan struct{}),

@@ -174,6 +174,8 @@ func (p *Process) seizeThread(tid int, guest bool) (changed bool, err error) {
 		known.remove()
 		known = nil
 	}
+	// What it collects may be this thread's first stop, so it is noted only once the thread is listed.
+	defer p.reapMeanwhile()()
 	if err = p.seizeDespiteExec(tid, guest); err == nil {
 		if known == nil {
 			known = p.addThread(tid)
