@@ -88,12 +88,13 @@ func parseRule(line string) (rule, error) {
 	class, pattern, found := strings.Cut(line, ":")
 	r := rule{class: strings.ToLower(strings.TrimSpace(class)), pattern: strings.TrimSpace(pattern)}
 	classes := append(diagnose.Classes(), Crash)
+	known := r.class == "*" || slices.Contains(classes, r.class)
 	switch {
 	case strings.ContainsRune(line, 0):
 		return r, fmt.Errorf("%q is not text; save the file as UTF-8", text.Clip(line, 20))
-	case !found || r.class == "" || strings.HasPrefix(pattern, ":") && !slices.Contains(classes, r.class):
+	case !found || r.class == "" || strings.HasPrefix(pattern, ":") && !known:
 		return r, fmt.Errorf("%q is not of the form class:pattern, such as static-order:Logger", text.Clip(line, 80))
-	case r.class != "*" && !slices.Contains(classes, r.class):
+	case !known:
 		return r, fmt.Errorf("unknown class %q; the nearest is %q", text.Clip(strings.TrimSpace(class), 80), Nearest(r.class, classes))
 	case strings.TrimSuffix(strings.TrimPrefix(r.pattern, "^"), "$") == "":
 		return r, fmt.Errorf("the pattern is empty; to match every finding of the class, write %s:*", r.class)

@@ -34,7 +34,7 @@ func TestPatterns(t *testing.T) {
 		"static-order:Logger": true, "static-order:logger": false, "key-leak:Logger": false, "*:Logger": true,
 		"static-order:*": true, "static-order:Log*~L": true, "static-order:~L*Log*Log": false,
 		"static-order:^Logger::~Logger$": true, "static-order:^Logger$": false, "static-order:^~Logger": false,
-		"static-order:::~Logger$": true, "static-order:^Logger*Logger$": true, "static-order:^Logger::~Logger*r$": false,
+		"static-order:::~Logger$": true, "*:::~Logger$": true, "static-order:^Logger*Logger$": true, "static-order:^Logger::~Logger*r$": false,
 		"static-order:^liblog.so": true, "static-order:/vendor/": true, "static-order:^sink.cc$": true,
 		"static-order:^server$": true, "static-order:verbose": false,
 		"static-order:^flush::{lambda()#1}$": true, "static-order:{lambda()#2}": false, "static-order:Logger # see #2": true,
@@ -111,6 +111,7 @@ func FuzzParse(f *testing.F) {
 	f.Add("\ufeff# c\r\n Static-Order : ^a*b$ # d\n*:x", "{lambda()#1} \n")
 	f.Add("\xff\xfek\x00", "^$*")
 	f.Add("", "$")
+	f.Add("*:\t:x", "")
 	f.Add("", "\x000")
 	f.Fuzz(func(t *testing.T, content, name string) {
 		var l List
