@@ -45,8 +45,9 @@ fuzz:
 corpus: build
 	ORTRACE_BIN=$(CURDIR)/build/ortrace ORTRACE_CORPUS=full $(GO) test -timeout 40m ./internal/corpus
 
+# The guest's tests are built by another process, so Go's cache would not see them change.
 test-kernels:
-	$(GO) test -tags kernels -timeout 30m ./internal/kernels
+	$(GO) test -count=1 -tags kernels -timeout 30m ./internal/kernels
 
 clean:
 	rm -rf build dist
