@@ -14,8 +14,9 @@ demo: build
 	build/ortrace run -o build/demo.ortrace -- build/demo build/libcache.so; test $$? = 139
 
 # The tests crash programs on purpose, which must not annotate a job that runs them.
+# Go's cache does not see a change in a program that a test builds or runs, hence -count=1 here and below.
 test: build
-	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -timeout 18m ./...
+	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -count=1 -timeout 18m ./...
 	$(GO) test -race ./runtime/thread ./runtime/pool ./runtime/env
 
 lint:
@@ -43,9 +44,8 @@ fuzz:
 	done; exit $$status
 
 corpus: build
-	ORTRACE_BIN=$(CURDIR)/build/ortrace ORTRACE_CORPUS=full $(GO) test -timeout 40m ./internal/corpus
+	ORTRACE_BIN=$(CURDIR)/build/ortrace ORTRACE_CORPUS=full $(GO) test -count=1 -timeout 40m ./internal/corpus
 
-# The guest's tests are built by another process, so Go's cache would not see them change.
 test-kernels:
 	$(GO) test -count=1 -tags kernels -timeout 30m ./internal/kernels
 
