@@ -40,7 +40,7 @@ int on_clone(u64 *args)
 		e->header.flags = flags;
 		e->header.arg = born->tid;
 		e->value = thread_pointer(child, is_compat(task));
-		submit(e, sizeof *e, !(flags & (THREAD | HELD)));
+		announce(c, e, sizeof *e, !(flags & (THREAD | HELD)));
 	}
 	return 0;
 }
@@ -64,7 +64,7 @@ int on_exec(u64 *args)
 		bool held = is_held(c, task);
 		e->flags = held ? HELD : 0;
 		e->arg = caller;
-		submit(e, sizeof *e, !held);
+		announce(c, e, sizeof *e, !held);
 	}
 	return 0;
 }
@@ -83,7 +83,7 @@ int on_rename(u64 *args)
 	struct name *e = event(c, t, NAME, sizeof *e, FOR_EVENTS, bpf_ktime_get_ns());
 	if (e) {
 		bpf_probe_read_kernel_str(e->name, sizeof e->name, (void *)args[1]);
-		submit(e, sizeof *e, false);
+		announce(c, e, sizeof *e, false);
 	}
 	return 0;
 }
@@ -110,7 +110,7 @@ GLOBAL int send_death(struct thread *t, u32 signal)
 		e->fault = t->fault;
 		e->code = t->fault_code;
 		e->status = task->signal->flags & SIGNAL_GROUP_EXIT ? task->signal->group_exit_code : signal;
-		submit(e, sizeof *e, signal != SIGKILL);
+		announce(c, e, sizeof *e, signal != SIGKILL);
 	}
 	return 0;
 }
@@ -170,7 +170,7 @@ int on_exit(u64 *args)
 	if (e) {
 		e->flags = flags;
 		e->arg = together ? task->signal->group_exit_code : task->exit_code;
-		submit(e, sizeof *e, flags & LAST || t->tid == t->pid);
+		announce(c, e, sizeof *e, flags & LAST || t->tid == t->pid);
 	}
 	leave_seat(task);
 	return 0;

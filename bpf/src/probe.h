@@ -120,7 +120,7 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 	hit.header.arg = point;
 	hit.header.flags = flags;
 	*e = hit;
-	submit(e, sizeof *e, urgent && !hit.signal);
+	announce(c, e, sizeof *e, urgent && !hit.signal);
 	return r->next;
 }
 

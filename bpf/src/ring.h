@@ -69,3 +69,10 @@ INLINE void submit(void *record, u64 size, bool urgent)
 	bool stepped = bpf_ringbuf_query(&ring, RB_AVAIL_DATA) % WAKE_STEP < size + 8;
 	bpf_ringbuf_submit(record, urgent || stepped ? RB_FORCE_WAKEUP : RB_NO_WAKEUP);
 }
+
+// announce submits an event that is not a state, and wakes a reader that dozes.
+INLINE void announce(struct control *c, void *record, u64 size, bool urgent)
+{
+	bool dozing = c->calm && __sync_lock_test_and_set(&c->calm, 0) >= DOZING;
+	submit(record, size, urgent || dozing);
+}

@@ -25,7 +25,7 @@ import (
 )
 
 const (
-	// sweepEvery is how often the back end looks for what no event announces.
+	// sweepEvery is how often at most the back end looks for what no event announces.
 	sweepEvery = 100 * time.Millisecond
 	// killLimit is how long Kill waits for a process that is stuck in the kernel.
 	killLimit = 30 * time.Second
@@ -126,16 +126,17 @@ func (b *Backend) startPump() {
 	b.stopPump = sync.OnceFunc(func() { close(stop); <-stopped })
 	go func() {
 		defer close(stopped)
-		tick := time.NewTicker(sweepEvery)
-		defer tick.Stop()
-		for {
+		for swept := time.Now(); ; {
 			select {
 			case <-b.kernel.ring.ready:
-				b.loop.Do(b.catchUp)
-			case <-tick.C:
-				b.loop.Do(b.sweep)
 			case <-stop:
 				return
+			}
+			if time.Since(swept) < sweepEvery {
+				b.loop.Do(b.catchUp)
+			} else {
+				swept = time.Now()
+				b.loop.Do(b.sweep)
 			}
 		}
 	}()

@@ -79,7 +79,7 @@ func (k *kernel) load(o options) (err error) {
 			k.tracepoints = append(k.tracepoints, tracepoint)
 		}
 	}
-	k.ring, err = newRing(buffer.FD(), int(buffer.MaxEntries()), cmp.Or(o.backlog, backlogLimit/blockSize))
+	k.ring, err = newRing(buffer.FD(), int(buffer.MaxEntries()), cmp.Or(o.backlog, backlogLimit/blockSize), &k.control.Calm)
 	return err
 }
 

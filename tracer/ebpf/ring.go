@@ -11,6 +11,7 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/ortrace/ortrace/bpf"
 	"github.com/ortrace/ortrace/tracer/internal/idle"
 	"golang.org/x/sys/unix"
 )
@@ -18,6 +19,8 @@ import (
 const (
 	// The programs wake the reader only for urgent events and when the ring fills, so it also looks this often.
 	readEvery = 20 * time.Millisecond
+	// While only states come it dozes for this long, since on a busy machine each look preempts the program.
+	dozeTime = 250 * time.Millisecond
 	// blockSize and backlogLimit bound the records that have left the ring and await the Sink.
 	blockSize    = 256 << 10
 	backlogLimit = 64 << 20
@@ -43,7 +46,9 @@ type ring struct {
 	mask uint64
 
 	epoll, stop int
-	// ready is signalled after each look at the ring that found something.
+	// calm counts the looks at the ring. The programs reset it with each event that is not a state.
+	calm *uint32
+	// ready is signalled after each look at the ring.
 	ready chan struct{}
 	done  chan struct{}
 
@@ -53,8 +58,8 @@ type ring struct {
 	spare   [][]byte
 }
 
-func newRing(fd, size, blocks int) (*ring, error) {
-	r := &ring{mask: uint64(size - 1), blocks: blocks, ready: make(chan struct{}, 1), done: make(chan struct{})}
+func newRing(fd, size, blocks int, calm *uint32) (*ring, error) {
+	r := &ring{calm: calm, mask: uint64(size - 1), blocks: blocks, ready: make(chan struct{}, 1), done: make(chan struct{})}
 	page := os.Getpagesize()
 	var errs [6]error
 	r.consumerPage, errs[0] = unix.Mmap(fd, 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
@@ -85,20 +90,21 @@ func (r *ring) read() {
 		_ = unix.Setpriority(unix.PRIO_PROCESS, tid, readerNice) // It needs CAP_SYS_NICE, and only helps.
 	}
 	var event unix.EpollEvent
-	for {
-		n, _ := idle.Syscall(unix.SYS_EPOLL_WAIT, uintptr(r.epoll), uintptr(unsafe.Pointer(&event)), 1, uintptr(readEvery/time.Millisecond))
+	for pause := readEvery; ; {
+		n, _ := idle.Syscall(unix.SYS_EPOLL_WAIT, uintptr(r.epoll), uintptr(unsafe.Pointer(&event)), 1, uintptr(pause.Milliseconds()))
 		if n > 0 && int(event.Fd) == r.stop {
 			return
 		}
+		// This comes before the look, so that an event is either found or wakes the reader.
+		if pause = readEvery; atomic.AddUint32(r.calm, 1) >= uint32(bpf.RawCalmDOZING) {
+			pause = dozeTime
+		}
 		r.mu.Lock()
 		r.copyOut(r.producer.Load())
-		found := len(r.backlog) > 0
 		r.mu.Unlock()
-		if found {
-			select {
-			case r.ready <- struct{}{}:
-			default:
-			}
+		select {
+		case r.ready <- struct{}{}:
+		default:
 		}
 	}
 }

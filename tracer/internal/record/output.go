@@ -9,9 +9,9 @@ import (
 )
 
 const (
-	// drainEvery is long enough that the writer seldom wakes on a busy machine.
-	drainEvery = 50 * time.Millisecond
+	// The writer wakes only to flush, or for this many entries: on a busy machine each time preempts the program.
 	flushEvery = 400 * time.Millisecond
+	drainAt    = 1 << 14
 	// maxQueued bounds the memory used while the writer reads symbols or waits for the disk.
 	maxQueued = 1 << 19
 )
@@ -43,7 +43,9 @@ func (o *output) add(e entry) {
 	for len(o.queue) >= maxQueued {
 		o.room.Wait()
 	}
-	o.queue = append(o.queue, e)
+	if o.queue = append(o.queue, e); len(o.queue) == drainAt {
+		o.hurry()
+	}
 	o.mu.Unlock()
 }
 
@@ -63,7 +65,7 @@ func (o *output) close() error {
 
 func (o *output) write(w io.Writer) {
 	writer := trace.NewWriter(w)
-	tick := time.NewTicker(drainEvery)
+	tick := time.NewTimer(flushEvery)
 	defer tick.Stop()
 	var (
 		batch   []entry
@@ -73,6 +75,7 @@ func (o *output) write(w io.Writer) {
 	flush := func() {
 		if err == nil && time.Since(flushed) >= flushEvery {
 			err, flushed = writer.Flush(), time.Now()
+			tick.Reset(flushEvery)
 		}
 	}
 	for open := true; open; {
