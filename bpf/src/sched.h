@@ -53,12 +53,11 @@ INLINE void settle(struct thread *t)
 		send_totals(t);
 }
 
-GLOBAL int change_state(struct thread *t, u32 state, u64 futex)
+GLOBAL int change_state(struct thread *t, u32 state, u64 futex, u64 now)
 {
 	struct control *c = control();
 	if (!t || !c)
 		return 0;
-	u64 now = bpf_ktime_get_ns();
 	if (t->budget + BURST < now)
 		t->budget = now - BURST;
 	// Once merging has begun it goes on for a while, or it would save nothing.
@@ -86,6 +85,8 @@ GLOBAL int change_state(struct thread *t, u32 state, u64 futex)
 // The kernel wakes each thread of a dying process to end it. Its last state is the one before that.
 INLINE struct thread *scheduled(struct task_struct *task)
 {
+	if (!task->pid) // The idle task is in most switches.
+		return NULL;
 	struct thread *t = traced(task, false);
 	return t && !t->dying && !(task->signal->flags & SIGNAL_GROUP_EXIT) ? t : NULL;
 }
@@ -104,18 +105,20 @@ int on_switch(u64 *args)
 {
 	struct task_struct *prev = (void *)args[1], *next = (void *)args[2];
 	struct thread *t = scheduled(prev);
+	u64 now = 0;
 	if (t) {
+		now = bpf_ktime_get_ns();
 		bool preempted = (u8)args[0];
 		u32 state = args[3];
 		if (preempted || !state)
-			change_state(t, RUNNABLE, 0);
+			change_state(t, RUNNABLE, 0, now);
 		else if (state & (TASK_STOPPED | TASK_TRACED))
-			change_state(t, STOPPED, 0);
+			change_state(t, STOPPED, 0, now);
 		else
-			change_state(t, BLOCKED, awaited_futex(prev));
+			change_state(t, BLOCKED, awaited_futex(prev), now);
 	}
 	if ((t = scheduled(next)))
-		change_state(t, ON_CPU, 0);
+		change_state(t, ON_CPU, 0, now ?: bpf_ktime_get_ns());
 	return 0;
 }
 
@@ -125,6 +128,6 @@ int on_wakeup(u64 *args)
 	// A thread can be woken before it has left the processor.
 	struct thread *t = scheduled((void *)args[0]);
 	if (t && t->state >= BLOCKED)
-		change_state(t, RUNNABLE, 0);
+		change_state(t, RUNNABLE, 0, bpf_ktime_get_ns());
 	return 0;
 }
