@@ -53,33 +53,40 @@ INLINE void settle(struct thread *t)
 		send_totals(t);
 }
 
-GLOBAL int change_state(struct thread *t, u32 state, u64 futex, u64 now)
+// report_state ends any merging, and sends a change as it is.
+GLOBAL int report_state(struct thread *t, u32 state, u64 futex, u64 now)
 {
 	struct control *c = control();
 	if (!t || !c)
 		return 0;
+	send_totals(t);
+	t->state = state;
+	t->since = t->reported = now;
+	t->futex = futex;
 	if (t->budget + BURST < now)
 		t->budget = now - BURST;
-	// Once merging has begun it goes on for a while, or it would save nothing.
-	bool over = t->merging ? now - t->reported < TOTALS_EVERY : t->budget > now;
-	if (over && now - t->since < LONG_SPAN && !t->grace && !t->source[TEARDOWN] && state != STOPPED) {
-		t->spent[t->state & 3] += now - t->since;
-		t->merging = 1;
-	} else {
-		send_totals(t);
-	}
-	t->state = state;
-	t->since = now;
-	t->futex = futex;
-	if (t->merging)
-		return 0;
 	if (t->grace)
 		t->grace--;
 	else if (t->budget <= now)
 		t->budget += COST;
-	t->reported = now;
 	send_state(c, t);
 	return 0;
+}
+
+// A busy thread's changes are nearly all merged, and that makes no call.
+INLINE void change_state(struct thread *t, u32 state, u64 futex, u64 now)
+{
+	// Once merging has begun it goes on for a while, or it would save nothing.
+	bool over = t->merging ? now - t->reported < TOTALS_EVERY : t->budget > now;
+	if (!over || now - t->since >= LONG_SPAN || t->grace || t->source[TEARDOWN] || state == STOPPED) {
+		report_state(t, state, futex, now);
+		return;
+	}
+	t->spent[t->state & 3] += now - t->since;
+	t->merging = 1;
+	t->state = state;
+	t->since = now;
+	t->futex = futex;
 }
 
 // The kernel wakes each thread of a dying process to end it. Its last state is the one before that.
