@@ -42,10 +42,10 @@ func danglingKeys(p *process) []*draft {
 	noted := map[place.Place]bool{}
 	for _, k := range p.Keys {
 		m := p.unloaded(k.Destructor, p.End)
-		if m == nil || k.Deleted != nil || !p.exited() || noted[place.Of(k.Destructor)] || p.blind(k.Created.Time) {
+		if m == nil || k.Deleted != nil || !p.exited() || noted[place.InAnyBuild(k.Destructor)] || p.blind(k.Created.Time) {
 			continue
 		}
-		noted[place.Of(k.Destructor)] = true
+		noted[place.InAnyBuild(k.Destructor)] = true
 		d := p.unloading(m, stableFunction(k.Destructor))
 		d.Title, d.stands = "library was unloaded without deleting its key", true
 		d.Summary = fmt.Sprintf("%s was unmapped while it was still the destructor of %s. No thread ended with a value for that key in this run.", placed(k.Destructor), key(k))

@@ -25,9 +25,9 @@ func keyLeak(p *process) []*draft {
 	index := map[place.Place]int{}
 	for _, k := range p.Keys {
 		if who, _ := p.actor(k.Created); k.Deleted == nil && who.location != nil && k.Created.Thread != nil && k.Created.Thread.Process == p.Process {
-			i, ok := index[place.Of(who.location)]
+			i, ok := index[place.InAnyBuild(who.location)]
 			if !ok {
-				i, index[place.Of(who.location)], sites = len(sites), len(sites), append(sites, nil)
+				i, index[place.InAnyBuild(who.location)], sites = len(sites), len(sites), append(sites, nil)
 			}
 			sites[i] = append(sites[i], k)
 		}

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"strconv"
 	"testing"
 
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -81,6 +82,17 @@ func TestKeyLeak(t *testing.T) {
 	s = tell(leakyLoads)
 	s.gap(trace.GapLost)
 	s.wantNothing(t)
+
+	// A plugin that is rebuilt before each load has its functions at new places.
+	s = newStory()
+	for i := range leakyLoads {
+		lib := s.load("libplugin.so")
+		lib.BuildID = strconv.Itoa(i)
+		s.next[lib] += uint64(i) << 12
+		s.createKey(i, s.fn(lib, "plugin_init"), s.global(lib, "key"), nil)
+		s.unload(lib)
+	}
+	s.want(t, "warning key-leak", "plugin_init", "3 loads")
 
 	s = newStory()
 	for i := range 20 {

@@ -32,7 +32,7 @@ func threadLeak(p *process) []*draft {
 	bySite, byStack := map[place.Place]*leak{}, map[*trace.Stack]*leak{}
 	of := func(stack *trace.Stack) *leak {
 		if byStack[stack] == nil {
-			s := place.Of(innermost(stack).location)
+			s := place.InAnyBuild(innermost(stack).location)
 			if bySite[s] == nil {
 				bySite[s] = &leak{}
 				leaks = append(leaks, bySite[s])
