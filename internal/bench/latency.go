@@ -23,7 +23,7 @@ func milliseconds(since time.Time) float64 { return time.Since(since).Seconds() 
 func (b *bench) start() {
 	var list []contender
 	for _, backend := range b.backends {
-		list = append(list, contender{"ortrace, " + backend, b.traced(backend, "/bin/true"), func(string) { b.expect(counts{Threads: 1}) }})
+		list = append(list, contender{name: "ortrace, " + backend, args: b.traced(backend, "/bin/true"), check: func(string) { b.expect(counts{Threads: 1}) }})
 	}
 	if installed("gdb") {
 		list = append(list, contender{name: "gdb", args: []string{"gdb", "-nx", "-batch", "-ex", "run", "/bin/true"}})

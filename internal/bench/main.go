@@ -26,13 +26,15 @@ const timeLimit = 10 * time.Minute
 type bench struct {
 	ortrace, dir string
 	backends     []string
+	pairs        int
 }
 
 func main() {
 	log.SetFlags(0)
 	ortrace := flag.String("ortrace", "build/ortrace", "the binary to measure")
+	pairs := flag.Int("pairs", 30, "the pairs of runs that a slowdown is taken from")
 	flag.Parse()
-	b := &bench{ortrace: must(filepath.Abs(*ortrace)), dir: must(os.MkdirTemp("", "ortrace-bench")), backends: []string{"ebpf", "ptrace"}}
+	b := &bench{ortrace: must(filepath.Abs(*ortrace)), dir: must(os.MkdirTemp("", "ortrace-bench")), backends: []string{"ebpf", "ptrace"}, pairs: *pairs}
 	defer os.RemoveAll(b.dir)
 	if os.Geteuid() != 0 {
 		fmt.Println("Not root: eBPF and bpftrace are left out.")
@@ -42,7 +44,7 @@ func main() {
 		name string
 		run  func()
 	}{
-		{"churn", b.churn}, {"steady", b.steady}, {"start", b.start}, {"ort", b.ort},
+		{"churn", b.churn}, {"steady", b.steady}, {"paced", b.paced}, {"start", b.start}, {"ort", b.ort},
 		{"scale", b.scale}, {"crowds", b.crowds}, {"attach", b.attach}, {"kill", b.kill},
 	} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), section.name) {

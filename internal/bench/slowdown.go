@@ -18,6 +18,15 @@ type contender struct {
 	args []string
 	// check is given the run's output, and ends the benchmark if events were missed.
 	check func(out string)
+	// during, if set, puts something in place for the run and returns what removes it.
+	during func() (end func())
+}
+
+func (c contender) run() string {
+	if c.during != nil {
+		defer c.during()()
+	}
+	return output(c.args...)
 }
 
 // counts is the part of the JSON report that the benchmarks check.
@@ -43,16 +52,17 @@ func (b *bench) expect(want counts) {
 func (b *bench) contenders(want counts, args ...string) []contender {
 	list := []contender{{name: "untraced again", args: args}}
 	for _, backend := range b.backends {
-		list = append(list, contender{"ortrace, " + backend, b.traced(backend, args...), func(string) { b.expect(want) }})
-	}
-	if installed("strace") {
-		list = append(list, contender{"strace -f", append([]string{"strace", "-f", "-o", b.path("strace")}, args...), func(string) {
-			if exits := strings.Count(string(must(os.ReadFile(b.path("strace")))), "+++ exited"); exits != want.Threads {
-				log.Panicf("strace saw %d threads, want %d", exits, want.Threads)
-			}
-		}})
+		list = append(list, contender{name: "ortrace, " + backend, args: b.traced(backend, args...), check: func(string) { b.expect(want) }})
 	}
 	return list
+}
+
+func (b *bench) strace(threads int, args []string) contender {
+	return contender{name: "strace -f", args: append([]string{"strace", "-f", "-o", b.path("strace")}, args...), check: func(string) {
+		if exits := strings.Count(string(must(os.ReadFile(b.path("strace")))), "+++ exited"); exits != threads {
+			log.Panicf("strace saw %d threads, want %d", exits, threads)
+		}
+	}}
 }
 
 func (b *bench) churn() {
@@ -61,12 +71,15 @@ func (b *bench) churn() {
 	program := b.build("churn", "churn.cc", "-fcf-protection=full")
 	args := []string{program, strconv.Itoa(n)}
 	list := b.contenders(counts{Threads: n + 1, KeyDestructors: 4 * n, TLSDestructors: n}, args...)
+	if installed("strace") {
+		list = append(list, b.strace(n+1, args))
+	}
 	if os.Geteuid() == 0 && installed("bpftrace") {
 		list = append(list, bpftrace("bpftrace, counting", program, n, ""),
 			bpftrace("bpftrace, counting and printing", program, n, `printf("%lld %d\n", nsecs, tid);`))
 	}
 	list = append(list, contender{name: "AddressSanitizer", args: []string{b.build("churn-asan", "churn.cc", "-fsanitize=address"), args[1]}})
-	race("churn 5000", 30, args, list)
+	b.race("`churn 5000`", args, list, seconds)
 }
 
 // bpftrace is told the destructors' names, and takes no stacks or states. Its uprobes are not
@@ -80,7 +93,7 @@ func bpftrace(name, program string, n int, action string) contender {
 		"unshare", "-m", "sh", "-c", `mount -t tracefs none /sys/kernel/tracing; bpftrace -e "$0" -c "$1" -o "$2" && grep ^@ "$2"`,
 		script, fmt.Sprintf("%s %d", program, n), program + ".events",
 	}
-	return contender{name, args, func(out string) {
+	return contender{name: name, args: args, check: func(out string) {
 		for name, want := range map[string]int{"keys": 4 * n, "locals": n, "created": n} {
 			if !strings.Contains(out, fmt.Sprintf("@%s: %d\n", name, want)) {
 				log.Panicf("bpftrace did not count %d %s:\n%s", want, name, out)
@@ -89,55 +102,40 @@ func bpftrace(name, program string, n int, action string) contender {
 	}}
 }
 
-func (b *bench) steady() {
-	args := []string{b.build("steady", "steady.c")}
-	list := b.contenders(counts{Threads: 5, KeyDestructors: 4}, args...)
-	if installed("perf") {
-		list = append(list, b.switchRecords(args))
-	}
-	race("steady", 30, args, list)
-}
-
-// switchRecords is the floor for thread states without privileges: the kernel writes the records, and they are only copied to a file.
-func (b *bench) switchRecords(args []string) contender {
-	record := []string{"perf", "record", "--quiet", "--no-buildid", "--no-bpf-event", "--switch-events", "-e", "dummy:u", "-o", b.path("perf.data"), "--"}
-	return contender{"perf's switch records alone", append(record, args...), func(string) {
-		if stats := output("perf", "report", "--stats", "-i", b.path("perf.data")); !strings.Contains(stats, "SWITCH events") {
-			log.Panicf("perf recorded no switches:\n%s", stats)
-		}
-	}}
-}
-
-// race compares the time that a workload itself measures with that of an untraced run just before or just after.
-func race(title string, rounds int, untraced []string, list []contender) {
+// race compares what a workload itself measures with the same for an untraced run just before or just after.
+func (b *bench) race(title string, untraced []string, list []contender, measure func(out string) float64) {
 	var base []float64
 	ratios := make([][]float64, len(list))
-	for round := range rounds {
+	for round := range b.pairs {
 		for i, c := range list {
-			var plain, out string
+			var plain string
 			if round%2 == 0 {
-				plain, out = output(untraced...), output(c.args...)
-			} else {
-				out = output(c.args...)
-				time.Sleep(settling)
+				plain = output(untraced...)
+			}
+			out := c.run()
+			time.Sleep(settling)
+			if round%2 == 1 {
 				plain = output(untraced...)
 			}
 			if c.check != nil {
 				c.check(out)
 			}
-			base, ratios[i] = append(base, seconds(plain)), append(ratios[i], seconds(out)/seconds(plain))
+			base, ratios[i] = append(base, seconds(plain)), append(ratios[i], measure(out)/measure(plain))
 		}
 	}
-	heading(fmt.Sprintf("`%s`: %d pairs, %.3f s untraced", title, rounds, quantile(base, 0.5)), "Run", "Median slowdown", "Quartiles")
+	heading(fmt.Sprintf("%s: %d pairs, %.3f s untraced", title, b.pairs, quantile(base, 0.5)), "Run", "Median slowdown", "Quartiles")
 	for i, c := range list {
-		fmt.Printf("| %s | %.2fx | %.2f to %.2f |\n", c.name, quantile(ratios[i], 0.5), quantile(ratios[i], 0.25), quantile(ratios[i], 0.75))
+		fmt.Printf("| %s | %.3fx | %.2f to %.2f |\n", c.name, quantile(ratios[i], 0.5), quantile(ratios[i], 0.25), quantile(ratios[i], 0.75))
 	}
 }
 
-func seconds(out string) (s float64) {
-	_, rest, _ := strings.Cut(out, "seconds=")
-	if _, err := fmt.Sscan(rest, &s); err != nil {
-		log.Panicf("the workload did not print its time:\n%s", out)
+func seconds(out string) float64 { return field(out, "seconds") }
+
+// field returns a number that a workload printed as name=value.
+func field(out, name string) (value float64) {
+	_, rest, _ := strings.Cut(out, name+"=")
+	if _, err := fmt.Sscan(rest, &value); err != nil {
+		log.Panicf("the workload did not print its %s:\n%s", name, out)
 	}
-	return s
+	return value
 }
