@@ -11,7 +11,6 @@ package ebpf
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -64,6 +63,7 @@ var _ backend.Backend = (*Backend)(nil)
 type options struct {
 	ringSize  uint32
 	backlog   int // in blocks
+	doze      time.Duration
 	perfLinks bool
 }
 
@@ -106,7 +106,7 @@ func (b *Backend) Attach(pid int, sink backend.Sink) (err error) {
 		p := b.addProcess(pid)
 		if err = b.kernel.follow(p.pidfd); err != nil || p.ended() {
 			if p.pidfd < 0 || p.ended() {
-				err = fmt.Errorf("process %d %w", pid, hold.ErrExited)
+				err = hold.Exited(pid)
 			}
 			b.removeProcess(p)
 			return

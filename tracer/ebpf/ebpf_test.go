@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
+	"github.com/ortrace/ortrace/bpf"
 	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"github.com/ortrace/ortrace/tracer/probe"
@@ -354,6 +356,21 @@ func TestBusyThreadsAreMerged(t *testing.T) {
 	if !slices.ContainsFunc(states, func(c call) bool { return c.arg == int(trace.Blocked) && c.values[0] != 0 }) {
 		t.Error("no wait names its futex")
 	}
+}
+
+func TestAnEventWakesAReaderThatDozes(t *testing.T) {
+	s := newSession(t, options{doze: 10 * patience})
+	s.launch(build(t, "subject"), "lull")
+	s.until("the reader to doze", func() bool {
+		status, _ := hold.ReadStatus(s.pid)
+		return status.State == 'S' && atomic.LoadUint32(&s.kernel.control.Calm) >= uint32(bpf.RawCalmDOZING)
+	})
+	if _, err := s.stdin.WriteString("\n"); err != nil {
+		t.Fatal(err)
+	}
+	s.await("mark", 1)
+	s.proceed()
+	s.finish()
 }
 
 // stall keeps the Sink from taking marks until the process has done what it can without it.

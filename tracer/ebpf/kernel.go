@@ -1,7 +1,6 @@
 package ebpf
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -79,7 +78,7 @@ func (k *kernel) load(o options) (err error) {
 			k.tracepoints = append(k.tracepoints, tracepoint)
 		}
 	}
-	k.ring, err = newRing(buffer.FD(), int(buffer.MaxEntries()), cmp.Or(o.backlog, backlogLimit/blockSize), &k.control.Calm)
+	k.ring, err = newRing(buffer.FD(), int(buffer.MaxEntries()), &k.control.Calm, o)
 	return err
 }
 

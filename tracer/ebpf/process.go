@@ -242,9 +242,9 @@ func (b *Backend) seize(p *process) {
 func (b *Backend) join(p *process, at, parent backend.At) {
 	b.seize(p)
 	p.joined, p.latest = backend.Now(), max(p.latest, at.Time)
-	tasks, _ := os.ReadDir(p.path("task"))
-	for _, task := range tasks {
-		if tid, _ := strconv.Atoi(task.Name()); p.threads[tid] == nil {
+	tasks := hold.Tasks(p.pid)
+	for _, tid := range tasks {
+		if p.threads[tid] == nil {
 			p.threads[tid] = &thread{}
 		}
 	}

@@ -1,6 +1,7 @@
 package ebpf
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -48,6 +49,7 @@ type ring struct {
 	epoll, stop int
 	// calm counts the looks at the ring. The programs reset it with each event that is not a state.
 	calm *uint32
+	doze time.Duration
 	// ready is signalled after each look at the ring.
 	ready chan struct{}
 	done  chan struct{}
@@ -58,8 +60,11 @@ type ring struct {
 	spare   [][]byte
 }
 
-func newRing(fd, size, blocks int, calm *uint32) (*ring, error) {
-	r := &ring{calm: calm, mask: uint64(size - 1), blocks: blocks, ready: make(chan struct{}, 1), done: make(chan struct{})}
+func newRing(fd, size int, calm *uint32, o options) (*ring, error) {
+	r := &ring{
+		mask: uint64(size - 1), calm: calm, doze: cmp.Or(o.doze, dozeTime), blocks: cmp.Or(o.backlog, backlogLimit/blockSize),
+		ready: make(chan struct{}, 1), done: make(chan struct{}),
+	}
 	page := os.Getpagesize()
 	var errs [6]error
 	r.consumerPage, errs[0] = unix.Mmap(fd, 0, page, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
@@ -97,7 +102,7 @@ func (r *ring) read() {
 		}
 		// This comes before the look, so that an event is either found or wakes the reader.
 		if pause = readEvery; atomic.AddUint32(r.calm, 1) >= uint32(bpf.RawCalmDOZING) {
-			pause = dozeTime
+			pause = r.doze
 		}
 		r.mu.Lock()
 		r.copyOut(r.producer.Load())

@@ -241,7 +241,7 @@ func (f *finder) keyCreate(fn *flow.Function) *Probe {
 // just below the pointers to the blocks. A value counts only if it has the key's sequence number.
 func (f *finder) keyDelete(fn *flow.Function) *Probe {
 	r, pair := want(KeyDelete, fn.Arg(0)).withStack(), 2*f.word
-	if l := f.Layout; !l.Musl && l.Values != 0 && l.Keys != 0 {
+	if l := f.layout; !l.Musl && l.Values != 0 && l.Keys != 0 {
 		own := fn.Index(fn.Plus(fn.ThreadPointer(), l.Values-keysPerBlock*pair), fn.Arg(0), pair)
 		shared := fn.Index(fn.Pointer(l.Keys), fn.Arg(0), pair)
 		r.ifPossible(fn.Word(own, f.word), fn.Word(own, 0), fn.Word(shared, -f.word)).decoded(func(v *Values, _ uint64) {

@@ -60,7 +60,7 @@ type Layout struct {
 // finder builds the Set of one binary.
 type finder struct {
 	Set
-	// layout is that of the Set which will be returned.
+	// layout is that of the Set which will be returned, and so another finder's for one that works beside it.
 	layout *Layout
 	binary *symbolize.Binary
 	word   int64

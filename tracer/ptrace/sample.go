@@ -4,8 +4,8 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"strconv"
 
+	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -29,9 +29,7 @@ func sample(pid, tid int) (state trace.State, name string, ok bool) {
 
 func sampleAll(pid int) map[int]trace.State {
 	states := map[int]trace.State{}
-	entries, _ := os.ReadDir(procPath(pid, "task"))
-	for _, entry := range entries {
-		tid, _ := strconv.Atoi(entry.Name())
+	for _, tid := range hold.Tasks(pid) {
 		if state, _, ok := sample(pid, tid); ok {
 			states[tid] = state
 		}

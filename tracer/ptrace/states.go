@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/internal/ahead"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -59,8 +60,7 @@ type schedule struct {
 
 func (s *states) init(loop *hold.Loop, sink backend.Sink) {
 	s.loop, s.sink, s.budget, s.quit = loop, sink, changeBudget, make(chan struct{})
-	s.opened = sync.OnceValues(openPerf)
-	go func() { _, _ = s.opened() }()
+	s.opened = ahead.Try(openPerf)
 }
 
 // follow starts on the first threads, which are stopped.

@@ -120,6 +120,7 @@ int main(int argc, char **argv) {
   MODE("exit") idlers();
   MODE("hang") idlers(), mark(0, 0), late(NULL);
   MODE("late") late(NULL);
+  MODE("lull") late(NULL), await_test();
   MODE("become") idlers(), run(become);
   MODE("thread-fork") run(forks);
   MODE("fork") {

@@ -13,3 +13,10 @@ func Start[T any](f func() T) func() T {
 	}()
 	return result
 }
+
+// Try is Start for work that can fail.
+func Try[T any](f func() (T, error)) func() (T, error) {
+	result := sync.OnceValues(f)
+	Start(func() error { _, err := result(); return err })
+	return result
+}

@@ -87,7 +87,7 @@ func (p *Process) reapMeanwhile() (stop func()) {
 			return
 		}
 		// A thread that is seized may have started others, which are traced before the loop hears of them.
-		for _, tid := range p.tasks() {
+		for _, tid := range Tasks(p.PID) {
 			if tid == p.PID {
 				continue
 			}

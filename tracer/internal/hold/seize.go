@@ -13,6 +13,9 @@ import (
 // ErrExited reports a process that ended while it was being attached to.
 var ErrExited = errors.New("exited during the attach")
 
+// Exited returns [ErrExited] for one process.
+func Exited(pid int) error { return fmt.Errorf("process %d %w", pid, ErrExited) }
+
 // Check returns why pid cannot be attached to, as far as /proc tells.
 func Check(pid int) error {
 	status, err := ReadStatus(pid)
@@ -77,7 +80,7 @@ func explainRefusal(pid int, err error, yama string, privileged bool) error {
 func (l *Loop) Seize(pid int) (*Process, error) {
 	if p := l.processes[pid]; p != nil {
 		if p.ended() {
-			return nil, fmt.Errorf("process %d %w", pid, ErrExited)
+			return nil, Exited(pid)
 		}
 		if status, err := ReadStatus(pid); err == nil && status.Tracer == l.tid {
 			p.Freeze()
@@ -102,7 +105,7 @@ func (l *Loop) Seize(pid int) (*Process, error) {
 		alive = gone == nil && status.Threads > 1
 	}
 	if err == nil && !alive {
-		err = fmt.Errorf("process %d %w", pid, ErrExited)
+		err = Exited(pid)
 	}
 	if err != nil {
 		for _, t := range p.threads {
@@ -130,7 +133,7 @@ func (p *Process) seizeThreads(guests bool) error {
 	for first := true; ; first = false {
 		found := false
 		// The leader is looked at again, as an exec may have replaced it meanwhile.
-		for _, tid := range append(p.tasks(), p.PID) {
+		for _, tid := range append(Tasks(p.PID), p.PID) {
 			changed, err := p.seizeThread(tid, guests)
 			if err != nil {
 				p.Freeze()
@@ -143,16 +146,6 @@ func (p *Process) seizeThreads(guests bool) error {
 		}
 		p.loop.freeze(p.Threads(), !guests)
 	}
-}
-
-// tasks lists the threads that the kernel has, traced or not. A process that is gone has none.
-func (p *Process) tasks() (tids []int) {
-	entries, _ := os.ReadDir(procPath(p.PID, "task"))
-	for _, entry := range entries {
-		tid, _ := strconv.Atoi(entry.Name())
-		tids = append(tids, tid)
-	}
-	return tids
 }
 
 // seizeThread passes over a thread that is ending, or that the loop already traces. It reports

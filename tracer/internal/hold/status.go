@@ -26,6 +26,16 @@ type Status struct {
 
 func procPath(tid int, name string) string { return "/proc/" + strconv.Itoa(tid) + "/" + name }
 
+// Tasks lists the threads that the kernel has for a process, traced or not. One that is gone has none.
+func Tasks(pid int) (tids []int) {
+	entries, _ := os.ReadDir(procPath(pid, "task"))
+	for _, entry := range entries {
+		tid, _ := strconv.Atoi(entry.Name())
+		tids = append(tids, tid)
+	}
+	return tids
+}
+
 // ReadStatus reads the status of any thread.
 func ReadStatus(tid int) (s Status, err error) {
 	// An exec by another thread gives that one the leader's id. A file that was opened just before

@@ -32,7 +32,7 @@ type output struct {
 }
 
 func newOutput(w io.Writer) *output {
-	o := &output{wake: make(chan struct{}, 1), closed: make(chan error)}
+	o := &output{queue: make([]entry, 0, drainAt), wake: make(chan struct{}, 1), closed: make(chan error)}
 	o.room.L = &o.mu
 	go o.write(w)
 	return o
@@ -68,7 +68,7 @@ func (o *output) write(w io.Writer) {
 	tick := time.NewTimer(flushEvery)
 	defer tick.Stop()
 	var (
-		batch   []entry
+		batch   = make([]entry, 0, drainAt)
 		flushed time.Time
 		err     error
 	)

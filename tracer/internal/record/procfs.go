@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -32,7 +33,7 @@ type procfs struct {
 func newProcfs(pid int) procfs {
 	p := procfs{pid: pid}
 	if _, err := os.Readlink(p.path("exe")); err != nil {
-		if tids := p.tasks(); len(tids) > 1 {
+		if tids := hold.Tasks(p.pid); len(tids) > 1 {
 			p.heir = tids[1]
 		}
 	}
@@ -71,17 +72,6 @@ func (p *procfs) threadName(tid int) string {
 	return strings.TrimSuffix(p.read(fmt.Sprintf("task/%d/comm", tid)), "\n")
 }
 
-func (p *procfs) tasks() []int {
-	entries, _ := os.ReadDir(p.path("task"))
-	tids := make([]int, 0, len(entries))
-	for _, entry := range entries {
-		if tid, err := strconv.Atoi(entry.Name()); err == nil {
-			tids = append(tids, tid)
-		}
-	}
-	return tids
-}
-
 // taskState returns a thread's scheduler state, and false if it has exited.
 func (p *procfs) taskState(tid int) (trace.State, bool) {
 	stat := p.read(fmt.Sprintf("task/%d/stat", tid))
@@ -103,7 +93,7 @@ func (p *procfs) outerTIDs() map[int]int {
 		return nil
 	}
 	outer := map[int]int{}
-	for _, tid := range p.tasks() {
+	for _, tid := range hold.Tasks(p.pid) {
 		outer[p.innerTID(tid)] = tid
 	}
 	return outer
