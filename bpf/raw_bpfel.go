@@ -13,12 +13,6 @@ import (
 	"github.com/cilium/ebpf"
 )
 
-type RawCalm uint32
-
-const (
-	RawCalmDOZING RawCalm = 2
-)
-
 type RawControl struct {
 	_        structs.HostLayout
 	Enabled  uint32
@@ -27,8 +21,8 @@ type RawControl struct {
 	Level    uint32
 	RingSize uint64
 	Lost     uint64
-	Calm     uint32
-	_        [4]byte
+	Stirred  uint32
+	Dozing   uint32
 }
 
 type RawDeath struct {

@@ -93,9 +93,6 @@ struct recipe {
 	struct fetch fetch[MAX_VALUES], text, saving;
 };
 
-// The reader dozes once it has looked this often and found only states.
-enum calm { DOZING = 2 };
-
 struct control {
 	u32 enabled;
 	u32 holding;   // ortrace ptraces leaders, and lets them go on only when it has caught up
@@ -103,7 +100,8 @@ struct control {
 	u32 level;     // the depth of ortrace's pid namespace
 	u64 ring_size;
 	u64 lost;
-	u32 calm;      // how often the reader has looked since the last record that was not a state
+	u32 stirred;   // there was an event other than a state since the reader last looked
+	u32 dozing;    // the reader found none such, and wants to be woken for the next
 };
 
 // A task is traced if it has one of these, or its leader has.

@@ -73,6 +73,7 @@ INLINE void submit(void *record, u64 size, bool urgent)
 // announce submits an event that is not a state, and wakes a reader that dozes.
 INLINE void announce(struct control *c, void *record, u64 size, bool urgent)
 {
-	bool dozing = c->calm && __sync_lock_test_and_set(&c->calm, 0) >= DOZING;
-	submit(record, size, urgent || dozing);
+	if (!c->stirred) // A store each time would pass the cache line between processors.
+		c->stirred = 1;
+	submit(record, size, urgent || c->dozing);
 }

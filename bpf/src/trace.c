@@ -12,7 +12,6 @@ const struct {
 	enum flag flag;
 	enum source source;
 	enum want want;
-	enum calm calm;
 	struct word word;
 	struct totals totals;
 	struct name name;

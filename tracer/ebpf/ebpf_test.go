@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/ortrace/ortrace/bpf"
 	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/tracer/internal/hold"
 	"github.com/ortrace/ortrace/tracer/probe"
@@ -363,7 +362,7 @@ func TestAnEventWakesAReaderThatDozes(t *testing.T) {
 	s.launch(build(t, "subject"), "lull")
 	s.until("the reader to doze", func() bool {
 		status, _ := hold.ReadStatus(s.pid)
-		return status.State == 'S' && atomic.LoadUint32(&s.kernel.control.Calm) >= uint32(bpf.RawCalmDOZING)
+		return status.State == 'S' && atomic.LoadUint32(&s.kernel.control.Dozing) != 0
 	})
 	if _, err := s.stdin.WriteString("\n"); err != nil {
 		t.Fatal(err)

@@ -78,7 +78,7 @@ func (k *kernel) load(o options) (err error) {
 			k.tracepoints = append(k.tracepoints, tracepoint)
 		}
 	}
-	k.ring, err = newRing(buffer.FD(), int(buffer.MaxEntries()), &k.control.Calm, o)
+	k.ring, err = newRing(buffer.FD(), int(buffer.MaxEntries()), k.control, o)
 	return err
 }
 

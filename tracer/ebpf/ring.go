@@ -47,9 +47,8 @@ type ring struct {
 	mask uint64
 
 	epoll, stop int
-	// calm counts the looks at the ring. The programs reset it with each event that is not a state.
-	calm *uint32
-	doze time.Duration
+	control     *bpf.RawControl
+	doze        time.Duration
 	// ready is signalled after each look at the ring.
 	ready chan struct{}
 	done  chan struct{}
@@ -60,9 +59,9 @@ type ring struct {
 	spare   [][]byte
 }
 
-func newRing(fd, size int, calm *uint32, o options) (*ring, error) {
+func newRing(fd, size int, control *bpf.RawControl, o options) (*ring, error) {
 	r := &ring{
-		mask: uint64(size - 1), calm: calm, doze: cmp.Or(o.doze, dozeTime), blocks: cmp.Or(o.backlog, backlogLimit/blockSize),
+		mask: uint64(size - 1), control: control, doze: cmp.Or(o.doze, dozeTime), blocks: cmp.Or(o.backlog, backlogLimit/blockSize),
 		ready: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	page := os.Getpagesize()
@@ -100,10 +99,7 @@ func (r *ring) read() {
 		if n > 0 && int(event.Fd) == r.stop {
 			return
 		}
-		// This comes before the look, so that an event is either found or wakes the reader.
-		if pause = readEvery; atomic.AddUint32(r.calm, 1) >= uint32(bpf.RawCalmDOZING) {
-			pause = r.doze
-		}
+		pause = r.nextPause()
 		r.mu.Lock()
 		r.copyOut(r.producer.Load())
 		r.mu.Unlock()
@@ -112,6 +108,16 @@ func (r *ring) read() {
 		default:
 		}
 	}
+}
+
+// nextPause comes before a look, so that an event is either found by it or wakes the reader.
+func (r *ring) nextPause() time.Duration {
+	if atomic.SwapUint32(&r.control.Stirred, 0) != 0 {
+		atomic.StoreUint32(&r.control.Dozing, 0)
+		return readEvery
+	}
+	atomic.StoreUint32(&r.control.Dozing, 1)
+	return r.doze
 }
 
 // copyOut moves finished records before the position end to the backlog, until that is full.
