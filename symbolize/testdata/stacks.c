@@ -35,6 +35,16 @@ KEEP void quit(void) { atexit(middle); exit(0); }
 KEEP void give_up(void) { abort(); }
 KEEP void recurse(int n) { n ? recurse(n - 1) : leaf(); NO_TAIL_CALL; }
 
+/* With both an aligned local and alloca, gcc builds the frame on a copy of the return address. */
+KEEP void realigned(void) {
+    _Alignas(256) char block[256];
+    char *volatile buffers[] = {block, alloca(size)};
+    buffers[0][0] = buffers[1][0] = 0;
+    leaf();
+    NO_TAIL_CALL;
+}
+KEEP void call_realigned(void) { realigned(); NO_TAIL_CALL; }
+
 KEEP void call_jit(void) {
     /* push %rbp; mov %rsp,%rbp; push $0; push $0; call *%rdi; leave; ret */
     static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0x6a, 0, 0x6a, 0, 0xff, 0xd7, 0xc9, 0xc3};
@@ -61,6 +71,7 @@ int main(int argc, char **argv) {
     if (!strcmp(kind, "stale")) call_stale();
     if (!strcmp(kind, "vdso")) read_clock();
     if (!strcmp(kind, "sort")) sort();
+    if (!strcmp(kind, "align")) call_realigned();
     if (!strcmp(kind, "jit")) call_jit();
     if (!strcmp(kind, "deep")) recurse(500);
     if (!strcmp(kind, "exit")) quit();

@@ -16,6 +16,8 @@ const (
 	startSize = 48
 	// lowestCode is below anything that can be mapped.
 	lowestCode = 4096
+	// maxAlignment is the greatest alignment of a frame that is looked for.
+	maxAlignment = 4096
 )
 
 // withoutTable finds the caller of a frame that no table describes, from the
@@ -30,7 +32,11 @@ func (w *walker) withoutTable(f, caller *Frame, m Module) outcome {
 	} else if result := w.byCode(f, caller, m); result != lost {
 		return result
 	}
-	if w.byFramePointer(f, caller) || w.byScanning(f, caller, m) {
+	if w.byFramePointer(f, caller) {
+		w.undoRealignment(f, caller)
+		return found
+	}
+	if w.byScanning(f, caller, m) {
 		return found
 	}
 	return lost
@@ -136,6 +142,30 @@ func (w *walker) byFramePointer(f, caller *Frame) bool {
 	w.returnTo(caller, pc, fp+2*word)
 	caller.Regs.Set(w.arch.FP, saved)
 	return true
+}
+
+// undoRealignment corrects the stack pointer that byFramePointer gave the caller.
+// To align a frame, as it does for main on i386, gcc rounds the stack pointer
+// down and pushes a copy of the return address. The caller's stack pointer is
+// then among the saved registers, and points just above the original.
+func (w *walker) undoRealignment(f, caller *Frame) {
+	word := uint64(w.arch.WordSize)
+	fp, _ := f.Regs.Get(w.arch.FP)
+	rounded, _ := caller.Regs.Get(w.arch.SP)
+	// A function that needs every scratch register pushes one word before it rounds.
+	limit := rounded + min(rounded&-rounded, maxAlignment) + word
+	if outer, _ := caller.Regs.Get(w.arch.FP); outer > fp {
+		// Beyond the next frame, the same return address is a recursive call's.
+		limit = min(limit, outer)
+	}
+	for slot := fp - uint64(len(w.arch.CalleeSaved))*word; slot < fp; slot += word {
+		if sp, _ := w.load(slot); sp > rounded && sp <= limit {
+			if original, _ := w.load(sp - word); original == caller.PC {
+				caller.Regs.Set(w.arch.SP, sp)
+				return
+			}
+		}
+	}
 }
 
 // isBareCode reports whether pc is in code that no table describes.

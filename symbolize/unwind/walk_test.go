@@ -97,12 +97,13 @@ func (p *stopped) Find(pc uint64) (unwind.Module, bool) {
 	return unwind.Module{}, false
 }
 
-// stack spells the walk out: "?" has no name, "~" marks a guess, and "." ends a complete stack.
+// stack spells the walk out: "?" has no name, "!" is in no module, "~" marks a
+// guess, and "." ends a complete stack.
 func (p *stopped) stack(mem io.ReaderAt) string {
 	frames, complete := unwind.Walk(p.arch, p.regs, mem, p, nil)
 	var text string
 	for _, f := range frames {
-		name := ""
+		name := "!"
 		if !f.Exact {
 			f.PC--
 		}
@@ -147,10 +148,11 @@ func TestRealStacks(t *testing.T) {
 		"thread": "leaf middle worker ....",
 		"key":    "leaf middle destructor ....",
 		"signal": "leaf middle on_signal ...interrupted main ..._start .",
-		"stale":  "? call_stale main ..._start .",
+		"stale":  "! call_stale main ..._start .",
 		"vdso":   "...read_clock main ..._start .",
 		"sort":   "leaf middle compare ...sort main ..._start .",
-		"jit":    "leaf middle ? call_jit main ..._start .",
+		"align":  "leaf realigned call_realigned main ..._start .",
+		"jit":    "leaf middle ! call_jit main ..._start .",
 		"exit":   "leaf middle ...exit quit main ..._start .",
 		"abort":  "...abort give_up main ..._start .",
 		"deep":   "leaf " + strings.Repeat("recurse ", unwind.MaxDepth-1),
