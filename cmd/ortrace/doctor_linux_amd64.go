@@ -10,9 +10,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer"
-	"github.com/ortrace/ortrace/tracer/ebpf"
-	"github.com/ortrace/ortrace/tracer/ptrace"
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/text"
 	"github.com/spf13/cobra"
@@ -37,7 +35,7 @@ It exits with 125 if neither works.`,
 			heading := func(name string) { fmt.Fprintln(cmd.OutOrStdout(), name) }
 
 			heading("eBPF")
-			for _, feature := range ebpf.Features() {
+			for _, feature := range tracer.EBPF.Features() {
 				check(feature.Name, feature.Detail, feature.Err)
 			}
 			_, err := tryBackend(cmd.Context(), tracer.EBPF)
@@ -49,11 +47,9 @@ It exits with 125 if neither works.`,
 			scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope") // Without Yama there is no such file.
 			detail, err := yama(strings.TrimSpace(string(scope)), mayTraceAnything())
 			check("attach (Yama)", detail, err)
-			if err = ptrace.PerfAvailable(); err != nil {
-				err = fmt.Errorf("%w, so thread states are sampled from /proc; for exact ones set "+
-					"kernel.perf_event_paranoid to 2 or less, and give a container --cap-add PERFMON", err)
+			for _, feature := range tracer.Ptrace.Features() {
+				check(feature.Name, feature.Detail, feature.Err)
 			}
-			check("perf", "thread states are exact", err)
 
 			best, err := tryBackend(cmd.Context(), tracer.Auto)
 			if err != nil {

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/ortrace/ortrace/tracer/diagnose"
+	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
 	"github.com/ortrace/ortrace/ui/suppress"
 	"github.com/spf13/cobra"
 )

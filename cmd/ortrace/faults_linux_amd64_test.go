@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/internal/fixture"
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 )
 
 // await polls until a condition holds.

@@ -7,8 +7,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/ortrace/ortrace/tracer/diagnose"
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 

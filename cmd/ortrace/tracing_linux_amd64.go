@@ -16,7 +16,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer"
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/profile"
 	"github.com/ortrace/ortrace/ui/report"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/digest"
 	"github.com/ortrace/ortrace/ui/report"

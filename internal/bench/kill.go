@@ -8,7 +8,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 )
 
 // kill ends ortrace, its agent and a busy program together, and measures how much of the end the trace lacks.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 )
 
 func (b *bench) scale() {

@@ -16,7 +16,7 @@ var guestRun = flag.String("guest", "", "run only the eBPF tests that match this
 func TestKernels(t *testing.T) {
 	fixture.NeedM32(t)
 	fs := &initramfs{T: t, has: map[string]bool{}}
-	fs.install("/bin/ebpf.test", compile(t, []string{"test", "-c"}, "./tracer/ebpf"))
+	fs.install("/bin/ebpf.test", compile(t, []string{"test", "-c"}, "./tracer/internal/ebpf"))
 	for suffix, width := range map[string]string{"": "-m64", "32": "-m32"} {
 		source := func(name string) string { return fixture.Path("tracer", "ebpf", "testdata", name) }
 		fs.install("/bin/subject"+suffix, fixture.BuildWith(t, "gcc", source("subject.c"), width, "-ldl"))

@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/ortrace/ortrace/internal/fixture"
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 

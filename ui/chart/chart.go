@@ -8,7 +8,7 @@ package chart
 import (
 	"time"
 
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 )
 
 // Chart is a whole trace. The fields that have a JSON name are small.

@@ -3,7 +3,7 @@ package chart
 import (
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/text"
 )

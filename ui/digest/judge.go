@@ -3,8 +3,8 @@ package digest
 import (
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/diagnose"
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/suppress"

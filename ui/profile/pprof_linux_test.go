@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/internal/fixture"
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 )
 
 func TestGoToolPprof(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortrace/ortrace/tracer/diagnose"
+	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
 	"github.com/ortrace/ortrace/ui/report"

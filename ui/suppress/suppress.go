@@ -16,7 +16,7 @@ import (
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"github.com/ortrace/ortrace/tracer/diagnose"
+	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/text"
 )

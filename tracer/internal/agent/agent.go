@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/ortrace/ortrace/internal/heap"
-	"github.com/ortrace/ortrace/tracer/ebpf"
+	"github.com/ortrace/ortrace/tracer/internal/ebpf"
 	"golang.org/x/sys/unix"
 )
 

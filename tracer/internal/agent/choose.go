@@ -3,9 +3,9 @@ package agent
 import (
 	"fmt"
 
-	"github.com/ortrace/ortrace/tracer/ebpf"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/ptrace"
+	"github.com/ortrace/ortrace/tracer/internal/ebpf"
+	"github.com/ortrace/ortrace/tracer/internal/ptrace"
 )
 
 // choose returns the back end for a request, its name, and why it was chosen unless it was asked for.

@@ -14,8 +14,8 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/ortrace/ortrace/tracer/internal/hold"
-	"github.com/ortrace/ortrace/tracer/ptrace"
+	"github.com/ortrace/ortrace/tracer/internal/ptrace"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"golang.org/x/sys/unix"
 )
 
@@ -83,7 +83,7 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 // send ignores errors: an agent that is gone shows on the reading side.
 func (j *Job) send(ctx context.Context, encoder *gob.Encoder, over <-chan struct{}) {
 	if j.Verb == Run {
-		j.Command.Signals = hold.Inherited() // This takes about as long as the agent does to start.
+		j.Command.Signals = tracee.Inherited() // This takes about as long as the agent does to start.
 	}
 	_ = encoder.Encode(j.Request)
 	for end, signals := ctx.Done(), j.Signals; ; {

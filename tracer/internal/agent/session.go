@@ -11,9 +11,9 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/hold"
+	"github.com/ortrace/ortrace/tracer/internal/ptrace"
 	"github.com/ortrace/ortrace/tracer/internal/record"
-	"github.com/ortrace/ortrace/tracer/ptrace"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -37,7 +37,7 @@ type session struct {
 func (s *session) record(output *os.File) Done {
 	fds := inherited()
 	if s.Verb != Run {
-		if err := hold.Check(s.PID); err != nil {
+		if err := tracee.Check(s.PID); err != nil {
 			return Done{Error: err.Error()}
 		}
 	}
@@ -55,7 +55,7 @@ func (s *session) record(output *os.File) Done {
 	s.recorder = record.New(config)
 	if err := s.start(config.Begin.Backend); err != nil {
 		done := Done{Error: err.Error()}
-		var failed *hold.ExecError
+		var failed *tracee.ExecError
 		if errors.As(err, &failed) {
 			errors.As(failed, &done.Exec)
 		}

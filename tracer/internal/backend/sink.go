@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )

@@ -9,7 +9,7 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/disasm"
-	"github.com/ortrace/ortrace/tracer/internal/space"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -54,8 +54,8 @@ func (c *collector) bindings(t *Thread, path []*scope) {
 }
 
 // registrants returns the modules that may have asked for a destructor.
-func (c *collector) registrants(call *trace.Call) []*space.Image {
-	var images []*space.Image
+func (c *collector) registrants(call *trace.Call) []*addrspace.Image {
+	var images []*addrspace.Image
 	add := func(m *trace.Module) {
 		if m != nil {
 			images = append(images, c.Space.Loaded(m.Start))
@@ -96,13 +96,13 @@ func (c *collector) registrants(call *trace.Call) []*space.Image {
 }
 
 // finalizesWith reports whether a module's .fini_array now holds a function.
-func (c *collector) finalizesWith(im *space.Image, function uint64) bool {
+func (c *collector) finalizesWith(im *addrspace.Image, function uint64) bool {
 	addr, data, _ := im.Binary.Section(".fini_array")
 	return slices.Contains(c.words(im.Module.Bias+addr, uint64(len(data))), function)
 }
 
 // binding emits a symbol that a module defines, if what it reached is different code in another module.
-func (c *collector) binding(t *Thread, from *space.Image, symbol string, bound uint64, frame int) bool {
+func (c *collector) binding(t *Thread, from *addrspace.Image, symbol string, bound uint64, frame int) bool {
 	to := c.Space.Loaded(bound)
 	if from == nil || to == nil || from == to || from.Binary == nil || to.Binary == nil || from.Module.System {
 		return false

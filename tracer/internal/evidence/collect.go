@@ -6,7 +6,7 @@ import (
 	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/disasm"
 	"github.com/ortrace/ortrace/symbolize/unwind"
-	"github.com/ortrace/ortrace/tracer/internal/space"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -88,7 +88,7 @@ func (c *collector) interrupted(t *Thread) int {
 }
 
 // Terminating reports a stack under std::terminate, which throws the exception again only to print its message.
-func Terminating(s *space.Space, stack *trace.Stack) bool {
+func Terminating(s *addrspace.Space, stack *trace.Stack) bool {
 	p := newProgram(s, nil)
 	return stack != nil && slices.ContainsFunc(stack.Locations[:min(len(stack.Locations), 8)], func(l *trace.Location) bool {
 		return l.Module != nil && (l.Module.System || l.Module == stack.Locations[0].Module) && p.enclosing(l.Addr-1) == terminate
@@ -97,7 +97,7 @@ func Terminating(s *space.Space, stack *trace.Stack) bool {
 
 // Caller returns the function that reached a probed function of libc by a tail call, or nil if none did.
 // regs are those at the probe, and ret is the return address there.
-func Caller(s *space.Space, regs *arch.Regs, ret uint64) *trace.TailCall {
+func Caller(s *addrspace.Space, regs *arch.Regs, ret uint64) *trace.TailCall {
 	p := newProgram(s, nil)
 	// A short function that ends in a jump has seldom changed the register that it was called through.
 	call, ok := p.reader.CallBefore(ret, regs)

@@ -7,9 +7,9 @@ import (
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/unwind"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/space"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -18,7 +18,7 @@ import (
 const bias = 0x7f00_0000_0000
 
 type library struct {
-	*space.Space
+	*addrspace.Space
 	binary *symbolize.Binary
 }
 
@@ -30,8 +30,8 @@ func load(t *testing.T, level string) library {
 		t.Fatal(err)
 	}
 	_, end := binary.Extent()
-	s := space.New(arch.AMD64, func(job func()) { job() })
-	s.Load(&space.Image{Module: &trace.Module{Path: "libplugin.so", Start: bias, End: bias + end, Bias: bias}, Binary: binary, Probes: &probe.Set{}})
+	s := addrspace.New(arch.AMD64, func(job func()) { job() })
+	s.Load(&addrspace.Image{Module: &trace.Module{Path: "libplugin.so", Start: bias, End: bias + end, Bias: bias}, Binary: binary, Probes: &probe.Set{}})
 	return library{s, binary}
 }
 
@@ -115,7 +115,7 @@ func TestWaits(t *testing.T) {
 		for i, value := range c.arguments {
 			thread.Regs.Set(syscallArguments[arch.AMD64][i], value)
 		}
-		Collect(&Scene{Space: space.New(arch.AMD64, nil), Capture: &backend.Capture{Reason: trace.CaptureTimeout}, Threads: []*Thread{thread}}, func(trace.Event) {})
+		Collect(&Scene{Space: addrspace.New(arch.AMD64, nil), Capture: &backend.Capture{Reason: trace.CaptureTimeout}, Threads: []*Thread{thread}}, func(trace.Event) {})
 		if thread.Event.Wait != c.want {
 			t.Errorf("system call %d with %v is %+v, want %+v", c.syscall, c.arguments, thread.Event.Wait, c.want)
 		}

@@ -5,14 +5,14 @@ import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/disasm"
-	"github.com/ortrace/ortrace/tracer/internal/space"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
 const keyAccess = disasm.GetKey | disasm.SetKey
 
 // Destructor emits what a key destructor does with its argument, and which keys it uses.
-func Destructor(at trace.At, s *space.Space, function uint64, emit func(trace.Event)) {
+func Destructor(at trace.At, s *addrspace.Space, function uint64, emit func(trace.Event)) {
 	p := newProgram(s, nil)
 	if _, read := p.Symbol(function); !read || s.Loaded(function) == nil {
 		return

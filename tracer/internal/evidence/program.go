@@ -7,18 +7,18 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/disasm"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/libcname"
-	"github.com/ortrace/ortrace/tracer/internal/space"
 )
 
 // program shows a process to the disassembler. Without its memory, bindings are worked out from the files.
 type program struct {
-	space  *space.Space
+	space  *addrspace.Space
 	memory io.ReaderAt
 	reader *disasm.Reader
 	// tls numbers the images whose thread-local variables have been met.
-	tls   []*space.Image
-	gots  map[*space.Image][2]span
+	tls   []*addrspace.Image
+	gots  map[*addrspace.Image][2]span
 	slots map[uint64]slot
 }
 
@@ -31,14 +31,14 @@ type slot struct {
 	symbol string
 }
 
-func newProgram(s *space.Space, memory io.ReaderAt) *program {
-	p := &program{space: s, memory: memory, gots: map[*space.Image][2]span{}, slots: map[uint64]slot{}}
+func newProgram(s *addrspace.Space, memory io.ReaderAt) *program {
+	p := &program{space: s, memory: memory, gots: map[*addrspace.Image][2]span{}, slots: map[uint64]slot{}}
 	p.reader = disasm.NewReader(s.Arch, p)
 	return p
 }
 
 // file returns the readable image at addr, and the address within its file. The code of an unloaded one counts.
-func (p *program) file(addr uint64) (*space.Image, uint64) {
+func (p *program) file(addr uint64) (*addrspace.Image, uint64) {
 	if im := p.space.Image(addr); im != nil && im.Binary != nil {
 		return im, addr - im.Module.Bias
 	}
@@ -143,7 +143,7 @@ func (p *program) Slot(addr uint64) (disasm.Value, string, bool) {
 	return s.value, s.symbol, true
 }
 
-func (p *program) readSlot(im *space.Image, at uint64) slot {
+func (p *program) readSlot(im *addrspace.Image, at uint64) slot {
 	bias := im.Module.Bias
 	r, relocated := im.Binary.Relocation(at)
 	s := slot{disasm.Value{Base: disasm.Unknown}, r.Symbol}
@@ -189,14 +189,14 @@ func (p *program) initialValue(v disasm.Value) (uint64, bool) {
 	return p.readSlot(im, at).value.Exact()
 }
 
-func (p *program) fileWord(im *space.Image, at uint64) uint64 {
+func (p *program) fileWord(im *addrspace.Image, at uint64) uint64 {
 	var b [8]byte
 	copy(b[:], im.Binary.Bytes(at, p.space.Arch.WordSize))
 	return binary.LittleEndian.Uint64(b[:])
 }
 
 // definition guesses what the loader chose for a symbol: the program's definition, else the module's own, else any.
-func (p *program) definition(from *space.Image, r symbolize.Relocation) (owner *space.Image, addr uint64) {
+func (p *program) definition(from *addrspace.Image, r symbolize.Relocation) (owner *addrspace.Image, addr uint64) {
 	if r.Defined {
 		owner, addr = from, r.Value
 	}

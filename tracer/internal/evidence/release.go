@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/disasm"
-	"github.com/ortrace/ortrace/tracer/internal/space"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -82,7 +82,7 @@ func (s *search) calledByHand(t *Thread, running *trace.Call, path []*scope) {
 }
 
 // referrers returns the functions of a module that seem to refer to an address, directly or through the GOT and the PLT.
-func (s *search) referrers(im *space.Image, addr uint64) []uint64 {
+func (s *search) referrers(im *addrspace.Image, addr uint64) []uint64 {
 	if im == nil || im.Binary == nil || im.Module.System || im.Binary.IsGo() {
 		return nil
 	}
@@ -127,7 +127,7 @@ func (s *search) referrers(im *space.Image, addr uint64) []uint64 {
 }
 
 // pointedTo reports a function that runs by way of a pointer: its address is taken, or that of a function which calls it.
-func (s *search) pointedTo(im *space.Image, entry uint64, depth int) bool {
+func (s *search) pointedTo(im *addrspace.Image, entry uint64, depth int) bool {
 	// The addresses of main and of a start routine are taken too, but no destructor calls those.
 	if s.enclosing(entry) == "main" {
 		return false
@@ -148,7 +148,7 @@ func (s *search) pointedTo(im *space.Image, entry uint64, depth int) bool {
 }
 
 // dispatcher returns the likeliest of the exit handlers that call through a pointer: the latest, and one of the given module before others.
-func (c *collector) dispatcher(history []*trace.Call, home *space.Image) (found *trace.Location) {
+func (c *collector) dispatcher(history []*trace.Call, home *addrspace.Image) (found *trace.Location) {
 	for _, call := range history[:min(len(history), fewDestructors)] {
 		if call.Kind != trace.ExitHandler && call.Kind != trace.ELFDestructor || call.Function == nil || !c.own(call.Function.Addr) {
 			continue

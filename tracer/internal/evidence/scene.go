@@ -4,9 +4,9 @@ package evidence
 
 import (
 	"github.com/ortrace/ortrace/symbolize/unwind"
-	"github.com/ortrace/ortrace/tracer/inspect"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/space"
+	"github.com/ortrace/ortrace/tracer/internal/inspect"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -14,7 +14,7 @@ import (
 // filled in later by another goroutine and must not be read: ask the binaries.
 type Scene struct {
 	At      trace.At
-	Space   *space.Space
+	Space   *addrspace.Space
 	Capture *backend.Capture
 	// Live is nil when the process's memory is gone.
 	Live    *inspect.Process

@@ -4,8 +4,8 @@ import (
 	"runtime"
 
 	"github.com/ortrace/ortrace/symbolize"
-	"github.com/ortrace/ortrace/tracer/internal/ahead"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/future"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 )
 
 // systemLibcs are the places where distributions keep glibc.
@@ -25,7 +25,7 @@ func NewBinaries(options symbolize.Options) *Binaries {
 	b := &Binaries{Cache: symbolize.NewCache(options)}
 	for _, path := range systemLibcs {
 		if libc, err := b.Open("", path); err == nil {
-			b.libc, b.libcProbes = libc, ahead.Start(func() *probe.Set { return probe.Find(libc) })
+			b.libc, b.libcProbes = libc, future.Start(func() *probe.Set { return probe.Find(libc) })
 			runtime.Gosched() // The search takes longest, so it should not be the one to wait for a new thread.
 			break
 		}

@@ -4,10 +4,10 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/symbolize/unwind"
-	"github.com/ortrace/ortrace/tracer/inspect"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/evidence"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/inspect"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 

@@ -3,9 +3,9 @@ package record
 import (
 	"fmt"
 
-	"github.com/ortrace/ortrace/tracer/inspect"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/hold"
+	"github.com/ortrace/ortrace/tracer/internal/inspect"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -64,7 +64,7 @@ func (p *process) recoverThreads(at backend.At, live *inspect.Process) {
 		}
 		known[t.TID] = t
 	}
-	tids := hold.Tasks(p.pid)
+	tids := tracee.Tasks(p.pid)
 	for _, tid := range tids {
 		here, found := backend.At{Time: at.Time, PID: p.pid, TID: tid}, known[tid]
 		state, alive := p.taskState(tid)

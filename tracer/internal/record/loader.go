@@ -7,10 +7,10 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ortrace/ortrace/tracer/inspect"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/space"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/inspect"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -38,7 +38,7 @@ func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 		return 0
 	}
 	var stack *trace.Stack
-	if slices.ContainsFunc(p.space.Images(), func(im *space.Image) bool { return im.LinkMap != 0 }) {
+	if slices.ContainsFunc(p.space.Images(), func(im *addrspace.Image) bool { return im.LinkMap != 0 }) {
 		stack = p.stack(hit)
 	}
 	loaded, unloaded := p.update(hit.At, list.Libraries, stack)
@@ -58,11 +58,11 @@ func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 }
 
 // update makes the space match the loader's list.
-func (p *process) update(at backend.At, list []backend.Library, stack *trace.Stack) (loaded []*space.Image, unloaded bool) {
+func (p *process) update(at backend.At, list []backend.Library, stack *trace.Stack) (loaded []*addrspace.Image, unloaded bool) {
 	if len(list) == 0 {
 		return nil, false
 	}
-	listed := make(map[*space.Image]bool, len(list))
+	listed := make(map[*addrspace.Image]bool, len(list))
 	var fresh []backend.Library
 	for _, lib := range list {
 		if im := p.space.Loaded(lib.Dynamic); im != nil && im.Dynamic == lib.Dynamic {
@@ -93,7 +93,7 @@ func (p *process) update(at backend.At, list []backend.Library, stack *trace.Sta
 }
 
 // findStaticTLS places the TLS blocks of the libraries that a program starts with.
-func (p *process) findStaticTLS(images []*space.Image) {
+func (p *process) findStaticTLS(images []*addrspace.Image) {
 	live := p.inspect(p.memory())
 	for _, im := range images {
 		if im.Binary == nil {
@@ -106,7 +106,7 @@ func (p *process) findStaticTLS(images []*space.Image) {
 }
 
 // placedLate says what may have been missed in a library that ran on while its probes were placed.
-func (p *process) placedLate(at backend.At, im *space.Image) {
+func (p *process) placedLate(at backend.At, im *addrspace.Image) {
 	switch {
 	case im.Probes.Libc:
 		p.recoverState(at)

@@ -13,9 +13,9 @@ import (
 	"strings"
 
 	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/space"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -78,7 +78,7 @@ func (p *process) vdso(addr uint64) *symbolize.Binary {
 	return p.vdsos[size]
 }
 
-func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *space.Image {
+func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *addrspace.Image {
 	set := p.probes[binary]
 	if set == nil {
 		// The table keeps its binaries open, and only the system's are worth that for ever.
@@ -89,7 +89,7 @@ func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *
 		p.probes[binary] = set
 	}
 	lo, hi := binary.Extent()
-	return &space.Image{
+	return &addrspace.Image{
 		Module: &trace.Module{
 			Path: path, BuildID: binary.BuildID(), System: set.System,
 			Start: bias + lo&^(pageSize-1), End: bias + (hi+pageSize-1)&^(pageSize-1), Bias: bias,
@@ -99,7 +99,7 @@ func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *
 }
 
 // load maps an image and puts its probes in place.
-func (p *process) load(at backend.At, im *space.Image, stack *trace.Stack) {
+func (p *process) load(at backend.At, im *addrspace.Image, stack *trace.Stack) {
 	p.space.Load(im)
 	p.emit(&trace.Load{At: p.at(at), Module: im.Module, Stack: stack})
 	if p.placer == nil {
@@ -115,7 +115,7 @@ func (p *process) load(at backend.At, im *space.Image, stack *trace.Stack) {
 	}
 }
 
-func (p *process) place(at backend.At, im *space.Image, probes []*probe.Probe) {
+func (p *process) place(at backend.At, im *addrspace.Image, probes []*probe.Probe) {
 	if len(probes) == 0 {
 		return
 	}
@@ -124,7 +124,7 @@ func (p *process) place(at backend.At, im *space.Image, probes []*probe.Probe) {
 	}
 }
 
-func (p *process) probeGap(at backend.At, im *space.Image, text string) {
+func (p *process) probeGap(at backend.At, im *addrspace.Image, text string) {
 	p.emit(&trace.Gap{
 		At: p.at(at), Kind: trace.GapProbe, Since: p.elapsed(at.Time),
 		Module: im.Module, Text: filepath.Base(im.Module.Path) + ": " + text,
@@ -132,15 +132,15 @@ func (p *process) probeGap(at backend.At, im *space.Image, text string) {
 }
 
 // loadLibrary records an entry of the loader's list. A file that cannot be read costs its names.
-func (p *process) loadLibrary(at backend.At, lib backend.Library, stack *trace.Stack) *space.Image {
+func (p *process) loadLibrary(at backend.At, lib backend.Library, stack *trace.Stack) *addrspace.Image {
 	binary, path, err := p.openLibrary(lib)
-	var im *space.Image
+	var im *addrspace.Image
 	if err == nil {
 		im = p.newImage(path, binary, lib.Bias)
 	} else {
 		// Linkers put the dynamic section after the code, so this covers every frame.
 		module := &trace.Module{Path: path, Start: lib.Bias, End: lib.Dynamic&^(pageSize-1) + pageSize, Bias: lib.Bias}
-		im = &space.Image{Module: module, Probes: &probe.Set{}}
+		im = &addrspace.Image{Module: module, Probes: &probe.Set{}}
 		kind := trace.GapDetail
 		if probe.IsSystem(filepath.Base(lib.Path)) {
 			kind = trace.GapProbe
@@ -210,7 +210,7 @@ func (p *process) isMapped(binary *symbolize.Binary, lib backend.Library) bool {
 	return bytes.Equal(want[:n], got[:n])
 }
 
-func (p *process) unload(at backend.At, im *space.Image) {
+func (p *process) unload(at backend.At, im *addrspace.Image) {
 	p.space.Unload(im)
 	if im.Binary != nil && p.placer != nil {
 		p.placer.Forget(p.pid, im.Binary, im.Module.Bias)

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/space"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -18,10 +18,10 @@ import (
 type process struct {
 	*Recorder
 	procfs
-	space *space.Space
+	space *addrspace.Space
 	// root is the path through which the process's files are read.
 	root   string
-	loader *space.Image
+	loader *addrspace.Image
 	// unloading is when the thread unloader began to unmap libraries, or 0.
 	unloading int64
 	unloader  int
@@ -50,7 +50,7 @@ func (r *Recorder) newProcess(pid int) *process {
 	p := &process{
 		Recorder: r,
 		procfs:   procfs{pid: pid},
-		space:    space.New(arch.AMD64, r.later),
+		space:    addrspace.New(arch.AMD64, r.later),
 		threads:  map[int]*thread{},
 		handles:  map[uint64]int{},
 		keys:     map[int]*trace.KeyCreate{},

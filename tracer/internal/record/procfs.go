@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/ortrace/ortrace/tracer/internal/hold"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -33,7 +33,7 @@ type procfs struct {
 func newProcfs(pid int) procfs {
 	p := procfs{pid: pid}
 	if _, err := os.Readlink(p.path("exe")); err != nil {
-		if tids := hold.Tasks(p.pid); len(tids) > 1 {
+		if tids := tracee.Tasks(p.pid); len(tids) > 1 {
 			p.heir = tids[1]
 		}
 	}
@@ -93,7 +93,7 @@ func (p *procfs) outerTIDs() map[int]int {
 		return nil
 	}
 	outer := map[int]int{}
-	for _, tid := range hold.Tasks(p.pid) {
+	for _, tid := range tracee.Tasks(p.pid) {
 		outer[p.innerTID(tid)] = tid
 	}
 	return outer

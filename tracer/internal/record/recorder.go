@@ -14,7 +14,7 @@ import (
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 

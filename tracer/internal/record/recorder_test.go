@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/probe"
-	"github.com/ortrace/ortrace/tracer/timeline"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"golang.org/x/sys/unix"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/probe"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 )
 
 // Where each hit stops a thread, the returns of key and thread_local destructors are

@@ -1,0 +1,252 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// codeUnloaded: dlclose unmaps a library whoever still needs it. A thread that is in
+// its code, or a destructor, callback or vtable that points there, faults at its next use.
+func codeUnloaded(p *process) []*draft {
+	if len(p.unloads) == 0 {
+		return nil
+	}
+	var drafts []*draft
+	if p.victim != nil {
+		if d := cmp.Or(unloadedDestructor(p), unloadedFrame(p), unloadedData(p)); d != nil {
+			return []*draft{d}
+		}
+	}
+	seen := map[code]*draft{}
+	for _, c := range p.captured() {
+		for _, d := range append(owedDestructors(p, c, seen), parkedThread(p, c, seen)) {
+			if d != nil {
+				drafts = append(drafts, d)
+			}
+		}
+	}
+	if len(drafts) == 0 {
+		return danglingKeys(p)
+	}
+	return drafts
+}
+
+// danglingKeys notes the keys whose destructor is gone, for which no thread that may yet end had a value.
+func danglingKeys(p *process) []*draft {
+	var drafts []*draft
+	noted := map[timeline.Place]bool{}
+	for _, k := range p.Keys {
+		m := p.unloaded(k.Destructor, p.End)
+		if m == nil || k.Deleted != nil || !p.exited() || noted[timeline.PlaceInAnyBuild(k.Destructor)] || p.blind(k.Created.Time) {
+			continue
+		}
+		noted[timeline.PlaceInAnyBuild(k.Destructor)] = true
+		d := p.unloading(m, stableFunction(k.Destructor))
+		d.Title, d.stands = "library was unloaded without deleting its key", true
+		d.Summary = fmt.Sprintf("%s was unmapped while it was still the destructor of %s. No thread ended with a value for that key in this run.", placed(k.Destructor), key(k))
+		d.add(p.did(k.Created, "created key %d", k.Index))
+		d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
+		d.Parties = slices.Insert(d.Parties, 0, k.Destructor.Symbol())
+		drafts = append(drafts, d)
+	}
+	return drafts
+}
+
+// unloading starts a draft with the step that unloaded a library.
+func (p *process) unloading(m *timeline.Module, what string) *draft {
+	d := &draft{identity: []string{stableModule(m.Module), what}}
+	d.Confidence, d.Parties = trace.Proven, []string{m.Name()}
+	u := m.Unloaded
+	if u.Dlclose == nil {
+		d.add(step(u.Thread, u.Time, trace.Frame{}, nil, "%s was unmapped", m.Name()))
+		return d
+	}
+	s := p.closed(u.Dlclose)
+	if u.Dlclose.Module != m {
+		s.Text += ", which unmapped " + m.Name()
+	}
+	// The function that calls dlclose is often a wrapper, and its caller the one that decided.
+	if callers := spots(callersOf(u.Dlclose.Stack)); len(callers) > 1 && callers[1].frame.Function != "" && callers[1].name() != "main" {
+		s.Text += ", under " + callers[1].name()
+	}
+	d.add(s)
+	d.Parties = append(d.Parties, p.who(u.Dlclose.Act))
+	return d
+}
+
+// callersOf returns the locations of a stack from the caller of a probed function up to the start of any teardown.
+func callersOf(s *trace.Stack) []*trace.Location {
+	all := locations(s)
+	return inner(&trace.Stack{Locations: all[min(1, len(all)):]})
+}
+
+func (p *process) sinceUnload(m *timeline.Module) string {
+	if p.victim.Time <= m.Unloaded.Time {
+		return "as " + m.Name() + " was being unmapped"
+	}
+	return fmt.Sprintf("%s after %s was unmapped", duration(p.victim.Time-m.Unloaded.Time), m.Name())
+}
+
+// unloadedDestructor: libc called a destructor whose library is gone. Another may have been mapped in its place.
+func unloadedDestructor(p *process) *draft {
+	c := p.victim.Call
+	if c == nil {
+		return nil
+	}
+	fn := c.Function
+	if c.Key != nil && c.Key.Destructor != nil {
+		fn = c.Key.Destructor
+	} else if c.Registration != nil {
+		fn = c.Registration.Function
+	}
+	m := p.unloaded(fn, p.victim.Time)
+	if m == nil {
+		return nil
+	}
+	d := p.unloading(m, stableFunction(fn))
+	began := p.began(c)
+	if c.Kind == trace.KeyDestructor {
+		d.Title = "thread exited into a library that had been unloaded"
+		d.Summary = fmt.Sprintf("The destructor of pthread key %d, %s, was called on %s %s. %s", c.KeyIndex, placed(fn), thread(c.Thread), p.sinceUnload(m), p.died())
+		d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
+		began.Text += fmt.Sprintf(", holding a value for key %d", c.KeyIndex)
+	} else {
+		d.Title = "teardown called into a library that had been unloaded"
+		d.Summary = fmt.Sprintf("%s was still registered, and was called on %s %s. %s", placed(fn), thread(c.Thread), p.sinceUnload(m), p.died())
+		d.Fix = "register the handler from the library's own code, so that dlclose runs it, or link the library with -z nodelete."
+	}
+	d.add(p.registered(c), began)
+	d.Parties = slices.Insert(d.Parties, 0, fn.Symbol())
+	return p.blame(d, certain)
+}
+
+// lostFrame returns the innermost location of a thread that is in an unloaded library, with that library.
+func (p *process) lostFrame(c *timeline.ThreadCapture) (*trace.Location, *timeline.Module) {
+	for i, l := range locations(c.Stack) {
+		// A frame that was found by scanning may be stale, unless it is where libc is about to return.
+		if m := p.unloaded(l, c.Time); m != nil && (!l.Guessed || i <= 2 || moduleOf(c.Thread.Routine) == l.Module) {
+			return l, m
+		}
+	}
+	return nil, nil
+}
+
+// unloadedFrame: the victim ran in the library, returned into it or called it.
+func unloadedFrame(p *process) *draft {
+	t := p.victim.Thread
+	l, m := p.lostFrame(p.victim)
+	if l == nil {
+		return nil
+	}
+	d := p.unloading(m, stableFunction(l))
+	d.Parties = slices.Insert(d.Parties, 0, l.Symbol())
+	switch {
+	case l.Addr == l.Entry:
+		d.Title = "thread called into a library that had been unloaded"
+		d.Summary = fmt.Sprintf("%s called %s %s, through a pointer that had outlived the library. %s", p.caller(), placed(l), p.sinceUnload(m), p.died())
+		d.Fix = "drop every callback, signal handler and object of the library before dlclose, or link it with -z nodelete."
+	case m.Unloaded.Thread == t:
+		d.Title = "thread unloaded the library that it was running in"
+		d.Summary = fmt.Sprintf("%s called dlclose from under %s, and returned there %s. %s", capital(thread(t)), placed(l), p.sinceUnload(m), p.died())
+		d.Fix = "put off the dlclose until the call into the library has returned."
+	default:
+		d.Title = "thread was still running in a library that had been unloaded"
+		d.Summary = fmt.Sprintf("%s was still in %s, and went on there %s. %s", capital(threadIn(t, l)), placed(l), p.sinceUnload(m), p.died())
+		d.Fix = "stop and join the library's threads before dlclose, or link the library with -z nodelete."
+		d.identity[1] = stableFunction(cmp.Or(t.Entry(), l))
+		d.add(p.started(t))
+		if t.DetachedBy != nil {
+			d.add(step(t.DetachedBy.Thread, t.DetachedBy.Time, trace.Frame{}, nil, "%s was detached, and left running", briefly(t)))
+		}
+	}
+	return p.blame(d, certain)
+}
+
+// threadIn names a thread in a sentence that goes on to name a function that it is in.
+func threadIn(t *timeline.Thread, l *trace.Location) string {
+	if routine(t) == function(l) {
+		return briefly(t)
+	}
+	return thread(t)
+}
+
+// caller names the victim, by its running destructor if it has one.
+func (p *process) caller() string {
+	if c := p.victim.Call; c != nil {
+		return fmt.Sprintf("On %s, %s", thread(c.Thread), introduce(c))
+	}
+	return capital(thread(p.victim.Thread))
+}
+
+// unloadedData: the victim read the library's data, as a virtual call reads a vtable.
+func unloadedData(p *process) *draft {
+	if p.end.Code <= 0 || p.end.Fault.Variable != nil {
+		return nil
+	}
+	for _, m := range slices.Backward(p.Modules) {
+		if fault := p.end.Fault.Addr; m.Unloaded != nil && m.Start <= fault && fault < m.End {
+			d := p.unloading(m, cmp.Or(stableCall(p.victim.Call), innermost(p.victim.Stack).stable()))
+			d.Title = "thread used data of a library that had been unloaded"
+			d.Summary = fmt.Sprintf("%s used the data at %s+%#x %s. A pointer into the library, such as a string or an object's vtable, had outlived it. %s",
+				p.caller(), m.Name(), fault-m.Bias, p.sinceUnload(m), p.died())
+			d.Fix = "destroy every object that the library made before dlclose, or link it with -z nodelete."
+			return p.blame(d, certain)
+		}
+	}
+	return nil
+}
+
+// parkedThread: a thread is blocked under the library's code, and would crash if it woke.
+func parkedThread(p *process, c *timeline.ThreadCapture, seen map[code]*draft) *draft {
+	l, m := p.lostFrame(c)
+	if l == nil || p.gap(func(g *trace.Gap) bool { return g.Kind == trace.GapLost && g.Time >= m.Unloaded.Since }) {
+		return nil
+	}
+	if d := seen[codeOf(l)]; d != nil {
+		d.Count++
+		return nil
+	}
+	d := p.unloading(m, stableFunction(cmp.Or(c.Thread.Entry(), l)))
+	d.Severity, d.stands, d.Count, seen[codeOf(l)] = trace.SeverityWarning, true, 1, d
+	d.Title = "thread was left inside a library that had been unloaded"
+	d.Summary = fmt.Sprintf("%s was still in %s when %s was unmapped. It would have crashed on waking, and the run ended first.", capital(threadIn(c.Thread, l)), placed(l), m.Name())
+	d.add(p.started(c.Thread), step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still %s", doing(c)))
+	d.Fix = "stop and join the library's threads before dlclose, or link the library with -z nodelete."
+	d.Parties = slices.Insert(d.Parties, 0, l.Symbol(), routine(c.Thread))
+	return d
+}
+
+// owedDestructors: a thread holds a value for a key of the library, and would crash if it ended.
+// The thread that calls exit never runs its key destructors.
+func owedDestructors(p *process, c *timeline.ThreadCapture, seen map[code]*draft) []*draft {
+	if c.Thread.IsMain() || c.Thread == p.end.Thread {
+		return nil
+	}
+	var drafts []*draft
+	for _, value := range evidenceOf[*trace.KeyValue](p, c.Thread) {
+		i := slices.IndexFunc(p.Keys, func(k *timeline.Key) bool { return k.Index == value.Key && k.Deleted == nil })
+		if i < 0 {
+			continue
+		}
+		k := p.Keys[i]
+		m := p.unloaded(k.Destructor, c.Time)
+		if d := seen[codeOf(k.Destructor)]; d != nil {
+			d.Count++
+		} else if m != nil {
+			d := p.unloading(m, stableFunction(k.Destructor))
+			d.Severity, d.stands, d.Count, seen[codeOf(k.Destructor)] = trace.SeverityWarning, true, 1, d
+			d.Title = "thread owes a destructor call to a library that has been unloaded"
+			d.Summary = fmt.Sprintf("%s holds a value for %s, whose destructor %s was unmapped with its library. The thread would have crashed on ending, and the run ended first.",
+				capital(thread(c.Thread)), key(k), placed(k.Destructor))
+			d.add(p.did(k.Created, "created key %d", k.Index), step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still alive, holding a value for key %d", k.Index))
+			d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
+			d.Parties = slices.Insert(d.Parties, 0, k.Destructor.Symbol(), routine(c.Thread))
+			drafts = append(drafts, d)
+		}
+	}
+	return drafts
+}

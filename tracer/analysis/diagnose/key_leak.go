@@ -1,0 +1,121 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+const (
+	// leakyLoads is the number of loads of a library that must each leave a key behind.
+	leakyLoads = 3
+	// manyKeys is more than any wrapper makes for a program's variables, out of the 1,024 of glibc.
+	manyKeys = 48
+	// lostKeys is the number that one variable must have held in turn, after which nothing can delete the earlier ones.
+	lostKeys = 8
+)
+
+// keyLeak: a process has only so many keys, and neither dlclose nor a thread's end gives
+// one back. Code that makes a key for each load, object or thread uses them up.
+func keyLeak(p *process) []*draft {
+	var sites [][]*timeline.Key
+	index := map[timeline.Place]int{}
+	for _, k := range p.Keys {
+		if who, _ := p.actor(k.Created); k.Deleted == nil && who.location != nil && k.Created.Thread != nil && k.Created.Thread.Process == p.Process {
+			i, ok := index[timeline.PlaceInAnyBuild(who.location)]
+			if !ok {
+				i, index[timeline.PlaceInAnyBuild(who.location)], sites = len(sites), len(sites), append(sites, nil)
+			}
+			sites[i] = append(sites[i], k)
+		}
+	}
+	slices.SortStableFunc(sites, func(a, b []*timeline.Key) int { return len(b) - len(a) })
+	var drafts []*draft
+	for i, keys := range sites {
+		loads, overwritten := map[*trace.Module]bool{}, 0
+		for _, k := range keys {
+			if k.Holder.Variable != nil && k.Holder.Addr == keys[0].Holder.Addr {
+				overwritten++
+			}
+			if m := p.leftBy(k); m != nil {
+				loads[m.Module] = true
+			}
+		}
+		exhausted := i == 0 && len(p.FailedKeys) > 0 && len(keys) >= 2*lostKeys
+		if exhausted || !p.blind(keys[0].Created.Time) && (len(loads) >= leakyLoads || len(keys) >= manyKeys && p.exited() || overwritten >= lostKeys) {
+			drafts = append(drafts, leakedKeys(p, keys, len(loads), exhausted))
+		}
+	}
+	return drafts
+}
+
+// leftBy returns the unloaded library that made a key or stored it, or nil.
+func (p *process) leftBy(k *timeline.Key) *timeline.Module {
+	who, _ := p.actor(k.Created)
+	if m := p.unloads[who.module()]; m != nil || k.Holder.Variable == nil {
+		return m
+	}
+	return p.unloads[k.Holder.Variable.Module]
+}
+
+func leakedKeys(p *process, keys []*timeline.Key, loads int, exhausted bool) *draft {
+	first, last := keys[0], keys[len(keys)-1]
+	// Where the site is a wrapper, its first callers may be innocent.
+	who, _ := p.actor(last.Created)
+	d := &draft{Finding: hazard(), stands: true, identity: []string{who.stable()}}
+	d.Title, d.Confidence = "pthread keys pile up", trace.Proven
+	d.Summary = fmt.Sprintf("%s created %d keys that were never deleted", creator(who, last.Created.Stack), len(keys))
+	d.Fix = "create one key for all its users, or delete each key with its owner."
+	if loads >= leakyLoads {
+		d.Summary += fmt.Sprintf(", over %d loads of its library", loads)
+		d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
+	}
+	d.Summary += "."
+	d.add(p.did(first.Created, "created the first, %s", key(first)))
+	for _, k := range keys {
+		if m := p.leftBy(k); m != nil && m.Unloaded.Dlclose != nil {
+			s := p.closed(m.Unloaded.Dlclose)
+			s.Text += fmt.Sprintf(", which left key %d behind", k.Index)
+			d.add(s)
+			break
+		}
+	}
+	d.add(p.did(last.Created, "created the last, %s", key(last)))
+	d.Parties = append([]string{who.name(), who.module().Name()}, dataParties(last.Holder)...)
+	if exhausted {
+		d.Title = "pthread keys ran out"
+		p.ranOut(d, p.FailedKeys[len(p.FailedKeys)-1], "pthread_key_create")
+	}
+	return d
+}
+
+// creator names a creating site with its callers, since the site itself may be a wrapper.
+func creator(who spot, stack *trace.Stack) string {
+	var callers []string
+	for _, s := range spots(locations(stack)) {
+		if name := s.name(); s.frame.Function != "" && name != who.name() && name != "main" && !generated.MatchString(name) && !slices.Contains(callers, name) && len(callers) < 2 {
+			callers = append(callers, name)
+		}
+	}
+	if len(callers) == 0 {
+		return who.placed()
+	}
+	return fmt.Sprintf("%s, called from %s,", who.placed(), list(callers, 2))
+}
+
+// ranOut adds a failed creation to a draft, and blames it if the process then failed.
+func (p *process) ranOut(d *draft, f *timeline.Failure, call string) {
+	d.Summary += fmt.Sprintf(" In the end %s failed with %s.", call, trace.ErrnoName(f.Errno))
+	d.add(p.did(f.Act, "got %s from %s", trace.ErrnoName(f.Errno), call))
+	switch {
+	case p.victim != nil && p.victim.Thread == f.Thread && p.victim.Call == f.Call:
+		d.Summary += " " + p.died()
+		p.blame(d, direct)
+	case p.victim != nil:
+		p.blame(d, possible)
+	case p.failed():
+		d.claim = possible
+	}
+}

@@ -1,0 +1,212 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// Linux's numbers for the signals of a crash.
+const (
+	sigILL  = 4
+	sigTRAP = 5
+	sigABRT = 6
+	sigBUS  = 7
+	sigFPE  = 8
+	sigSEGV = 11
+	sigSYS  = 31
+)
+
+var crashSignals = []int{sigILL, sigTRAP, sigABRT, sigBUS, sigFPE, sigSEGV, sigSYS}
+
+// process is what the rules see: a process, how it ended, and its evidence.
+type process struct {
+	*timeline.Process
+	// end is the last capture. It may be nil.
+	end *timeline.Capture
+	// victim is the thread that crashed, or nil.
+	victim *timeline.ThreadCapture
+
+	gaps      [2][]*trace.Gap
+	evidence  map[*timeline.Thread][]trace.Event
+	effects   map[code][]*trace.Effect
+	tailCalls map[moment]*trace.TailCall
+	unloads   map[*trace.Module]*timeline.Module
+
+	link   *link
+	linked bool
+}
+
+// code identifies a function. An address alone may serve one library after another.
+type code struct {
+	module *trace.Module
+	addr   uint64
+}
+
+func codeOf(l *trace.Location) code {
+	if l == nil {
+		return code{}
+	}
+	return code{l.Module, l.Addr}
+}
+
+type moment struct {
+	thread *timeline.Thread
+	time   time.Duration
+}
+
+func newProcess(tp *timeline.Process, gaps map[int][]*trace.Gap) *process {
+	p := &process{
+		Process: tp, end: tp.Final(), gaps: [2][]*trace.Gap{gaps[0], gaps[tp.PID]},
+		evidence: map[*timeline.Thread][]trace.Event{}, effects: map[code][]*trace.Effect{},
+		tailCalls: map[moment]*trace.TailCall{}, unloads: map[*trace.Module]*timeline.Module{},
+	}
+	for _, x := range tp.Extras {
+		switch e := x.Event.(type) {
+		case *trace.Effect:
+			p.effects[codeOf(e.Function)] = append(p.effects[codeOf(e.Function)], e)
+		case *trace.TailCall:
+			p.tailCalls[moment{x.Thread, e.Time}] = e
+		default:
+			if x.Capture == p.end {
+				p.evidence[x.Thread] = append(p.evidence[x.Thread], e)
+			}
+		}
+	}
+	for _, m := range tp.Modules {
+		if m.Unloaded != nil {
+			p.unloads[m.Module] = m
+		}
+	}
+	if p.end != nil {
+		if t := p.end.Of(p.end.Thread); t != nil && (p.end.Reason == trace.CaptureSignal && slices.Contains(crashSignals, p.end.Signal) ||
+			t.Interrupted > 0 && p.failed()) {
+			p.victim = t
+		}
+	}
+	return p
+}
+
+// evidenceOf returns a thread's evidence of one type from the last capture.
+func evidenceOf[T trace.Event](p *process, t *timeline.Thread) []T {
+	var found []T
+	for _, e := range p.evidence[t] {
+		if e, ok := e.(T); ok {
+			found = append(found, e)
+		}
+	}
+	return found
+}
+
+// failed reports a process that ended badly in any way.
+func (p *process) failed() bool {
+	return p.Outcome.Kind == trace.OutcomeSignal || p.Outcome.Kind == trace.OutcomeTimeout || p.Outcome.Kind == trace.OutcomeExit && p.Outcome.Code != 0
+}
+
+// exited reports a process that ran to its end, so that what it had not done by then, it never would.
+func (p *process) exited() bool { return p.Outcome.Kind == trace.OutcomeExit }
+
+// captured returns the threads of the last capture.
+func (p *process) captured() []*timeline.ThreadCapture {
+	if p.end == nil {
+		return nil
+	}
+	return p.end.Threads
+}
+
+// blind reports whether events since a time may be missing, so that the lack of one proves nothing.
+func (p *process) blind(since time.Duration) bool {
+	return p.gap(func(g *trace.Gap) bool {
+		return g.Kind == trace.GapProbe && g.Time >= p.Start || (g.Kind == trace.GapLost || g.Kind == trace.GapLate) && g.Time > since
+	})
+}
+
+// gap reports whether any gap in the life of the process matches.
+func (p *process) gap(match func(*trace.Gap) bool) bool {
+	// A trace that is all gaps must not cost its square.
+	const maxGaps = 256
+	for _, gaps := range p.gaps {
+		for _, g := range gaps[max(0, len(gaps)-maxGaps):] {
+			if g.Since <= p.End && match(g) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// unloaded returns the module of a location, if it had been unmapped by a time.
+func (p *process) unloaded(l *trace.Location, at time.Duration) *timeline.Module {
+	if l == nil {
+		return nil
+	}
+	if m := p.unloads[l.Module]; m != nil && m.Unloaded.Since <= at {
+		return m
+	}
+	return nil
+}
+
+// effect returns all that is known of what a destructor's code does, and whether anything is.
+// A forked child does not read again the code that its parent has read.
+func (p *process) effect(function *trace.Location) (all trace.Effect, known bool) {
+	key := codeOf(function)
+	if _, ok := p.effects[key]; !ok {
+		p.effects[key] = nil
+		for q := p.Process; q.Forked && q.Parent != nil && len(p.effects[key]) == 0; q = q.Parent {
+			for _, x := range q.Parent.Extras {
+				if e, ok := x.Event.(*trace.Effect); ok && x.Capture == nil && codeOf(e.Function) == key {
+					p.effects[key] = append(p.effects[key], e)
+				}
+			}
+		}
+	}
+	effects := p.effects[key]
+	if len(effects) == 0 {
+		return all, false
+	}
+	if len(effects) > 1 {
+		for _, e := range effects {
+			all.Touches, all.Argument, all.Reach = append(all.Touches, e.Touches...), all.Argument|e.Argument, max(all.Reach, e.Reach)
+		}
+		p.effects[key] = []*trace.Effect{&all}
+	}
+	return *p.effects[key][0], true
+}
+
+// running returns the destructors that the victim was in, innermost first.
+func (p *process) running() []*timeline.Call {
+	var calls []*timeline.Call
+	if p.victim != nil {
+		for c := p.victim.Call; c != nil; c = c.Parent {
+			calls = append(calls, c)
+		}
+	}
+	return calls
+}
+
+// locations returns a stack's locations, of which none is nil.
+func locations(s *trace.Stack) []*trace.Location {
+	if s == nil {
+		return nil
+	}
+	if slices.Contains(s.Locations, nil) {
+		return slices.DeleteFunc(slices.Clone(s.Locations), func(l *trace.Location) bool { return l == nil })
+	}
+	return s.Locations
+}
+
+// under reports whether any function on a stack matches.
+func under(s *trace.Stack, match func(function string) bool) bool {
+	for _, l := range locations(s) {
+		if !l.Guessed && slices.ContainsFunc(l.Frames, func(f trace.Frame) bool { return match(f.Function) }) {
+			return true
+		}
+	}
+	return false
+}
+
+func oneOf(names ...string) func(string) bool {
+	return func(name string) bool { return slices.Contains(names, name) }
+}

@@ -1,0 +1,101 @@
+package addrspace
+
+import (
+	"encoding/binary"
+
+	"github.com/ortrace/ortrace/symbolize/unwind"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// maxInterned bounds the tables whose keys a long-running program can vary for ever.
+const maxInterned = 1 << 14
+
+// site is a code address and the way in which it was found.
+type site struct {
+	addr             uint64
+	returns, guessed bool
+}
+
+// Function returns the location that a function pointer points to, or nil for a null pointer.
+func (s *Space) Function(addr uint64) *trace.Location {
+	if addr == 0 {
+		return nil
+	}
+	return s.locate(site{addr: addr})
+}
+
+// Caller returns the location of the call that returns to addr.
+func (s *Space) Caller(addr uint64) *trace.Location {
+	return s.locate(site{addr: addr, returns: true})
+}
+
+// Stack returns the stack with these frames.
+func (s *Space) Stack(frames []unwind.Frame, complete bool) *trace.Stack {
+	s.key = append(s.key[:0], flag(complete))
+	for i := range frames {
+		f := &frames[i]
+		s.key = append(binary.LittleEndian.AppendUint64(s.key, f.PC), flag(f.Exact)|flag(f.Guessed)<<1)
+	}
+	if stack := s.stacks[string(s.key)]; stack != nil {
+		return stack
+	}
+	stack := &trace.Stack{Locations: make([]*trace.Location, len(frames)), Complete: complete}
+	for i, f := range frames {
+		stack.Locations[i] = s.locate(site{f.PC, !f.Exact, f.Guessed})
+	}
+	intern(s.stacks, string(s.key), stack)
+	return stack
+}
+
+func (s *Space) locate(at site) *trace.Location {
+	// A call may be the last instruction of its function, so look just before a return address.
+	addr := at.addr - uint64(flag(at.returns))
+	im, known := s.Image(addr), s.nowhere
+	if im != nil {
+		known = im.locations
+	}
+	if loc := known[at]; loc != nil {
+		return loc
+	}
+	loc := &trace.Location{Addr: at.addr, Guessed: at.guessed}
+	intern(known, at, loc)
+	if im != nil {
+		loc.Module = im.Module
+		if im.Binary != nil {
+			s.later(func() { im.name(loc, addr-im.Module.Bias) })
+		}
+	}
+	return loc
+}
+
+func (im *Image) name(loc *trace.Location, addr uint64) {
+	function, found := im.Binary.Function(addr)
+	if found {
+		loc.Entry = function.Addr + im.Module.Bias
+	}
+	// The lines of system libraries would cost a tenth of a second on every run, and say little.
+	if !im.Module.System {
+		for _, f := range im.Binary.Frames(addr) {
+			loc.Frames = append(loc.Frames, trace.Frame(f))
+		}
+	} else if name := im.Binary.Name(addr); name != "" {
+		loc.Frames = []trace.Frame{{Function: name}}
+	}
+	if name := im.Probes.Names[function.Addr]; found && name != "" && len(loc.Frames) == 0 {
+		loc.Frames = []trace.Frame{{Function: name}}
+	}
+}
+
+func intern[K comparable, V any](table map[K]V, key K, value V) {
+	if len(table) >= maxInterned {
+		clear(table)
+	}
+	table[key] = value
+}
+
+func flag(set bool) byte {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,276 @@
+package probe
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+)
+
+// The slots.
+const (
+	// keySlot holds the address that pthread_key_create is to fill in.
+	keySlot = TeardownSlot + 1 + iota
+	// valueSlot holds the address of the key's value while its destructor runs.
+	valueSlot
+	// objectSlot holds the address that an object's creation is to fill in, and is 1 during a release.
+	objectSlot
+	// callSlot is not 0 from a call until its return, where other paths lead to the same place.
+	callSlot
+	// localSlot is the callSlot of thread_local destructors.
+	localSlot
+)
+
+// values is what a probe is to fetch.
+type values = []*flow.Value
+
+// request is a probe that has yet to be given an address.
+type request struct {
+	Probe
+	// values lists what to fetch. Those from optional on are 0 where they are out of reach, and so is nil.
+	values   values
+	optional int
+	text     *flow.Value
+	saving   *flow.Value
+}
+
+func want(kind Kind, vs ...*flow.Value) *request {
+	return &request{Probe: Probe{Kind: kind}, values: vs, optional: len(vs)}
+}
+
+func (r *request) ifPossible(vs ...*flow.Value) *request {
+	r.values = append(r.values, vs...)
+	return r
+}
+
+func (r *request) withStack() *request {
+	r.Stack = true
+	return r
+}
+
+func (r *request) decoded(decode func(*Values, uint64)) *request {
+	r.Decode = decode
+	return r
+}
+
+func (r *request) saves(slot Slot, v *flow.Value) *request {
+	r.Save, r.saving = slot, v
+	return r
+}
+
+// once makes the probe fire only after another has filled a slot, which it empties.
+func (r *request) once(slot Slot) *request {
+	r.Guard, r.Save = slot, slot
+	return r
+}
+
+var bases = map[flow.Op]Base{flow.Sum: Zero, flow.Input: Register, flow.Bias: Bias, flow.ThreadPointer: ThreadPointer}
+
+// at returns the probe for one point, or nil, and the number of values that it does without.
+func (r *request) at(p *flow.Point, ahead []*flow.Point) (probe *Probe, lacking int) {
+	fetch := func(v *flow.Value) (Fetch, bool) {
+		if v == nil {
+			return Fetch{}, true
+		}
+		recipe, ok := p.Recipe(v, ahead)
+		if !ok || len(recipe.Loads) > MaxLoads {
+			return Fetch{}, false
+		}
+		return Fetch{Base: bases[recipe.Base], Reg: recipe.Reg, Index: recipe.Index, Scale: recipe.Scale, Loads: recipe.Loads, Add: recipe.Add}, true
+	}
+	probe = new(r.Probe)
+	probe.Addr = p.Addr
+	usable := !p.Unsafe
+	for i, v := range r.values {
+		got, ok := fetch(v)
+		if !ok {
+			usable = usable && i >= r.optional
+			lacking++
+		}
+		probe.Fetch = append(probe.Fetch, got)
+	}
+	if r.text != nil {
+		text, ok := fetch(r.text)
+		probe.Text, usable = &text, usable && ok
+	}
+	if r.saving != nil {
+		saving, ok := fetch(r.saving)
+		probe.Saving, usable = saving, usable && ok
+	}
+	if !usable {
+		return nil, 0
+	}
+	return probe, lacking
+}
+
+// place adds the probe at the best of some points that are as good as each other: the one that
+// fetches most, then a cheap one, then the first. It returns nil if none will do.
+func (f *finder) place(r *request, points []*flow.Point, ahead ...*flow.Point) *Probe {
+	var best *Probe
+	var least int
+	for _, p := range points {
+		probe, lacking := r.at(p, ahead)
+		cost := 2 * lacking
+		if !p.Cheap {
+			cost++
+		}
+		if probe != nil && (best == nil || cost < least) {
+			if best, least = probe, cost; cost == 0 {
+				break
+			}
+		}
+	}
+	if best != nil {
+		f.Probes = append(f.Probes, best)
+	}
+	return best
+}
+
+// opening returns the points that stand for a function's entry. They end before the
+// function changes memory, so that a probe sees what its caller passed.
+func opening(fn *flow.Function) []*flow.Point {
+	points := fn.Points[0].Onward()
+	if i := slices.IndexFunc(points, func(p *flow.Point) bool { return p.StoredAt != nil }); i >= 0 {
+		return points[:i+1]
+	}
+	return points
+}
+
+// atEntry adds a probe that fires once for each call of fn.
+func (f *finder) atEntry(fn *flow.Function, r *request) *Probe {
+	points := opening(fn)
+	if _, _, described := f.code().Extent(fn.Entry); r.Stack && !described && len(points) > 1 {
+		// Without an unwind table, the caller is certain only while its address is on top of the stack.
+		sp := f.binary.Arch().SP
+		if i := slices.IndexFunc(points, func(p *flow.Point) bool { return p.Register(sp) != points[0].Register(sp) }); i >= 0 {
+			points = points[:i]
+		}
+	}
+	return f.place(r, points)
+}
+
+// site is a place where libc calls a destructor.
+type site struct {
+	call *flow.Point
+	// slot is where the function was read from, and object is its argument, if it has one.
+	slot, object *flow.Value
+	// second is set where a compiler has merged the call of an on_exit handler
+	// with that of the others. It is the object when the first argument is the status.
+	second *flow.Value
+}
+
+// atCall adds a probe that fires once for each call at p. Its first value must be the callee.
+// It may be on the branch that skips the call when the callee is 0.
+func (f *finder) atCall(p *flow.Point, r *request) *Probe {
+	before, skips := p.Before()
+	if skips.Value != nil && skips != (flow.Test{Value: p.Callee, Equal: true}) {
+		before = before[:len(before)-1]
+	}
+	points := append([]*flow.Point{p}, before...)
+	// A load can be done early only if nothing is stored in between.
+	ahead := points
+	if i := slices.IndexFunc(points, func(q *flow.Point) bool { return q.StoredAt != nil }); i >= 0 {
+		ahead = nil
+	}
+	return f.place(r, points, ahead...)
+}
+
+// call adds the probes before and after the call at p.
+func (f *finder) call(p *flow.Point, before, after *request) bool {
+	next, shared := p.After()
+	if shared {
+		// Handlers can run inside a thread's destructors, and must not empty their slots.
+		slot := cmp.Or(map[Kind]Slot{KeyCall: valueSlot, TLSCall: localSlot}[before.Kind], callSlot)
+		before.saves(slot, p.Callee)
+		after.once(slot)
+	}
+	if f.atCall(p, before) == nil {
+		return false
+	}
+	if next != nil {
+		f.place(after, next.Onward())
+	}
+	return true
+}
+
+// objectCall asks for the values of a TLSCall or a HandlerCall.
+func (f *finder) objectCall(kind Kind, s site) *request {
+	r, fn := want(kind, s.call.Callee), s.call.Function()
+	if s.object != nil {
+		r = want(kind, s.call.Callee, s.object, fn.Word(s.object, 0), fn.Word(s.object, f.word))
+	}
+	return r
+}
+
+// atExits adds a probe to each return of fn, and to each jump by which it leaves for code that is not known.
+func (f *finder) atExits(fn *flow.Function, ask func(exit *flow.Point) *request) {
+	for _, p := range fn.Points {
+		if p.Kind == flow.Return || p.Leaves() && (p.Target == 0 || f.code().Import(p.Target) != "") {
+			f.place(ask(p), []*flow.Point{p})
+		}
+	}
+}
+
+// callees returns the functions that fn calls directly, in the order in which it may.
+func callees(fn *flow.Function) (addrs []uint64) {
+	for _, p := range fn.Points {
+		if p.Kind == flow.Call && p.Target != 0 && !p.Inert && !slices.Contains(addrs, p.Target) {
+			addrs = append(addrs, p.Target)
+		}
+	}
+	return addrs
+}
+
+// pointers returns the addresses of the code, or else the data, whose address fn takes.
+func (f *finder) pointers(fn *flow.Function, code bool) (addrs []uint64) {
+	for _, p := range fn.Points {
+		if p.Made == nil || p.Inert {
+			continue
+		}
+		if addr, ok := fn.Address(p.Made); ok && f.code().IsCode(addr) == code && !slices.Contains(addrs, addr) {
+			addrs = append(addrs, addr)
+		}
+	}
+	return addrs
+}
+
+// routines returns the functions whose address fn takes.
+func (f *finder) routines(fn *flow.Function) []uint64 {
+	return slices.DeleteFunc(f.pointers(fn, true), func(addr uint64) bool {
+		start, _, ok := f.code().Extent(addr)
+		return !ok || start != addr
+	})
+}
+
+// indirect returns the indirect calls and tail calls of the function at entry.
+func (f *finder) indirect(entry uint64) (points []*flow.Point) {
+	if !slices.ContainsFunc(f.code().Reach(entry), func(in *flow.Instruction) bool {
+		return in.Target == 0 && (in.Kind == flow.Call || in.Kind == flow.Jump)
+	}) {
+		return nil
+	}
+	for _, p := range f.code().Function(entry).Points {
+		if p.Callee != nil && (p.Kind == flow.Call || p.Leaves()) {
+			points = append(points, p)
+		}
+	}
+	return points
+}
+
+// loads returns the addresses of the words from which v was computed.
+func loads(v *flow.Value) (addrs values) {
+	for origin := range v.Origins() {
+		if from := origin.From(); from != nil {
+			addrs = append(addrs, from)
+		}
+	}
+	return addrs
+}
+
+// loadedFrom reports whether v was computed from the word at an offset from base.
+func loadedFrom(v, base *flow.Value, offset int64) bool {
+	return slices.ContainsFunc(loads(v), func(addr *flow.Value) bool {
+		d, ok := addr.Minus(base)
+		return ok && d == offset
+	})
+}

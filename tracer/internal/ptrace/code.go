@@ -1,0 +1,221 @@
+package ptrace
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
+)
+
+// code is what has been changed in one address space, which a vfork child shares.
+type code struct {
+	sites    map[uint64]*site
+	mappings map[mapping]bool
+	// rooms are where instructions can be copied to, and copies finds a site by its copy's address.
+	rooms  []room
+	copies map[uint64]*site
+	// forgotten holds the sites of the latest mapping to go, which a child may still have.
+	forgotten []*site
+	// edited is the Backend's count of edits after the latest one here.
+	edited int
+	// disarmed reports that the breakpoints were taken out. A thread may still report one.
+	disarmed bool
+}
+
+type mapping struct {
+	binary *symbolize.Binary
+	bias   uint64
+}
+
+// site is one breakpoint.
+type site struct {
+	addr    uint64
+	mapping mapping
+	// first is the byte that the int3 replaces, and length that of its instruction, or 0 if unknown.
+	first  byte
+	length int
+	probes []*probe.Probe
+	hook   func(*Backend, *thread)
+	// instruction is read at the first hit, when the loader has relocated it.
+	instruction *instruction
+	// copy is where it runs, and covered is what was there before.
+	copy    uint64
+	covered []byte
+}
+
+func newCode() *code {
+	return &code{sites: map[uint64]*site{}, mappings: map[mapping]bool{}, copies: map[uint64]*site{}}
+}
+
+func (b *Backend) edit(c *code) {
+	b.edits++
+	c.edited = b.edits
+}
+
+// hooks are the functions of libc at which the back end stops for its own sake.
+var hooks = map[string]func(*Backend, *thread){
+	"sigaction": (*Backend).atSigaction,
+	"fork":      (*Backend).atFork,
+}
+
+// Method implements backend.Placer.
+func (b *Backend) Method() probe.Method { return probe.Breakpoint }
+
+// Place implements backend.Placer.
+func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe) (refused []backend.Refusal) {
+	var p *process
+	if held := b.loop.Process(pid); held != nil {
+		p, _ = held.Data.(*process)
+	}
+	m := mapping{binary, bias}
+	for _, pr := range probes {
+		s, err := b.site(p, m, pr.Addr)
+		if err != nil {
+			refused = append(refused, backend.Refusal{Probe: pr, Err: err})
+		} else if !slices.Contains(s.probes, pr) {
+			s.probes = append(slices.Clip(s.probes), pr)
+		}
+	}
+	if p == nil || p.code.mappings[m] {
+		return refused
+	}
+	p.code.mappings[m] = true
+	p.code.rooms = append(p.code.rooms, roomsOf(m)...)
+	// Only a libc ends processes. A lookup in any other binary would be time lost.
+	if slices.ContainsFunc(probes, func(pr *probe.Probe) bool { return pr.Kind == probe.ExitNow }) {
+		for name, hook := range hooks {
+			if symbol, ok := binary.Lookup(name); ok && symbol.Kind == symbolize.Func {
+				if s, err := b.site(p, m, symbol.Addr); err == nil {
+					s.hook = hook
+				}
+			}
+		}
+	}
+	return refused
+}
+
+// site returns the breakpoint at an address of a file, and sets it if it is new.
+func (b *Backend) site(p *process, m mapping, offset uint64) (*site, error) {
+	if p == nil || p.code.disarmed {
+		return nil, errors.New("the process can no longer be probed")
+	}
+	addr := m.bias + offset
+	if s := p.code.sites[addr]; s != nil {
+		return s, nil
+	}
+	text := m.binary.Code(offset, maxInstruction)
+	if len(text) == 0 {
+		return nil, fmt.Errorf("%#x is not in the code", offset)
+	}
+	in := decode(text, m.binary.Arch())
+	var first [1]byte
+	switch _, err := p.Memory().ReadAt(first[:], int64(addr)); {
+	case err != nil:
+		return nil, fmt.Errorf("the code at %#x cannot be read: %w", offset, err)
+	case first[0] != text[0] || in.way == refuse:
+		return nil, fmt.Errorf("the instruction at %#x is a trap or a system call, or differs from the file", offset)
+	}
+	if _, err := p.Memory().WriteAt([]byte{int3}, int64(addr)); err != nil {
+		return nil, fmt.Errorf("the code at %#x cannot be written: %w", offset, err)
+	}
+	b.edit(p.code)
+	s := &site{addr: addr, mapping: m, first: first[0], length: len(in.text)}
+	p.code.sites[addr] = s
+	return s, nil
+}
+
+// Forget implements backend.Placer.
+func (b *Backend) Forget(pid int, binary *symbolize.Binary, bias uint64) {
+	held := b.loop.Process(pid)
+	if held == nil || held.Data == nil {
+		return
+	}
+	c, m := held.Data.(*process).code, mapping{binary, bias}
+	if !c.mappings[m] {
+		return
+	}
+	b.edit(c)
+	delete(c.mappings, m)
+	c.rooms = slices.DeleteFunc(c.rooms, func(r room) bool { return r.mapping == m })
+	c.forgotten = nil
+	for addr, s := range c.sites {
+		if s.mapping == m {
+			c.forgotten = append(c.forgotten, s)
+			delete(c.sites, addr)
+			delete(c.copies, s.copy)
+		}
+	}
+}
+
+// fork returns the code of a child. Its memory was copied at some moment since
+// the forking thread last stopped, so it may lack the edits made for other threads after that.
+func (c *code) fork(memory *tracee.Memory, edits int) *code {
+	child := newCode()
+	child.mappings, child.rooms, child.disarmed = maps.Clone(c.mappings), slices.Clone(c.rooms), c.disarmed
+	stale := c.edited > edits
+	for addr, s := range c.sites {
+		s := new(*s)
+		child.sites[addr] = s
+		if stale {
+			s.copy = 0
+			if s.holds(memory, s.first) && !c.disarmed {
+				_, _ = memory.WriteAt([]byte{int3}, int64(addr)) // A child that was killed needs none.
+			}
+		}
+		if s.copy != 0 {
+			child.copies[s.copy] = s
+		}
+	}
+	if stale {
+		for _, s := range c.forgotten {
+			if c.sites[s.addr] == nil {
+				_ = s.remove(memory)
+			}
+		}
+	}
+	return child
+}
+
+// holds reports whether the site's binary is still mapped, with the given byte at the site.
+func (s *site) holds(memory *tracee.Memory, first byte) bool {
+	var got [1]byte
+	if _, err := memory.ReadAt(got[:], int64(s.addr)); err != nil || got[0] != first {
+		return false
+	}
+	return s.mapping.present(memory)
+}
+
+// present reports whether the binary is still there: dlclose unmaps before the loader tells.
+func (m mapping) present(memory *tracee.Memory) bool {
+	const header = 64
+	lo, _ := m.binary.Extent()
+	want, got := m.binary.Head(), make([]byte, header)
+	_, err := memory.ReadAt(got, int64(m.bias+lo&^(pageSize-1)))
+	return err == nil && bytes.HasPrefix(want, got)
+}
+
+func (s *site) remove(memory *tracee.Memory) error {
+	if !s.holds(memory, int3) {
+		return nil
+	}
+	_, err := memory.WriteAt([]byte{s.first}, int64(s.addr))
+	return err
+}
+
+// disarm takes every breakpoint out, which is safe while threads run.
+func (c *code) disarm(memory *tracee.Memory) (err error) {
+	c.disarmed = true
+	for _, s := range c.sites {
+		// A write fails without cause for alarm if the process has just been killed.
+		if failed := s.remove(memory); failed != nil && s.holds(memory, int3) {
+			err = failed
+		}
+	}
+	return err
+}

@@ -1,0 +1,134 @@
+package ptrace
+
+import (
+	"bytes"
+	"slices"
+	"time"
+
+	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// replay is a thread's place at a breakpoint whose probes have fired, but whose
+// instruction had not run when a signal came. The handler returns to the int3.
+type replay struct{ addr, sp uint64 }
+
+// maxReplays bounds what handlers that never return can leave behind.
+const maxReplays = 8
+
+// arrived serves a thread that has run into a breakpoint, and is back at its address.
+func (b *Backend) arrived(t *thread, s *site, now int64) {
+	p := t.process()
+	blocked := p.wasTrapBlocked(t)
+	if t.Regs() == nil || t.Unreported() {
+		return
+	}
+	again := false
+	if i := slices.Index(t.replays, replay{s.addr, t.Regs().Rsp}); i >= 0 {
+		t.replays, again = slices.Delete(t.replays, i, i+1), true
+	}
+	var pause time.Duration
+	var exits, leaves bool
+	if !again && !p.code.disarmed {
+		b.pages.reset(p.Memory())
+		for _, pr := range s.probes {
+			pause += b.fire(t, pr, s.mapping.bias, now)
+			exits = exits || pr.Kind == probe.ExitNow
+			leaves = leaves || pr.Kind == probe.Exit && p.checksLeaks
+		}
+		if s.hook != nil {
+			s.hook(b, t)
+		}
+	}
+	t.blockTrap(blocked)
+	if leaves {
+		b.leave(t)
+		return
+	}
+	pass := func() {
+		if exits && !p.exited && !p.died {
+			p.exited = true
+			b.capture(p, backend.Capture{At: backend.At{TID: t.TID}, Reason: trace.CaptureExit})
+		}
+		if t.Regs() != nil && !t.Unreported() && p.code.sites[s.addr] == s && !p.code.disarmed {
+			b.pass(t, s, again)
+		}
+	}
+	if pause <= 0 {
+		pass()
+		return
+	}
+	resume := t.Hold()
+	time.AfterFunc(pause, func() { b.loop.Do(func() { resume(pass) }) })
+}
+
+// step runs one instruction of a thread, and reports whether it ran.
+func (t *thread) step() bool {
+	mask := t.Mask()
+	t.SetMask(mask &^ trapBit) // Or else the step would reset the handler.
+	defer t.blockTrap(mask&trapBit != 0)
+	return t.Step()
+}
+
+func (b *Backend) fire(t *thread, pr *probe.Probe, bias uint64, now int64) time.Duration {
+	if pr.Guard != 0 && t.slots[pr.Guard] == 0 {
+		return 0
+	}
+	regs, hit := t.Regs(), &b.hit
+	*hit = backend.Hit{At: t.at(now), Probe: pr, Bias: bias, TP: regs.TP(), Regs: regs.DWARF(), Stack: &b.pages, Memory: &b.pages}
+	for i := range pr.Fetch {
+		hit.Values[i] = b.fetch(t, &pr.Fetch[i], hit)
+	}
+	if pr.Text != nil {
+		var text [probe.MaxText]byte
+		n, _ := b.pages.ReadAt(text[:], int64(b.fetch(t, pr.Text, hit)))
+		before, _, _ := bytes.Cut(text[:n], []byte{0})
+		hit.Text = string(before)
+	}
+	if pr.Save != 0 {
+		t.slots[pr.Save] = b.fetch(t, &pr.Saving, hit)
+	}
+	t.slots[probe.TeardownSlot] = uint64(max(int(t.slots[probe.TeardownSlot])+pr.Kind.Teardown(), 0))
+	return b.sink.Hit(hit)
+}
+
+func (b *Backend) fetch(t *thread, f *probe.Fetch, hit *backend.Hit) uint64 {
+	var v uint64
+	switch f.Base {
+	case probe.Register:
+		v, _ = hit.Regs.Get(f.Reg)
+	case probe.ThreadPointer:
+		v = hit.TP
+	case probe.Bias:
+		v = hit.Bias
+	case probe.Saved:
+		v = t.slots[f.Slot]
+	}
+	index, _ := hit.Regs.Get(f.Index)
+	v += index * uint64(f.Scale)
+	regs := t.Regs()
+	if regs == nil {
+		return 0
+	}
+	for _, offset := range f.Loads {
+		var ok bool
+		if v, ok = b.pages.word(regs.Word(v+uint64(offset)), regs.Arch().WordSize); !ok {
+			return 0
+		}
+	}
+	return regs.Word(v + uint64(f.Add))
+}
+
+// argument returns an integer argument of the function at whose entry the thread is.
+func (b *Backend) argument(t *thread, i int) uint64 {
+	regs := t.Regs()
+	if a := regs.Arch(); a != arch.I386 {
+		all := regs.DWARF()
+		v, _ := all.Get(a.Args[i])
+		return v
+	}
+	v, _ := b.pages.word(regs.Rsp+uint64(4+4*i), 4)
+	return v
+}

@@ -1,0 +1,183 @@
+package ptrace
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
+)
+
+func (b *Backend) stopped(stop *tracee.Stop) {
+	if stop.Kind == tracee.Exec {
+		b.executed(stop)
+		return
+	}
+	t, ok := stop.Thread.Data.(*thread)
+	if !ok {
+		return
+	}
+	// Reading the registers also waits until the thread has left its processor, and perf has said so.
+	regs := t.Regs()
+	now := clock()
+	b.states.stop(t, now)
+	switch {
+	case stop.Kind == tracee.Gone:
+		b.gone(t, stop)
+	case stop.Kind == tracee.Fork || stop.Kind == tracee.Clone:
+		b.born(t, stop, now)
+	case regs == nil: // It was killed meanwhile.
+	case stop.Kind == tracee.Signal:
+		b.signalled(t, now)
+	case stop.Kind == tracee.Exiting:
+		b.exiting(t, stop.Status)
+	}
+}
+
+func (b *Backend) resumed(held *tracee.Thread) {
+	if t, ok := held.Data.(*thread); ok {
+		t.edits = b.edits
+		b.states.resume(t)
+	}
+}
+
+func (b *Backend) executed(stop *tracee.Stop) {
+	held, caller := stop.Thread, stop.Caller
+	old, _ := held.Process.Data.(*process)
+	if old != nil && old.joined {
+		// An attach in the middle of this exec has put its breakpoints into the new program.
+		for _, s := range old.code.sites {
+			_ = s.remove(held.Process.Memory()) // A process that was killed needs no mending.
+		}
+	}
+	if old != nil {
+		caller = cmp.Or(old.caller, caller)
+	}
+	if t, ok := held.Data.(*thread); ok {
+		b.states.stop(t, clock())
+		t.ended = true
+	}
+	p := b.addProcess(held.Process, newCode())
+	p.inheritTrap(old, held)
+	if (old == nil || old.caller == 0) && b.stopLeakCheck(held) {
+		p.caller = caller
+		return
+	}
+	b.noteSetuid(held.TID)
+	now := clock()
+	t := b.addThread(held, now, trace.Runnable)
+	t.noteMask()
+	b.sink.Exec(t.at(now), caller)
+	b.states.change(t, now, trace.Stopped, 0)
+	if b.root == 0 {
+		b.root = p.PID
+		b.states.follow([]*tracee.Thread{held})
+	}
+}
+
+func (b *Backend) born(parent *thread, stop *tracee.Stop, now int64) {
+	p := parent.process()
+	child := b.addThread(stop.Child, now, trace.Runnable)
+	child.mask = parent.mask
+	if stop.Kind == tracee.Clone {
+		var tp uint64
+		if regs := child.Regs(); regs != nil {
+			tp = regs.TP()
+		}
+		b.sink.ThreadStart(parent.at(now), child.TID, tp)
+		return
+	}
+	child.slots, child.replays = parent.slots, slices.Clone(parent.replays)
+	code := p.code
+	if !stop.Shared {
+		// The memory is opened now, as the child may make that impossible later.
+		code = code.fork(child.Process.Memory(), parent.edits)
+	}
+	q := b.addProcess(child.Process, code)
+	q.trap, q.checksLeaks = p.trap, p.checksLeaks
+	b.sink.Fork(parent.at(now), q.PID)
+	if code.disarmed {
+		b.sink.Gap(child.at(now), trace.GapProbe, now, 0, undumpableGap)
+	}
+	if b.killed != nil {
+		q.Kill()
+	}
+}
+
+func (b *Backend) signalled(t *thread, now int64) {
+	p, regs, info := t.process(), t.Regs(), t.Siginfo()
+	if t.Signal() == unix.SIGTRAP {
+		// One that was sent can hide that of an int3, as signals of a kind do not queue.
+		if s := p.code.sites[regs.Rip-1]; s != nil && (info.Code == tracee.Int3 || s.length > 1) {
+			regs.Rip--
+			t.Changed()
+			if info.Code == tracee.Int3 {
+				t.Suppress()
+				b.arrived(t, s, now)
+				return
+			}
+		}
+	}
+	p.code.leaveCopy(t)
+	if addr, _, ok := p.code.original(info.Addr); ok && info.Code > 0 && isFault(t.Signal()) {
+		info.Addr = addr
+		t.SetSiginfo(info)
+	}
+	if t.Signal() == unix.SIGTRAP {
+		p.deliverTrap(t, info)
+	}
+	if info.Code > 0 && isFault(t.Signal()) {
+		t.fault = fault{t.Signal(), int(info.Code), info.Addr, now}
+	}
+	if !p.died && t.Fatal() {
+		b.captureSignal(t, info, now)
+		b.letInitDie(t)
+	}
+}
+
+func (b *Backend) exiting(t *thread, status unix.WaitStatus) {
+	killed := t.Killed()
+	if p := t.process(); killed && !p.exited && !p.died && !p.replaced && b.killed == nil {
+		b.captureEnd(p, status)
+	}
+	b.states.name(t, clock())
+	b.endThread(t, killed)
+}
+
+func (b *Backend) endThread(t *thread, killed bool) {
+	if !t.ended {
+		now := clock()
+		b.states.flush(t, now)
+		t.ended = true
+		b.sink.ThreadExit(t.at(now), killed)
+	}
+}
+
+func (b *Backend) gone(t *thread, stop *tracee.Stop) {
+	b.endThread(t, true)
+	if stop.Last {
+		b.endProcess(t.process(), stop.Status)
+	}
+}
+
+func (b *Backend) endProcess(p *process, status unix.WaitStatus) {
+	if !p.dropped {
+		b.sink.ProcessExit(backend.At{Time: clock(), PID: p.PID, TID: p.PID}, status)
+	}
+	b.dropProcess(p)
+}
+
+func (b *Backend) dropProcess(p *process) {
+	if p.dropped {
+		return
+	}
+	p.dropped = true
+	if b.live--; b.live == 0 && b.killed != nil {
+		close(b.killed)
+	}
+	if p.PID == b.root {
+		b.finish()
+	}
+}

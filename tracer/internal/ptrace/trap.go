@@ -1,0 +1,128 @@
+package ptrace
+
+import (
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
+	"golang.org/x/sys/unix"
+)
+
+// When a thread that blocks or ignores SIGTRAP runs an int3, the kernel unblocks
+// the signal and resets its handler before the tracer hears of it. The handler is
+// therefore noted when the program sets it, and put back before anyone can tell:
+// before a SIGTRAP of the program's own, before sigaction, at exec and at detach.
+// The old mask is recorded nowhere, and has to be inferred.
+
+var (
+	trapBit = tracee.Bit(unix.SIGTRAP)
+	// A thread that blocks these has blocked everything.
+	trapKin = tracee.Bit(unix.SIGILL, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV)
+)
+
+// trapAction is how a process wants SIGTRAP treated.
+type trapAction struct {
+	handler uint64
+	// once reports SA_RESETHAND.
+	once bool
+	// doubted reports an int3 since the handler was last seen in place.
+	doubted bool
+}
+
+func (p *process) learnTrap() {
+	status, _ := tracee.ReadStatus(p.PID)
+	if status.Ignored&trapBit != 0 {
+		p.trap.handler = tracee.SigIgn
+	}
+	if status.Caught&trapBit == 0 {
+		return
+	}
+	for _, t := range p.Threads() {
+		if handler, once, err := t.Handler(unix.SIGTRAP); err == nil {
+			p.trap = trapAction{handler: handler, once: once}
+			return
+		}
+	}
+}
+
+// inheritTrap carries an ignored SIGTRAP over an exec.
+func (p *process) inheritTrap(old *process, t *tracee.Thread) {
+	if old != nil && old.trap.handler == tracee.SigIgn && old.trap.doubted {
+		p.trap = old.trap
+		p.mendTrap(t)
+		return
+	}
+	p.learnTrap()
+}
+
+// mendTrap puts the handler back, and reports whether it had been lost and whether it is in place now.
+func (p *process) mendTrap(t *tracee.Thread) (lost, ok bool) {
+	if p.trap.handler == 0 || !p.trap.doubted {
+		return false, true
+	}
+	status, err := tracee.ReadStatus(t.TID)
+	lost = err == nil && (status.Ignored|status.Caught)&trapBit == 0
+	if lost {
+		err = t.SetHandler(unix.SIGTRAP, p.trap.handler)
+	}
+	// Another thread may have run an int3 that is yet to be reported, and will raise the doubt again.
+	p.trap.doubted = err != nil
+	return lost, err == nil
+}
+
+// deliverTrap prepares for a SIGTRAP that is the program's own.
+func (p *process) deliverTrap(t *thread, info tracee.Siginfo) {
+	switch {
+	case p.trap.handler == 0:
+	case p.trap.handler == tracee.SigIgn && info.Code <= 0:
+		t.Suppress()
+	case p.trap.handler == tracee.SigIgn:
+		p.trap.handler = 0 // A trap cannot be ignored.
+	default:
+		// Mending raises the signal anew, and it comes by here again.
+		if lost, _ := p.mendTrap(t.Thread); !lost && p.trap.once {
+			p.trap = trapAction{}
+		}
+	}
+}
+
+func (b *Backend) atSigaction(t *thread) {
+	if unix.Signal(int32(b.argument(t, 0))) != unix.SIGTRAP {
+		return
+	}
+	p, action, size := t.process(), b.argument(t, 1), t.Regs().Arch().WordSize
+	p.mendTrap(t.Thread)
+	// In glibc and in musl the handler is followed by a set of 128 bytes, and then the flags.
+	const setSize, resetHand = 128, 0x80000000
+	if handler, ok := b.pages.word(action, size); ok {
+		flags, _ := b.pages.word(action+uint64(size+setSize), 4)
+		p.trap = trapAction{handler: handler, once: flags&resetHand != 0}
+	}
+}
+
+// noteMask is for a stop that no int3 has caused.
+func (t *thread) noteMask() {
+	if mask := t.Mask(); mask&trapBit != 0 {
+		t.mask = mask
+	}
+}
+
+// wasTrapBlocked tells whether the thread blocked SIGTRAP until its int3. A lost
+// handler proves it, and one that is still there disproves it. Otherwise the rest of the mask decides.
+func (p *process) wasTrapBlocked(t *thread) bool {
+	mask := t.Mask()
+	likely := mask&trapKin == trapKin || mask|trapBit == t.mask
+	certain := p.Alone() && !p.trap.doubted
+	p.trap.doubted = true
+	if p.trap.handler <= tracee.SigIgn || !likely && !p.Alone() {
+		return likely
+	}
+	lost, _ := p.mendTrap(t.Thread)
+	if certain && lost {
+		t.mask = mask | trapBit
+	}
+	return lost && (likely || certain)
+}
+
+func (t *thread) blockTrap(blocked bool) {
+	if blocked {
+		t.SetMask(t.Mask() | trapBit)
+	}
+}

@@ -1,0 +1,104 @@
+package tracee
+
+import (
+	"io"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Memory is the memory of a process, by address, whatever its protection. It
+// stays usable when the process makes itself undumpable or its leader exits, and
+// lasts until the process execs, ends or is let go.
+type Memory struct {
+	fd    int
+	err   error
+	users int
+}
+
+// Memory returns the process's memory. If that is out of reach, every access fails.
+func (p *Process) Memory() *Memory {
+	if p.memory == nil {
+		fd, err := unix.Open(procPath(p.liveTID(), "mem"), unix.O_RDWR|unix.O_CLOEXEC, 0)
+		p.memory = &Memory{fd: fd, err: err, users: 1}
+	}
+	return p.memory
+}
+
+// liveTID returns a thread through which /proc shows the process: a leader that has exited has no memory.
+func (p *Process) liveTID() int {
+	tid := p.PID
+	for _, t := range p.threads {
+		if t.stopped {
+			return t.TID
+		}
+		if !t.exiting {
+			tid = t.TID
+		}
+	}
+	return tid
+}
+
+func (m *Memory) share() *Memory {
+	m.users++
+	return m
+}
+
+func (p *Process) closeMemory() {
+	if m := p.memory; m != nil {
+		if m.users--; m.users == 0 && m.err == nil {
+			_ = unix.Close(m.fd)
+			m.err = unix.ESRCH
+		}
+		p.memory = nil
+	}
+}
+
+// Err returns why the memory is out of reach, or nil.
+func (m *Memory) Err() error { return m.err }
+
+// ReadAt implements io.ReaderAt.
+func (m *Memory) ReadAt(b []byte, addr int64) (int, error) {
+	return m.transfer(unix.SYS_PREAD64, b, addr)
+}
+
+// WriteAt implements io.WriterAt. A write to code makes a private copy of its page.
+func (m *Memory) WriteAt(b []byte, addr int64) (int, error) {
+	return m.transfer(unix.SYS_PWRITE64, b, addr)
+}
+
+func (m *Memory) transfer(trap uintptr, b []byte, addr int64) (int, error) {
+	if m.err != nil || len(b) == 0 {
+		return 0, m.err
+	}
+	n, _, errno := unix.RawSyscall6(trap, uintptr(m.fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(addr), 0, 0)
+	switch {
+	case errno != 0:
+		return 0, errno
+	case int(n) < len(b):
+		return int(n), io.ErrUnexpectedEOF
+	}
+	return len(b), nil
+}
+
+// Load reads memory as the thread itself would, and reports whether it could.
+func (t *Thread) Load(b []byte, addr uint64) bool {
+	return t.access(unix.SYS_PROCESS_VM_READV, unix.SYS_PREAD64, b, addr)
+}
+
+// Store writes memory as the thread itself would, and reports whether it could.
+func (t *Thread) Store(b []byte, addr uint64) bool {
+	return t.access(unix.SYS_PROCESS_VM_WRITEV, unix.SYS_PWRITE64, b, addr)
+}
+
+func (t *Thread) access(checked, forced uintptr, b []byte, addr uint64) bool {
+	local := unix.Iovec{Base: &b[0], Len: uint64(len(b))}
+	remote := unix.RemoteIovec{Base: uintptr(addr), Len: len(b)}
+	n, _, errno := unix.RawSyscall6(checked, uintptr(t.TID), uintptr(unsafe.Pointer(&local)), 1, uintptr(unsafe.Pointer(&remote)), 1, 0)
+	// The call is refused for an undumpable process, and by some containers.
+	if errno == unix.EPERM || errno == unix.ENOSYS {
+		_, err := t.Process.Memory().transfer(forced, b, int64(addr))
+		return err == nil
+	}
+	return errno == 0 && int(n) == len(b)
+}

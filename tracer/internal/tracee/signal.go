@@ -1,0 +1,124 @@
+package tracee
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Bit returns the set of the given signals, as the kernel writes it.
+func Bit(signals ...unix.Signal) (set uint64) {
+	for _, s := range signals {
+		set |= 1 << (s - 1)
+	}
+	return set
+}
+
+func stops(s unix.Signal) bool {
+	return s == unix.SIGSTOP || s == unix.SIGTSTP || s == unix.SIGTTIN || s == unix.SIGTTOU
+}
+
+// The values of Siginfo.Code for SIGTRAP.
+const (
+	trapStep     = 2
+	trapHardware = 4
+	// Int3 is SI_KERNEL, which the breakpoint instruction raises.
+	Int3 = 0x80
+)
+
+// Siginfo is siginfo_t, which has the tracer's layout whatever the program's.
+type Siginfo struct {
+	Signal, _, Code, _ int32
+	// Addr is the address of a fault, if Code is positive.
+	Addr uint64
+	_    [104]byte
+}
+
+// Signal returns the signal that the stopped thread is about to receive, or 0.
+func (t *Thread) Signal() unix.Signal { return t.signal }
+
+// Suppress drops the signal that the thread is about to receive.
+func (t *Thread) Suppress() { t.signal = 0 }
+
+// Siginfo describes the signal that the thread is about to receive.
+func (t *Thread) Siginfo() Siginfo { return t.info }
+
+// SetSiginfo changes what the signal's handler will be told.
+func (t *Thread) SetSiginfo(info Siginfo) {
+	t.info = info
+	_ = ptracePointer(unix.PTRACE_SETSIGINFO, t.TID, 0, unsafe.Pointer(&info))
+}
+
+func (t *Thread) restoreSiginfo() {
+	if t.resent != nil && unix.Signal(t.resent.Signal) == t.signal {
+		t.SetSiginfo(*t.resent)
+		t.resent = nil
+	}
+}
+
+// Fatal reports whether the signal that the thread is about to receive ends its process.
+func (t *Thread) Fatal() bool {
+	if t.signal == 0 || stops(t.signal) || Bit(t.signal)&Bit(unix.SIGCHLD, unix.SIGCONT, unix.SIGURG, unix.SIGWINCH) != 0 {
+		return false
+	}
+	status, err := ReadStatus(t.TID)
+	return err == nil && (status.Ignored|status.Caught)&Bit(t.signal) == 0 && (!status.Init || t.Siginfo().Code > 0)
+}
+
+// Mask returns the signals that the stopped thread blocks.
+func (t *Thread) Mask() (mask uint64) {
+	_ = ptracePointer(unix.PTRACE_GETSIGMASK, t.TID, unsafe.Sizeof(mask), unsafe.Pointer(&mask))
+	return mask
+}
+
+// SetMask sets the signals that the stopped thread blocks.
+func (t *Thread) SetMask(mask uint64) {
+	_ = ptracePointer(unix.PTRACE_SETSIGMASK, t.TID, unsafe.Sizeof(mask), unsafe.Pointer(&mask))
+}
+
+// TrapPending reports whether the stopped thread has run into a breakpoint whose signal is still queued.
+func (t *Thread) TrapPending() bool {
+	if event(t.status) != unix.PTRACE_EVENT_STOP {
+		return false
+	}
+	var infos [8]Siginfo
+	for offset := uint64(0); ; offset += uint64(len(infos)) {
+		args := struct {
+			offset    uint64
+			flags, nr uint32
+		}{offset, 0, uint32(len(infos))}
+		n, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_PEEKSIGINFO, uintptr(t.TID), uintptr(unsafe.Pointer(&args)), uintptr(unsafe.Pointer(&infos)), 0, 0)
+		if errno != 0 || n == 0 {
+			return false
+		}
+		for _, info := range infos[:n] {
+			if unix.Signal(info.Signal) == unix.SIGTRAP && info.Code > 0 {
+				return t.Mask()&Bit(unix.SIGTRAP) == 0
+			}
+		}
+	}
+}
+
+// sigaction is the kernel's struct, not libc's.
+type sigaction struct {
+	handler, flags, restorer, mask uint64
+}
+
+const (
+	// SigIgn is the handler of an ignored signal.
+	SigIgn      = 1
+	saRestart   = 0x10000000
+	saResetHand = 0x80000000
+	sigsetSize  = 8
+	maxSignal   = 64
+)
+
+func swapAction(signal unix.Signal, action *sigaction) (old sigaction) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(signal), uintptr(unsafe.Pointer(action)), uintptr(unsafe.Pointer(&old)), sigsetSize, 0, 0)
+	return old
+}
+
+func sigmask(how int, set uint64) (old uint64) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGPROCMASK, uintptr(how), uintptr(unsafe.Pointer(&set)), uintptr(unsafe.Pointer(&old)), sigsetSize, 0, 0)
+	return old
+}
