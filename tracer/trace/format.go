@@ -55,6 +55,7 @@ var eventTypes = [...]func([]Event){
 	54: allocate[Poll],
 	55: allocate[Release],
 	56: allocate[Dangling],
+	57: allocate[Signal],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

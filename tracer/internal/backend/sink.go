@@ -40,6 +40,9 @@ type Sink interface {
 	// as the time spent in each trace.State, and leaves it in the state now.
 	Totals(at At, spent [4]time.Duration, now trace.State)
 
+	// Signal reports SIGTERM, SIGINT or SIGQUIT on its way to a process that neither ignores it nor dies of it.
+	Signal(signal *Signal)
+
 	// Hit reports a probe that fired. It returns how long to hold the thread
 	// while the others run, which only ptrace can do.
 	Hit(hit *Hit) (hold time.Duration)
@@ -58,6 +61,20 @@ type Sink interface {
 type At struct {
 	Time     int64
 	PID, TID int
+}
+
+// Signal is one step of a signal. The TID of At is the thread that takes it, or 0 for trace.SignalSent.
+type Signal struct {
+	At
+	Number int
+	// Step is trace.SignalSent or trace.SignalHandled. Only eBPF sees the first.
+	Step trace.SignalStep
+	// Sender is the process that sent it: 0 for the kernel, as with a terminal's Ctrl-C, or one outside the pid namespace.
+	Sender int
+	// SenderName is the sender's name in /proc, if the back end has it at hand.
+	SenderName string
+	// Handler is the function that is about to run, or 0 if it is not known.
+	Handler uint64
 }
 
 // Hit is one firing of a probe.
@@ -122,4 +139,7 @@ type Thread struct {
 	Syscall int
 	// Suspended reports that job control had stopped the thread.
 	Suspended bool
+	// Waker is the thread that last woke this one, and Woken is when. Both are 0 where that is not known.
+	Waker int
+	Woken int64
 }

@@ -382,6 +382,8 @@ func (s sink) Gap(at backend.At, kind trace.GapKind, _ int64, lost int, text str
 	s.note(call{what: "gap", At: backend.At{Time: at.Time, PID: at.PID}, gap: kind, arg: lost, text: text})
 }
 
+func (sink) Signal(*backend.Signal) {}
+
 func (sink) Note(string, bool) {}
 
 func (s *session) archOf(pid int) *arch.Arch {

@@ -153,4 +153,5 @@ func (s *sink) ProcessExit(_ backend.At, status unix.WaitStatus)  { s.status = s
 func (s *sink) Fork(backend.At, int)                              { s.Error("an unexpected fork") }
 func (s *sink) Join(_, _ backend.At)                              { s.Error("an unexpected join") }
 func (s *sink) Gap(backend.At, trace.GapKind, int64, int, string) {}
+func (s *sink) Signal(*backend.Signal)                            {}
 func (s *sink) Note(string, bool)                                 {}
