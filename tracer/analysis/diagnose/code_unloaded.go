@@ -46,6 +46,7 @@ func danglingKeys(p *process) []*draft {
 		}
 		noted[timeline.PlaceInAnyBuild(k.Destructor)] = true
 		d := p.unloading(m, stableFunction(k.Destructor))
+		d.cite(k)
 		d.Title, d.stands = "library was unloaded without deleting its key", true
 		d.Summary = fmt.Sprintf("%s was unmapped while it was still the destructor of %s. No thread ended with a value for that key in this run.", placed(k.Destructor), key(k))
 		d.add(p.did(k.Created, "created key %d", k.Index))
@@ -59,8 +60,9 @@ func danglingKeys(p *process) []*draft {
 // unloading starts a draft with the step that unloaded a library.
 func (p *process) unloading(m *timeline.Module, what string) *draft {
 	d := &draft{identity: []string{stableModule(m.Module), what}}
-	d.Confidence, d.Parties = trace.Proven, []string{m.Name()}
+	d.Parties = []string{m.Name()}
 	u := m.Unloaded
+	d.cite(u)
 	if u.Dlclose == nil {
 		d.add(step(u.Thread, u.Time, trace.Frame{}, nil, "%s was unmapped", m.Name()))
 		return d
@@ -108,6 +110,7 @@ func unloadedDestructor(p *process) *draft {
 		return nil
 	}
 	d := p.unloading(m, stableFunction(fn))
+	d.cite(c)
 	began := p.began(c)
 	if c.Kind == trace.KeyDestructor {
 		d.Title = "thread exited into a library that had been unloaded"
@@ -143,6 +146,7 @@ func unloadedFrame(p *process) *draft {
 		return nil
 	}
 	d := p.unloading(m, stableFunction(l))
+	d.cite(l)
 	d.Parties = slices.Insert(d.Parties, 0, l.Symbol())
 	switch {
 	case l.Addr == l.Entry:
@@ -190,6 +194,7 @@ func unloadedData(p *process) *draft {
 	for _, m := range slices.Backward(p.Modules) {
 		if fault := p.end.Fault.Addr; m.Unloaded != nil && m.Start <= fault && fault < m.End {
 			d := p.unloading(m, cmp.Or(stableCall(p.victim.Call), innermost(p.victim.Stack).stable()))
+			d.cite(p.end)
 			d.Title = "thread used data of a library that had been unloaded"
 			d.Summary = fmt.Sprintf("%s used the data at %s+%#x %s. A pointer into the library, such as a string or an object's vtable, had outlived it. %s",
 				p.caller(), m.Name(), fault-m.Bias, p.sinceUnload(m), p.died())
@@ -212,6 +217,7 @@ func parkedThread(p *process, c *timeline.ThreadCapture, seen map[code]*draft) *
 	}
 	d := p.unloading(m, stableFunction(cmp.Or(c.Thread.Entry(), l)))
 	d.Severity, d.stands, d.Count, seen[codeOf(l)] = trace.SeverityWarning, true, 1, d
+	d.cite(l)
 	d.Title = "thread was left inside a library that had been unloaded"
 	d.Summary = fmt.Sprintf("%s was still in %s when %s was unmapped. It would have crashed on waking, and the run ended first.", capital(threadIn(c.Thread, l)), placed(l), m.Name())
 	d.add(p.started(c.Thread), step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still %s", doing(c)))
@@ -239,6 +245,7 @@ func owedDestructors(p *process, c *timeline.ThreadCapture, seen map[code]*draft
 		} else if m != nil {
 			d := p.unloading(m, stableFunction(k.Destructor))
 			d.Severity, d.stands, d.Count, seen[codeOf(k.Destructor)] = trace.SeverityWarning, true, 1, d
+			d.cite(k, value)
 			d.Title = "thread owes a destructor call to a library that has been unloaded"
 			d.Summary = fmt.Sprintf("%s holds a value for %s, whose destructor %s was unmapped with its library. The thread would have crashed on ending, and the run ended first.",
 				capital(thread(c.Thread)), key(k), placed(k.Destructor))

@@ -21,7 +21,8 @@ func concurrentExit(p *process) []*draft {
 	}
 	second := p.Exits[i]
 	d := &draft{Finding: hazard(), stands: true}
-	d.Title, d.Confidence = "two threads ran exit at once", trace.Proven
+	d.Title = "two threads ran exit at once"
+	d.cite(first, second)
 	d.identity = []string{innermost(first.Stack).stable(), innermost(second.Stack).stable()}
 	slices.Sort(d.identity)
 	d.Summary = fmt.Sprintf("%s called exit %s after %s had", capital(thread(second.Thread)), duration(second.Time-first.Time), thread(first.Thread))
@@ -41,6 +42,7 @@ func concurrentExit(p *process) []*draft {
 	if l != nil {
 		d.Summary += fmt.Sprintf(" %s %s %s on %s while %s still needed it.", capital(function(l.culprit.Function)), l.verb(), declared(l.subject()), briefly(l.culprit.Thread), briefly(p.victim.Thread))
 		d.Summary += l.inferred()
+		d.cite(l)
 		shown = append(shown, l.culprit)
 	}
 	if p.victim != nil && p.victim.Call != nil {

@@ -36,7 +36,8 @@ func crashInTeardown(p *process) []*draft {
 		tearing = p.end.Threads[i]
 	}
 	d := &draft{identity: []string{stableCall(v.Call)}}
-	d.Title, d.Confidence = "crash during teardown", trace.Proven
+	d.Title = "crash during teardown"
+	d.cite(p.end, tearing)
 	d.Summary = capital(thread(v.Thread)) + " crashed"
 	if found := p.failing(); len(found) > 0 && (v.Call == nil || found[0].name() != function(v.Call.Function)) {
 		d.Summary += " in " + found[0].placed()
@@ -63,6 +64,7 @@ func crashInTeardown(p *process) []*draft {
 	}
 	d.Summary += ". " + p.died()
 	if j := p.selfJoin(); j != nil {
+		d.cite(j)
 		d.Title = "teardown tried to join the thread that it runs on"
 		d.Summary += " The destructor tried to join its own thread, which fails with EDEADLK."
 		d.add(p.did(j.Act, "tried to join %s from that very thread", briefly(j.Thread)))
@@ -127,7 +129,8 @@ func crashUnseen(p *process) []*draft {
 	}
 	exit := p.Exits[0]
 	d := &draft{claim: context, identity: []string{stableName(p.Name())}}
-	d.Title, d.Confidence = "crash during teardown", trace.Proven
+	d.Title = "crash during teardown"
+	d.cite(p.Outcome, exit)
 	d.Summary = fmt.Sprintf("The process died with %s while %s was in exit", trace.SignalName(p.Outcome.Signal), thread(exit.Thread))
 	d.add(p.exiting(exit))
 	if c := exit.Thread.At(exit.Thread.End).Call; c != nil {

@@ -51,7 +51,8 @@ func destroyedTwice(p *process) []*draft {
 	check(shared)
 	if l := p.crashLink(); l != nil && p.repeats(l) {
 		d := secondDestruction(p, l.culprit, p.victim.Call, l.data)
-		d.Confidence, d.stands = trace.Suspected, false
+		d.cite(l)
+		d.stands = false
 		drafts = append(drafts, d)
 	}
 	if d := secondFree(p); d != nil {
@@ -81,6 +82,7 @@ func secondFree(p *process) *draft {
 			return nil
 		}
 		d.Summary = fmt.Sprintf("%s and %s both owned the block at %#x, and the destructor of each freed it. %s", declared(l.culprit.Object), declared(c.Object), c.Held[0], p.died())
+		d.cite(l)
 		d.add(ran(l.culprit, "%s freed the block", destructor(l.culprit)))
 		d.Fix, d.Parties = "give the block one owner, or share it with std::shared_ptr.", callParties(l.culprit)
 		return p.blame(d, upstream)
@@ -95,6 +97,7 @@ func secondFree(p *process) *draft {
 		default:
 			continue
 		}
+		d.cite(r)
 		d.Summary += " " + p.died()
 		d.Fix, d.Parties = "leave the cleanup to exit, or clear each pointer as it is freed.", append(dataParties(r.Data), r.Function.Symbol())
 		return p.blame(d, linked)
@@ -137,7 +140,8 @@ func owner(c *timeline.Call) *trace.Module {
 
 func secondDestruction(p *process, first, second *timeline.Call, object trace.Pointer) *draft {
 	d := &draft{Finding: hazard(), stands: true, identity: []string{cmp.Or(stableData(object), stableFunction(second.Function))}}
-	d.Title, d.Confidence, d.Count = "one object was destroyed twice", trace.Proven, 1
+	d.Title, d.Count = "one object was destroyed twice", 1
+	d.cite(first, second)
 	name := variable(object)
 	if object.Variable != nil {
 		name = aside(local(object), typeOf(object.Variable))
@@ -174,9 +178,11 @@ func secondDestruction(p *process, first, second *timeline.Call, object trace.Po
 		d.Summary += " " + strings.Replace(p.died(), "there", "in the second destruction", 1)
 		p.blame(d, certain)
 	case l != nil && l.culprit.Object.Addr == object.Addr:
+		d.cite(l)
 		p.blame(d, upstream)
 	case p.heapCorrupt():
 		d.Summary += " The heap was later found corrupt."
+		d.cite(judgement("the second destruction is what corrupted the heap"))
 		p.blame(d, possible)
 	}
 	return d
@@ -204,8 +210,9 @@ func secondRelease(p *process, o *timeline.Object) *draft {
 	}
 	d := &draft{Finding: hazard(), stands: true, identity: []string{o.Runtime, o.Type, cmp.Or(stableCall(extra.Call), innermost(extra.Stack).stable())}}
 	d.Title, d.Count = fmt.Sprintf("one %s was released twice", o.Type), len(o.Releases)-n
-	if !unseen {
-		d.Confidence = trace.Proven
+	d.cite(last, extra)
+	if unseen {
+		d.cite(judgement("no reference was taken in the gap"))
 	}
 	d.Summary = fmt.Sprintf("%s called %s on the %s %s that %s had already released. It had %s and %s.", capital(again), extra.API,
 		o.Runtime, o.Type, p.client(o, last.Act).name(), count(n, "creation"), count(len(o.Releases), "release"))

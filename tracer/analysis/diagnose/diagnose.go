@@ -73,6 +73,8 @@ type draft struct {
 	stands bool
 	// identity is what stays the same about the bug in another run or build.
 	identity []string
+	// cited is the evidence that the conclusion rests on. It decides the confidence, whatever the rule has put there.
+	cited []any
 }
 
 func hazard() trace.Finding { return trace.Finding{Severity: trace.SeverityWarning} }
@@ -148,8 +150,9 @@ func (d *draft) last() int64 {
 // maxExplanation bounds the summary and the evidence together, in characters, with a line break after each.
 const maxExplanation = 1500
 
-// finish puts the evidence in order and within its bound.
+// finish puts the evidence in order and within its bound, and settles the confidence.
 func (d *draft) finish() {
+	d.Confidence = d.confidence()
 	slices.SortStableFunc(d.Evidence, func(a, b trace.Step) int { return cmp.Compare(a.Time, b.Time) })
 	var parties []string
 	for _, party := range d.Parties {

@@ -40,7 +40,8 @@ func joinableThreadDestroyed(p *process) []*draft {
 	if len(holders) > 0 {
 		h := holders[0]
 		t := p.ThreadAt(h.Target, v.Time)
-		held, d.Confidence = thread(t), trace.Proven
+		held = thread(t)
+		d.cite(h)
 		if h.Data.Variable != nil && (v.Call == nil || v.Call.Object.Variable == nil) {
 			container += " in " + declared(h.Data)
 		}

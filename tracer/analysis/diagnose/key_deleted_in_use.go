@@ -37,7 +37,8 @@ func keyDeletedInUse(p *process) []*draft {
 		orphan := p.orphan(k, maker)
 		stillOwned := stray != nil && stray.Deleted.Time > k.Deleted.Time
 		d := &draft{Finding: hazard(), stands: k.Value != 0 || stillOwned || orphan != nil, identity: []string{deleter.stable(), stableModule(maker.module())}}
-		d.Title, d.Confidence = "a module deleted another module's key", trace.Proven
+		d.Title = "a module deleted another module's key"
+		d.cite(k, *k.Deleted, judgement("the owner did not ask for the deletion"))
 		d.Summary = fmt.Sprintf("%s deleted %s, which belongs to %s. Every thread's value for it was lost", aside(deleter.name(), deleter.module().Name(), position(deleter.frame)), key(k), maker.module().Name())
 		if k.Destructor != nil {
 			d.Summary += fmt.Sprintf(", and its destructor %s will not run", function(k.Destructor))

@@ -56,7 +56,8 @@ func (p *process) reviver(calls []*timeline.Call) *timeline.Call {
 func keyLoop(p *process, c, setter *timeline.Call) *draft {
 	name := fmt.Sprintf("pthread key %d", c.KeyIndex)
 	d := &draft{Finding: hazard(), stands: true, identity: []string{stableFunction(c.Function)}}
-	d.Title, d.Count, d.Confidence = "key was set again in every round of destructors, and its value leaked", 1, trace.Proven
+	d.Title, d.Count = "key was set again in every round of destructors, and its value leaked", 1
+	d.cite(c)
 	d.Parties = []string{c.Function.Symbol(), moduleOf(c.Function).Name(), setter.Function.Symbol(), routine(c.Thread)}
 	if c.Key != nil {
 		name, d.Parties = key(c.Key), append(d.Parties, dataParties(c.Key.Holder)...)
@@ -70,7 +71,8 @@ func keyLoop(p *process, c, setter *timeline.Call) *draft {
 		!slices.ContainsFunc(rounds, func(r *timeline.Call) bool { return r.Object.Addr != c.Left })
 	switch {
 	case setter != c:
-		d.Confidence = trace.Suspected
+		setting, _ := p.effect(setter.Function)
+		d.cite(&setting)
 		d.Summary = fmt.Sprintf("%s and %s each give the other's key a new value. libc gave up after %d rounds on %s, and the last value of %s was never destroyed.",
 			placed(c.Function), placed(setter.Function), lastRound, thread(c.Thread), name)
 	case same:

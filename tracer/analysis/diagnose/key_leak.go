@@ -65,7 +65,8 @@ func leakedKeys(p *process, keys []*timeline.Key, loads int, exhausted bool) *dr
 	// Where the site is a wrapper, its first callers may be innocent.
 	who, _ := p.actor(last.Created)
 	d := &draft{Finding: hazard(), stands: true, identity: []string{who.stable()}}
-	d.Title, d.Confidence = "pthread keys pile up", trace.Proven
+	d.Title = "pthread keys pile up"
+	d.cite(first, last)
 	d.Summary = fmt.Sprintf("%s created %d keys that were never deleted", creator(who, last.Created.Stack), len(keys))
 	d.Fix = "create one key for all its users, or delete each key with its owner."
 	if loads >= leakyLoads {
@@ -108,6 +109,7 @@ func creator(who spot, stack *trace.Stack) string {
 // ranOut adds a failed creation to a draft, and blames it if the process then failed.
 func (p *process) ranOut(d *draft, f *timeline.Failure, call string) {
 	d.Summary += fmt.Sprintf(" In the end %s failed with %s.", call, trace.ErrnoName(f.Errno))
+	d.cite(f)
 	d.add(p.did(f.Act, "got %s from %s", trace.ErrnoName(f.Errno), call))
 	switch {
 	case p.victim != nil && p.victim.Thread == f.Thread && p.victim.Call == f.Call:

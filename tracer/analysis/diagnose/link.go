@@ -341,6 +341,7 @@ func (l *link) step() trace.Step {
 func (l *link) draft() *draft {
 	d := &draft{identity: []string{cmp.Or(stableData(l.subject()), stableCall(l.culprit))}}
 	d.Parties = append(dataParties(l.subject()), callParties(l.culprit)...)
+	d.cite(l)
 	d.add(l.step())
 	return d
 }

@@ -1,10 +1,6 @@
 package diagnose
 
-import (
-	"fmt"
-
-	"github.com/ortrace/ortrace/tracer/trace"
-)
+import "fmt"
 
 // objectLeak: an Env or a session was never released, so its threads were alive while exit tore the runtime down.
 func objectLeak(p *process) []*draft {
@@ -19,7 +15,8 @@ func objectLeak(p *process) []*draft {
 		made := o.Creations[len(o.Creations)-1]
 		who := p.client(o, made.Act)
 		d := &draft{stands: true, identity: []string{o.Runtime, o.Type, who.stable()}}
-		d.Title, d.Confidence = fmt.Sprintf("%s was never released", o.Type), trace.Proven
+		d.Title = fmt.Sprintf("%s was never released", o.Type)
+		d.cite(made, p.Outcome)
 		d.Summary = fmt.Sprintf("The %s %s made by %s was still alive when the process ended", o.Runtime, o.Type, made.API)
 		if len(o.Threads) > 0 {
 			d.Summary += ", with " + count(len(o.Threads), "thread")

@@ -29,6 +29,7 @@ func stackImbalance(p *process) []*draft {
 		name = caller.placed()
 	}
 	d := &draft{identity: []string{stableFunction(e.Function)}}
+	d.cite(e)
 	d.Title = "a callback popped arguments that its caller popped too"
 	d.Summary = fmt.Sprintf("%s ends in ret %d, as a stdcall or fastcall function does, but %s called it as cdecl on %s. "+
 		"Both popped the arguments, which left the stack pointer %d bytes too high, and the caller returned through the wrong slot. %s",

@@ -111,6 +111,7 @@ func lateRelease(p *process) []*draft {
 		return nil
 	}
 	d := &draft{identity: []string{o.Runtime, o.Type, stableCall(release.Call)}}
+	d.cite(release, judgement("the release used one of the statics"))
 	d.Title = "a runtime object was released after its runtime had been torn down"
 	d.Summary = fmt.Sprintf("%s called %s after exit had destroyed %s of %s. %s", capital(introduce(release.Call)), release.API,
 		count(len(gone), "static object"), o.Module.Name(), p.died())

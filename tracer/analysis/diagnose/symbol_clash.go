@@ -25,6 +25,7 @@ func symbolClash(p *process) []*draft {
 			strength = possible
 		}
 		d := &draft{identity: []string{stableName(b.Symbol), stableModule(moduleOf(b.Own))}}
+		d.cite(b)
 		d.Title = "a call reached another module's function of the same name"
 		d.Summary = fmt.Sprintf("%s and %s each export a different %s. The loader chose the one in %s, so %s ran the wrong code on its own data. %s",
 			aside(own, position(source(b.Own))), aside(bound, position(source(b.Bound))), name, bound, own, p.died())

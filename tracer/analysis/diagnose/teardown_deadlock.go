@@ -211,7 +211,10 @@ func deadlock(p *process, ch chain) *draft {
 	const shown = 4
 	head, last := ch.threads[0], ch.last()
 	d := &draft{claim: certain}
-	d.Title, d.Confidence = "teardown waits for ever", trace.Proven
+	d.Title = "teardown waits for ever"
+	for _, c := range ch.threads {
+		d.cite(p.waitEvidence(c))
+	}
 	var sentences []string
 	var involved []*timeline.Thread
 	for i, c := range ch.threads {
@@ -244,12 +247,12 @@ func deadlock(p *process, ch chain) *draft {
 	}
 	switch ruin := p.freedLock(last); {
 	case ruin != nil:
-		d.Confidence = trace.Suspected
+		d.cite(judgement("the lock lies in a freed block"))
 		d.Summary += fmt.Sprintf(" That lock is in memory which %s had freed, so it only looks taken.", introduce(ruin))
 		d.add(ran(ruin, "%s ran", destructor(ruin)))
 		d.Fix = "keep the lock's object alive until its last user is done, or never destroy it."
 	case ch.ending == moving:
-		d.Confidence = trace.Suspected
+		d.cite(judgement("nothing will end the loop"))
 		if len(ch.threads) == 1 {
 			involved = append(involved, p.explainSilence(d, ch)...)
 		}
@@ -258,11 +261,21 @@ func deadlock(p *process, ch chain) *draft {
 	case ch.ending == abandoned:
 		p.explainAbsence(d, last)
 	default:
-		d.Confidence = trace.Suspected
+		d.cite(judgement("nothing will end the wait"))
 		involved = append(involved, p.explainSilence(d, ch)...)
 	}
 	d.Meanwhile = p.meanwhile(involved...)
 	return d
+}
+
+// waitEvidence returns what shows whom a thread waits for.
+func (p *process) waitEvidence(c *timeline.ThreadCapture) any {
+	owner := p.end.Of(c.Owner)
+	inDlclose := c.Wait.Kind == trace.WaitLoaderLock && owner != nil && owner.Phase == timeline.InDlclose
+	if c.Wait.Kind == trace.WaitJoin || inDlclose {
+		return c
+	}
+	return lockOwner{c}
 }
 
 // freedLock returns the finished destructor whose object owned the block that a mutex is in, if no thread holds that mutex.
@@ -309,7 +322,7 @@ func (p *process) explainAbsence(d *draft, last *timeline.ThreadCapture) {
 	switch {
 	case gone == nil:
 		d.Summary += fmt.Sprintf(" %s, with id %d, no longer exists: it ended, or a fork left it behind.", role, last.Wait.Owner)
-		d.Confidence = trace.Suspected // The lock may as well have been overwritten.
+		d.cite(judgement("the id has not been overwritten"))
 		return
 	case gone.Process != p.Process:
 		d.Summary += fmt.Sprintf(" %s, %s, exists only in the parent: a fork copies no thread but its caller.", role, thread(gone))

@@ -70,7 +70,8 @@ func threadLeak(p *process) []*draft {
 		}
 		who := innermost(first.Created.Stack)
 		d := &draft{Finding: hazard(), stands: true, identity: []string{who.stable()}}
-		d.Title, d.Confidence = "finished threads pile up, never joined or detached", trace.Proven
+		d.Title = "finished threads pile up, never joined or detached"
+		d.cite(first, last)
 		d.Summary = fmt.Sprintf("%s started %s that finished and were never joined or detached. Each keeps its stack.",
 			creator(who, first.Created.Stack), aside(count(l.size(), "thread"), routine(first)))
 		d.add(p.started(first), step(first, first.End, source(first.Entry()), nil, "%s returned, and nobody joined it", cmp.Or(routine(first), "the thread's function")), p.started(last))

@@ -61,7 +61,8 @@ func idleInRuins(p *process) []*draft {
 		idle := waiters[place{v.Module, v.Addr}]
 		c := p.end.Threads[idle[0]]
 		d := &draft{stands: true, identity: []string{stableData(call.Object), stableFunction(c.Thread.Entry())}}
-		d.Title, d.Count, d.Confidence = "idle thread outlived the static that it waits in", len(idle), trace.Proven
+		d.Title, d.Count = "idle thread outlived the static that it waits in", len(idle)
+		d.cite(call, c)
 		d.Summary = fmt.Sprintf("%s was still waiting inside %s when exit destroyed that. It did not wake before the process ended.",
 			capital(thread(c.Thread)), declared(call.Object))
 		d.add(p.started(c.Thread), ran(call, "%s ran", destructor(call)), step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still blocked %s", waiting(c)))

@@ -88,8 +88,11 @@ func TestTeardownDeadlock(t *testing.T) {
 			return trace.Wait{Kind: trace.WaitJoin, Owner: worker}, other
 		})
 	}
-	if f := joins(trace.Wait{Kind: trace.WaitLoaderLock, Owner: 100}).want(t, "error teardown-deadlock", "drain_queue", "speaker_loop", "loader's lock"); f.Confidence != trace.Proven {
-		t.Error("a cycle is not called proven")
+	if f := joins(trace.Wait{Kind: trace.WaitLoaderLock, Owner: 100}).want(t, "error teardown-deadlock", "drain_queue", "speaker_loop", "loader's lock"); f.Confidence != trace.Suspected {
+		t.Error("a cycle through an owner that was read from memory is called proven")
+	}
+	if f := joins(trace.Wait{Kind: trace.WaitJoin, Owner: 100}).want(t, "error teardown-deadlock"); f.Confidence != trace.Proven {
+		t.Error("a cycle of joins is not called proven")
 	}
 	if f := joins(trace.Wait{Kind: trace.WaitCondition}).want(t, "error teardown-deadlock", "Nothing has woken it"); f.Confidence != trace.Suspected {
 		t.Error("a wait without an owner is called proven")

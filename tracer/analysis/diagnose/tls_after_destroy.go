@@ -91,7 +91,8 @@ func destroyedKeyValues(p *process) []*draft {
 			if i < 0 {
 				continue
 			}
-			if e, _ := p.effect(c.Function); e.Reach == 0 || e.Argument&trace.AccessTest != 0 {
+			effect, _ := p.effect(c.Function)
+			if effect.Reach == 0 || effect.Argument&trace.AccessTest != 0 {
 				continue
 			}
 			object := gone[i]
@@ -101,6 +102,7 @@ func destroyedKeyValues(p *process) []*draft {
 				continue
 			}
 			d := &draft{Finding: hazard(), stands: true, identity: []string{stableCall(object), stableCall(c)}}
+			d.cite(object, c, &effect)
 			d.Title, d.Count, d.Fix = "key destructor was handed a thread_local that had been destroyed", 1, tlsFix
 			d.Summary = fmt.Sprintf("On %s, %s was called with a pointer into %s, which %s had already destroyed. Its code uses that pointer without a check.%s",
 				thread(t), introduce(c), local(object.Object), destroyer(object), whyFirst(object, c))
