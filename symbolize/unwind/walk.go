@@ -35,6 +35,8 @@ type Frame struct {
 	Exact bool
 	// Guessed says that neither a table nor a frame pointer led to this frame.
 	Guessed bool
+	// Signal marks the trampoline that a signal handler returns to.
+	Signal bool
 	// CFA is the caller's stack pointer, or zero if that is unknown.
 	CFA uint64
 	// Regs holds the registers that could be recovered.
@@ -134,6 +136,7 @@ func (w *walker) step(f, caller *Frame) outcome {
 	} else {
 		// A handler returns to the first instruction of the trampoline, which follows no call.
 		f.Exact = f.Exact || r.signal
+		f.Signal = r.signal
 		result = w.apply(r, f, caller)
 	}
 	if result == found {

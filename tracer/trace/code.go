@@ -35,6 +35,9 @@ type Location struct {
 	Frames []Frame
 	// Guessed marks a frame found by scanning the stack, which may be stale.
 	Guessed bool
+	// Signal marks the frame that the kernel makes for a signal. The location before it
+	// in a stack is the handler, and the one after it is the code that was interrupted.
+	Signal bool
 }
 
 // Stack is a call stack, innermost call first.

@@ -106,17 +106,11 @@ func (b *builder) push(stack Stack, l *trace.Location) Stack {
 		return stack
 	}
 	return remember(&b.callees, callee{l, stack}, func() Stack {
-		frames := l.Frames
-		if len(frames) == 0 {
-			frames = []trace.Frame{{}}
-		}
+		frames, system := text.Frames(l), l.Module != nil && l.Module.System
 		for i, f := range slices.Backward(frames) {
-			if f.Function == "" {
-				f.Function = l.Name()
-			}
 			frame := Frame{
 				Function: text.Safe(text.Short(f.Function)), File: text.Safe(f.File), Line: f.Line, Module: text.Safe(l.Module.Name()),
-				System:  l.Module != nil && l.Module.System || text.Standard(f.Function, f.File),
+				System:  system && !l.Signal || text.Standard(f.Function, f.File),
 				Inlined: i < len(frames)-1, Guessed: l.Guessed,
 			}
 			stack = intern(&b.nodes, &b.Stacks, Node{intern(&b.frames, &b.Frames, frame), stack})

@@ -11,7 +11,7 @@ import (
 	"github.com/ortrace/ortrace/ui/text"
 )
 
-// maxDepth bounds the frames taken from one stack, and those of one location.
+// maxDepth bounds the frames taken from one stack.
 const maxDepth = 64
 
 // node is a path from the root of the flame graph. Equal paths are one node.
@@ -94,7 +94,7 @@ func (t *tree) stack(parent *node, s *trace.Stack) *node {
 	if n == nil {
 		n = parent
 		for _, l := range slices.Backward(s.Locations[:min(len(s.Locations), maxDepth)]) {
-			if l != nil && (l.Module == nil || !l.Module.System) && l.Name() != "_start" {
+			if l != nil && (l.Module == nil || !l.Module.System || l.Signal) && l.Name() != "_start" {
 				n = t.at(n, l, false)
 			}
 		}
@@ -109,17 +109,12 @@ func (t *tree) at(parent *node, l *trace.Location, entry bool) *node {
 	}
 	key := codeKey{l, entry}
 	if t.code[key] == nil {
-		frames := slices.Clone(l.Frames)
-		if n := len(frames); n == 0 {
-			frames = []trace.Frame{{}}
-		} else if entry {
-			frames = frames[n-1:]
+		frames := text.Frames(l)
+		if entry {
+			frames = frames[len(frames)-1:]
 		}
-		frames = frames[:min(len(frames), maxDepth)]
 		for i, f := range frames {
-			if frames[i].Function = text.Short(f.Function); f.Function == "" {
-				frames[i].Function = (&trace.Location{Module: l.Module, Addr: l.Addr}).Name()
-			}
+			frames[i].Function = text.Short(f.Function)
 		}
 		if l.Module == nil {
 			t.code[key] = t.location(t.profile.Mapping[0], 0, frames)

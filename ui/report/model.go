@@ -118,6 +118,8 @@ type Frame struct {
 	// Guessed marks a frame found by scanning the stack, and Unloaded one whose library was gone.
 	Guessed  bool `json:"guessed,omitempty"`
 	Unloaded bool `json:"unloaded,omitempty"`
+	// Signal marks the frame between a signal's handler and the code that it interrupted.
+	Signal bool `json:"signal,omitempty"`
 	// System marks a frame of libc, the loader or a language's runtime.
 	System bool `json:"system,omitempty"`
 	// Repeats says that the last Cycle frames, up to this one, occur so many more times.

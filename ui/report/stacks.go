@@ -22,21 +22,16 @@ const (
 func newFrame(l *trace.Location, f trace.Frame) Frame {
 	out := Frame{Function: text.Clip(f.Function, maxFunctionName), File: f.File, Line: f.Line}
 	if l != nil {
-		out.Module, out.Guessed, out.System = l.Module.Name(), l.Guessed, l.Module != nil && l.Module.System
-		l = &trace.Location{Module: l.Module, Addr: l.Addr}
-	}
-	if out.Function == "" {
-		out.Function = l.Name()
+		out.Module, out.System = l.Module.Name(), l.Module != nil && l.Module.System
+		out.Guessed, out.Signal = l.Guessed, l.Signal
 	}
 	return out
 }
 
 // entryFrame describes the function that starts at l.
 func entryFrame(l *trace.Location) Frame {
-	if l == nil || len(l.Frames) == 0 {
-		return newFrame(l, trace.Frame{})
-	}
-	return newFrame(l, l.Frames[len(l.Frames)-1])
+	frames := text.Frames(l)
+	return newFrame(l, frames[len(frames)-1])
 }
 
 // newFrames flattens a stack and folds its recursion. It reports whether the frames reach the thread's start.
@@ -49,10 +44,7 @@ func newFrames(s *trace.Stack, unloaded map[*trace.Module]bool) (frames []Frame,
 		cycle, turns := recursion(rest)
 		before := len(frames)
 		for _, l := range rest[:cycle] {
-			inlined := []trace.Frame{{}}
-			if l != nil && len(l.Frames) > 0 {
-				inlined = l.Frames
-			}
+			inlined := text.Frames(l)
 			for i, f := range inlined {
 				if len(frames) == maxFrames {
 					return frames, false

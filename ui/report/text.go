@@ -402,6 +402,9 @@ func (p *printer) stackHeading(s Stack, reason, signal string) {
 	p.prose(2, 4, span{bold, name}, span{text: parenthesis(details+"; phase "+s.Phase) + ": " + doing})
 }
 
+// telling reports whether a frame is worth its line even in a brief report.
+func telling(f Frame) bool { return !f.System || f.Signal || f.Repeats > 0 }
+
 func (p *printer) frames(s Stack) {
 	frames := s.Frames
 	// Every stack starts in the same few frames of the runtime.
@@ -422,12 +425,14 @@ func (p *printer) frames(s Stack) {
 			break
 		}
 		// Of a long way through the system's libraries, only the two ends say much.
-		if n := slices.IndexFunc(frames[i:], func(f Frame) bool { return !f.System || f.Repeats > 0 }) - 1; p.brief && n > 2 && i > 0 && frames[i-1].System {
+		if n := slices.IndexFunc(frames[i:], telling) - 1; p.brief && n > 2 && i > 0 && !telling(frames[i-1]) {
 			rows, i = append(rows, []span{{}, {dim, "... " + text.Count(n, "system frame")}}), i+n-1
 			continue
 		}
 		name, place := span{text: text.Short(f.Function)}, []string{text.Source(f.File, f.Line), f.Module}
-		if f.System || text.Standard(f.Function, f.File) {
+		if f.Signal {
+			name.style, place[1] = yellow, ""
+		} else if f.System || text.Standard(f.Function, f.File) {
 			name.style = dim
 		}
 		if f.Inlined {

@@ -3,6 +3,7 @@ package text
 import (
 	"fmt"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -84,6 +85,26 @@ func elide(name string, keep int) string {
 		return name
 	}
 	return b.String() + name[start:]
+}
+
+// SignalFrame stands for the frame that the kernel makes for a signal, between a handler and the code that it interrupted.
+const SignalFrame = "<signal handler called>"
+
+// Frames returns the lines of a stack that a location makes, innermost first: at least one, and each with a name.
+func Frames(l *trace.Location) []trace.Frame {
+	switch {
+	case l == nil || len(l.Frames) == 0 && !l.Signal:
+		return []trace.Frame{{Function: l.Name()}}
+	case l.Signal:
+		return []trace.Frame{{Function: SignalFrame}}
+	}
+	frames := slices.Clone(l.Frames)
+	for i := range frames {
+		if frames[i].Function == "" {
+			frames[i].Function = (&trace.Location{Module: l.Module, Addr: l.Addr}).Name()
+		}
+	}
+	return frames
 }
 
 // Source formats a position as "file.c:14", or returns "" if there is none.

@@ -12,8 +12,8 @@ const maxInterned = 1 << 14
 
 // site is a code address and the way in which it was found.
 type site struct {
-	addr             uint64
-	returns, guessed bool
+	addr                     uint64
+	returns, guessed, signal bool
 }
 
 // Function returns the location that a function pointer points to, or nil for a null pointer.
@@ -41,7 +41,7 @@ func (s *Space) Stack(frames []unwind.Frame, complete bool) *trace.Stack {
 	}
 	stack := &trace.Stack{Locations: make([]*trace.Location, len(frames)), Complete: complete}
 	for i, f := range frames {
-		stack.Locations[i] = s.locate(site{f.PC, !f.Exact, f.Guessed})
+		stack.Locations[i] = s.locate(site{f.PC, !f.Exact, f.Guessed, f.Signal})
 	}
 	intern(s.stacks, string(s.key), stack)
 	return stack
@@ -57,7 +57,7 @@ func (s *Space) locate(at site) *trace.Location {
 	if loc := known[at]; loc != nil {
 		return loc
 	}
-	loc := &trace.Location{Addr: at.addr, Guessed: at.guessed}
+	loc := &trace.Location{Addr: at.addr, Guessed: at.guessed, Signal: at.signal}
 	intern(known, at, loc)
 	if im != nil {
 		loc.Module = im.Module

@@ -1,0 +1,2 @@
+// Package reports tests what the reports say about real programs, from the command line.
+package reports
