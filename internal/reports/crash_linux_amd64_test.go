@@ -26,7 +26,7 @@ func TestSignalFrameIsShownAsOne(t *testing.T) {
 	program := fixture.Build(t, "testdata/crash.c")
 	fixture.EachBackend(t, func(t *testing.T, backend string) {
 		run := fixture.Trace(t, "--backend", backend, program, "handled")
-		const frames = `on_fault .*\n +#\d+ +<signal handler called>\n +#\d+ +main +crash.c:17`
+		const frames = `on_fault .*\n +#\d+ +<signal handler called>\n +#\d+ +main +crash.c:18`
 		mustMatch(t, run.Stderr, frames)
 		mustMatch(t, report(t, run.Path), frames)
 		mustMatch(t, report(t, "--format", "json", run.Path), `"signal": ?true`)
