@@ -93,11 +93,14 @@ const (
 	RawKindEXIT    RawKind = 5
 	RawKindHIT     RawKind = 6
 	RawKindDEATH   RawKind = 7
-	RawKindREGS    RawKind = 8
-	RawKindCHUNK   RawKind = 9
-	RawKindTEXT    RawKind = 10
-	RawKindLISTED  RawKind = 11
-	RawKindLIBRARY RawKind = 12
+	RawKindSENT    RawKind = 8
+	RawKindHANDLED RawKind = 9
+	RawKindWAKER   RawKind = 10
+	RawKindREGS    RawKind = 11
+	RawKindCHUNK   RawKind = 12
+	RawKindTEXT    RawKind = 13
+	RawKindLISTED  RawKind = 14
+	RawKindLIBRARY RawKind = 15
 )
 
 type RawLibrary struct {
@@ -141,6 +144,13 @@ type RawRegs struct {
 	Words  [21]uint64
 }
 
+type RawSent struct {
+	_      structs.HostLayout
+	Header RawHeader
+	Sender uint64
+	Name   [16]uint8
+}
+
 type RawSighting struct {
 	_       structs.HostLayout
 	Pid     uint64
@@ -181,6 +191,9 @@ type RawThread struct {
 	Budget    uint64
 	Reported  uint64
 	Spent     [4]uint64
+	Waker     uint32
+	_         [4]byte
+	Woken     uint64
 	Source    [29]uint64
 }
 
@@ -222,9 +235,11 @@ const (
 	RawProgOnExit   = "on_exit"
 	RawProgOnProbe  = "on_probe"
 	RawProgOnRename = "on_rename"
+	RawProgOnSend   = "on_send"
 	RawProgOnSignal = "on_signal"
 	RawProgOnSwitch = "on_switch"
 	RawProgOnWakeup = "on_wakeup"
+	RawProgOnWaking = "on_waking"
 	RawVarExported  = "exported"
 )
 
@@ -276,9 +291,11 @@ type RawProgramSpecs struct {
 	OnExit   *ebpf.ProgramSpec `ebpf:"on_exit"`
 	OnProbe  *ebpf.ProgramSpec `ebpf:"on_probe"`
 	OnRename *ebpf.ProgramSpec `ebpf:"on_rename"`
+	OnSend   *ebpf.ProgramSpec `ebpf:"on_send"`
 	OnSignal *ebpf.ProgramSpec `ebpf:"on_signal"`
 	OnSwitch *ebpf.ProgramSpec `ebpf:"on_switch"`
 	OnWakeup *ebpf.ProgramSpec `ebpf:"on_wakeup"`
+	OnWaking *ebpf.ProgramSpec `ebpf:"on_waking"`
 }
 
 // RawMapSpecs contains maps before they are loaded into the kernel.
@@ -359,9 +376,11 @@ type RawPrograms struct {
 	OnExit   *ebpf.Program `ebpf:"on_exit"`
 	OnProbe  *ebpf.Program `ebpf:"on_probe"`
 	OnRename *ebpf.Program `ebpf:"on_rename"`
+	OnSend   *ebpf.Program `ebpf:"on_send"`
 	OnSignal *ebpf.Program `ebpf:"on_signal"`
 	OnSwitch *ebpf.Program `ebpf:"on_switch"`
 	OnWakeup *ebpf.Program `ebpf:"on_wakeup"`
+	OnWaking *ebpf.Program `ebpf:"on_waking"`
 }
 
 func (p *RawPrograms) Close() error {
@@ -372,9 +391,11 @@ func (p *RawPrograms) Close() error {
 		p.OnExit,
 		p.OnProbe,
 		p.OnRename,
+		p.OnSend,
 		p.OnSignal,
 		p.OnSwitch,
 		p.OnWakeup,
+		p.OnWaking,
 	)
 }
 

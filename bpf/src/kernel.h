@@ -29,11 +29,13 @@ enum { RB_AVAIL_DATA = 0 };
 enum { RB_NO_WAKEUP = 1, RB_FORCE_WAKEUP = 2 };
 
 enum {
-	SIGILL = 4, SIGTRAP = 5, SIGBUS = 7, SIGFPE = 8, SIGKILL = 9, SIGSEGV = 11, SIGCHLD = 17, SIGCONT = 18,
-	SIGSTOP = 19, SIGTSTP = 20, SIGTTIN = 21, SIGTTOU = 22, SIGURG = 23, SIGWINCH = 28,
+	SIGINT = 2, SIGQUIT = 3, SIGILL = 4, SIGTRAP = 5, SIGBUS = 7, SIGFPE = 8, SIGKILL = 9, SIGSEGV = 11, SIGTERM = 15,
+	SIGCHLD = 17, SIGCONT = 18, SIGSTOP = 19, SIGTSTP = 20, SIGTTIN = 21, SIGTTOU = 22, SIGURG = 23, SIGWINCH = 28,
 };
 #define SIGBIT(sig) (1ULL << ((sig) - 1))
 enum { SIG_DFL, SIG_IGN };
+enum { SI_USER = 0, SI_QUEUE = -1, SI_TKILL = -6 };
+enum { TRACE_SIGNAL_DELIVERED = 0 };
 enum { SIGNAL_GROUP_EXIT = 0x4, SIGNAL_UNKILLABLE = 0x40 };
 enum { TASK_STOPPED = 0x4, TASK_TRACED = 0x8 };
 enum { PF_EXITING = 0x4 };
@@ -59,7 +61,7 @@ struct fault_info {
 typedef struct { int counter; } atomic_t;
 typedef struct { unsigned long sig[1]; } sigset_t;
 
-struct upid { int nr; };
+struct upid { int nr; void *ns; };
 struct pid { unsigned int level; struct upid numbers[1]; };
 struct mm_struct { unsigned long start_stack; };
 struct desc_struct { u16 limit0; };
@@ -83,7 +85,8 @@ struct task_struct {
 	struct pid *thread_pid;
 	struct signal_struct *signal;
 	struct sighand_struct *sighand;
-	sigset_t blocked;
+	sigset_t blocked, real_blocked;
+	char comm[16];
 	struct thread_struct thread;
 };
 

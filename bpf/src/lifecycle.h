@@ -3,6 +3,7 @@
 #pragma once
 #include "loader.h"
 #include "sched.h"
+#include "signal.h"
 #include "stack.h"
 
 // This tracepoint fires before the child can run, and unlike sched_process_fork it has the flags.
@@ -135,7 +136,11 @@ int on_signal(u64 *args)
 		t->fault = info.addr;
 		t->fault_code = info.code;
 	}
-	if ((u64)action->sa.sa_handler != SIG_DFL || SIGBIT(signal) & HARMLESS)
+	u64 handler = 0; // Read as a field, it would be a pointer to the verifier.
+	bpf_probe_read_kernel(&handler, sizeof handler, &action->sa.sa_handler);
+	if (SIGBIT(signal) & REQUESTS && handler > SIG_IGN)
+		send_handled(t, signal, handler);
+	if (handler != SIG_DFL || SIGBIT(signal) & HARMLESS)
 		return 0;
 	// The first process of a pid namespace ignores what it does not handle.
 	if (signal != SIGKILL && task->signal->flags & SIGNAL_UNKILLABLE)

@@ -51,8 +51,7 @@ GLOBAL int send_text(struct thread *t, u64 addr)
 	return TEXTED;
 }
 
-#define INERT(task, n) \
-	(!((task)->blocked.sig[0] & SIGBIT(n)) && (u64)(task)->sighand->action[(n) - 1].sa.sa_handler <= SIG_IGN)
+#define INERT(task, n) (!((task)->blocked.sig[0] & SIGBIT(n)) && !CAUGHT(task, n))
 
 // hold stops a ptraced leader before it goes on, and returns the signal used, or 0.
 // A ptracer is shown even a signal that would be ignored, and only such a one is

@@ -20,6 +20,9 @@ enum kind {
 	EXIT,    // struct header: arg is the wait status of the process, if LAST
 	HIT,     // struct hit: arg is the upper half of the cookie
 	DEATH,   // struct death: arg is the signal that the thread took, or 0
+	SENT,    // struct sent: arg is the signal
+	HANDLED, // struct word: arg is the signal, value its handler
+	WAKER,   // struct word: arg is the thread that last woke this one, value the time
 	REGS,    // struct regs, which starts a stack
 	CHUNK,   // struct chunk, cut short: arg is the number of bytes
 	TEXT,    // struct text
@@ -50,6 +53,7 @@ struct header {
 struct word { struct header header; u64 value; };
 struct totals { struct header header; u64 spent[4]; };
 struct name { struct header header; u8 name[16]; };
+struct sent { struct header header; u64 sender; u8 name[16]; };
 struct regs { struct header header; u64 words[REGISTERS]; };
 struct chunk { struct header header; u64 addr; u8 bytes[PAGE]; };
 struct text { struct header header; u8 text[264]; };
@@ -116,6 +120,9 @@ struct thread {
 	u32 grace;
 	u64 since, futex, budget, reported;
 	u64 spent[4];
+
+	u32 waker; // until it has been sent
+	u64 woken;
 
 	u64 source[SOURCES];
 };

@@ -25,6 +25,22 @@ INLINE void send_state(struct control *c, struct thread *t)
 	}
 }
 
+// send_waker comes wherever the thread may be captured: with a stack, and at a stop.
+GLOBAL int send_waker(struct thread *t)
+{
+	struct control *c = control();
+	if (!t || !c || !t->waker)
+		return 0;
+	struct word *e = reserve(c, t, WAKER, sizeof *e, FOR_EVENTS);
+	if (e) {
+		e->header.arg = t->waker;
+		e->value = t->woken;
+		submit(e, sizeof *e, false);
+		t->waker = 0;
+	}
+	return 0;
+}
+
 // send_totals reports the merged spans, up to the start of the present one.
 GLOBAL int send_totals(struct thread *t)
 {
@@ -60,6 +76,8 @@ GLOBAL int report_state(struct thread *t, u32 state, u64 futex, u64 now)
 	if (!t || !c)
 		return 0;
 	send_totals(t);
+	if (state == STOPPED)
+		send_waker(t);
 	t->state = state;
 	t->since = t->reported = now;
 	t->futex = futex;
@@ -136,5 +154,32 @@ int on_wakeup(u64 *args)
 	struct thread *t = scheduled((void *)args[0]);
 	if (t && t->state >= BLOCKED)
 		change_state(t, RUNNABLE, 0, bpf_ktime_get_ns());
+	return 0;
+}
+
+// An interrupt wakes threads too, in the name of whatever task it came upon. That
+// task is taken for the waker only if it is in a system call that could have done it.
+INLINE bool could_wake(struct task_struct *waker, struct task_struct *sleeper)
+{
+	s64 call = bpf_task_pt_regs(waker)->orig_ax;
+	if (awaited_futex(sleeper))
+		return awaited_futex(waker) || waker->flags & PF_EXITING;
+	return call >= 0;
+}
+
+// Unlike sched_wakeup, this tracepoint always fires in the waker.
+SEC("tp_btf/sched_waking")
+int on_waking(u64 *args)
+{
+	struct task_struct *task = (void *)args[0], *waker = bpf_get_current_task_btf();
+	struct thread *t = scheduled(task);
+	struct control *c = control();
+	if (!t || !c || waker->pid == task->pid || !could_wake(waker, task))
+		return 0;
+	// A thread wakes its joiner after it has given up its own record.
+	if (waker->tgid == task->tgid || scheduled(waker)) {
+		t->waker = visible_id(c, waker);
+		t->woken = bpf_ktime_get_ns();
+	}
 	return 0;
 }

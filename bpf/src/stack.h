@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 // Copies of the current thread's registers and stack.
 #pragma once
-#include "thread.h"
+#include "sched.h"
 
 #define HIT_STACK (32 << 10)
 #define DEATH_STACK (64 << 10)
@@ -61,6 +61,7 @@ GLOBAL int send_stack(struct thread *t, u64 limit)
 	struct control *c = control();
 	if (!t || !c)
 		return 0;
+	send_waker(t);
 	struct regs *e = reserve(c, t, REGS, sizeof *e, FOR_EVENTS);
 	if (!e)
 		return CUT;

@@ -21,16 +21,22 @@ int identify(void *ctx)
 	return 0;
 }
 
+// upid_of returns the address of a task's id and namespace at the depth of ortrace's pid namespace.
+INLINE struct upid *upid_of(struct control *c, struct task_struct *task)
+{
+	u64 size = __builtin_preserve_type_info(*(struct upid *)0, 1);
+	u64 numbers = (u64)&task->thread_pid->numbers[0];
+	OPAQUE(numbers); // Keeps the relocated offset apart from the sum below.
+	return (void *)(numbers + c->level * size);
+}
+
 // A traced task is in ortrace's pid namespace or below it, so it has an id at that level.
 INLINE u32 visible_id(struct control *c, struct task_struct *task)
 {
 	if (!c->level)
 		return task->pid;
-	u64 size = __builtin_preserve_type_info(*(struct upid *)0, 1);
-	u64 numbers = (u64)&task->thread_pid->numbers[0];
 	u32 id = 0;
-	OPAQUE(numbers); // Keeps the relocated offset apart from the sum below.
-	bpf_probe_read_kernel(&id, sizeof id, (void *)(numbers + c->level * size));
+	bpf_probe_read_kernel(&id, sizeof id, upid_of(c, task));
 	return id;
 }
 
@@ -80,3 +86,6 @@ INLINE bool is_held(struct control *c, struct task_struct *task)
 {
 	return c->holding && task->ptrace && task->pid == task->tgid && task->parent->tgid == c->tracer;
 }
+
+// CAUGHT is the bit of signal n if the task has a handler for it, and otherwise 0.
+#define CAUGHT(task, n) ((u64)(task)->sighand->action[(n) - 1].sa.sa_handler > SIG_IGN ? SIGBIT(n) : 0)

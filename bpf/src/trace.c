@@ -15,6 +15,7 @@ const struct {
 	struct word word;
 	struct totals totals;
 	struct name name;
+	struct sent sent;
 	struct regs regs;
 	struct text text;
 	struct library library;

@@ -33,6 +33,9 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	if j.Signals != nil {
+		watchSenders()
+	}
 	output, written, err := outputFile(j.Output)
 	if err != nil {
 		return err
@@ -92,7 +95,7 @@ func (j *Job) send(ctx context.Context, encoder *gob.Encoder, over <-chan struct
 			if !open {
 				signals = nil
 			} else if number, ok := received.(syscall.Signal); ok {
-				_ = encoder.Encode(order{Signal: number})
+				_ = encoder.Encode(order{Signal: number, From: senderOf(number)})
 			}
 		case <-end:
 			end = nil

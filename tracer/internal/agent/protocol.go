@@ -47,6 +47,7 @@ type Command struct {
 // order is a later message from the client: a signal for the command, or else a request to end.
 type order struct {
 	Signal syscall.Signal
+	From   backend.Sender
 }
 
 // Update is a message from the agent. It reports progress unless another field is set.

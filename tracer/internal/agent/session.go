@@ -136,7 +136,7 @@ func (s *session) follow() (abandoned bool) {
 			case !alive:
 				return true
 			case o.Signal != 0:
-				s.pass(o.Signal)
+				s.pass(o.Signal, o.From)
 				continue
 			case s.Verb == Run:
 				s.backend.Kill(trace.CaptureInterrupt)

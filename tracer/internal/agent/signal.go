@@ -7,6 +7,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -54,7 +55,7 @@ func (s *signals) groupWide(sig syscall.Signal) bool {
 }
 
 // pass gives the command a signal that was sent to the client, exactly once.
-func (s *session) pass(sig syscall.Signal) {
+func (s *session) pass(sig syscall.Signal, from backend.Sender) {
 	switch sig {
 	case unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM:
 		s.backend.Capture(trace.CaptureInterrupt)
@@ -67,11 +68,7 @@ func (s *session) pass(sig syscall.Signal) {
 	if sig == unix.SIGCONT && !s.stopped.Load() {
 		return
 	}
-	select {
-	case <-s.backend.Done(): // Its pid may be another process's by now.
-	default:
-		_ = unix.Kill(s.PID, sig)
-	}
+	s.backend.Pass(sig, from)
 }
 
 // mirrorStop keeps the client stopped while the command is, since the client is what the shell waits for.

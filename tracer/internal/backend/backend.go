@@ -17,7 +17,7 @@ import (
 
 // Backend traces one command and its descendants, or one running process and
 // its later descendants. Call Launch or Attach once, then Detach, then Close.
-// No method but Place may be called from inside a call to the Sink.
+// No method but those of Placer may be called from inside a call to the Sink.
 type Backend interface {
 	Placer
 	// Launch starts a command and returns its pid once it has been executed. An
@@ -27,6 +27,8 @@ type Backend interface {
 	Attach(pid int, sink Sink) error
 	// Done is closed once the Sink has been told of the end of the root process.
 	Done() <-chan struct{}
+	// Pass sends the root process a signal in the name of whoever sent it to ortrace.
+	Pass(signal unix.Signal, from Sender)
 	// Capture hands every live process to Sink.Capture, and leaves them running.
 	Capture(reason trace.CaptureReason)
 	// Kill is a Capture after which no thread runs again: it ends every traced
@@ -47,8 +49,23 @@ type Placer interface {
 	// Sink, maybe several times for one mapping. A forked child inherits its parent's
 	// probes and an exec drops them. It returns the probes that could not be placed.
 	Place(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe) []Refusal
+	// Remove takes probes out of a live mapping, from inside any call to the Sink, even their own Hit.
+	// The Sink hears no more of them, and later children do not inherit them. Probes that may be
+	// removed belong in a call to Place of their own, as eBPF has to place the others of that call anew.
+	Remove(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe)
 	// Forget drops the probes of a mapping that is already gone, without touching its addresses.
 	Forget(pid int, binary *symbolize.Binary, bias uint64)
+}
+
+// Sender is the process that sent a signal. It is zero where that is not known.
+type Sender struct {
+	PID  int
+	Name string
+}
+
+// AsksToStop reports whether a signal is one of those that Sink.Signal is told of.
+func AsksToStop(signal unix.Signal) bool {
+	return signal == unix.SIGTERM || signal == unix.SIGINT || signal == unix.SIGQUIT
 }
 
 // Refusal is a probe that could not be placed.

@@ -67,7 +67,7 @@ type At struct {
 type Signal struct {
 	At
 	Number int
-	// Step is trace.SignalSent or trace.SignalHandled. Only eBPF sees the first.
+	// Step is trace.SignalSent or trace.SignalHandled. Under ptrace the first comes only from Backend.Pass.
 	Step trace.SignalStep
 	// Sender is the process that sent it: 0 for the kernel, as with a terminal's Ctrl-C, or one outside the pid namespace.
 	Sender int
@@ -139,7 +139,7 @@ type Thread struct {
 	Syscall int
 	// Suspended reports that job control had stopped the thread.
 	Suspended bool
-	// Waker is the thread that last woke this one, and Woken is when. Both are 0 where that is not known.
+	// Waker is the traced thread that last woke this one, and Woken is when. Both are 0 where that is not known.
 	Waker int
 	Woken int64
 }

@@ -46,6 +46,8 @@ type Backend struct {
 	done      chan struct{}
 	stopPump  func()
 	detached  bool
+	// passedFor is in whose name ortrace last sent a signal.
+	passedFor backend.Sender
 
 	points    map[uint32]*point
 	lastPoint uint32

@@ -72,7 +72,14 @@ func (b *Backend) onDeath(p *process, raw *bpf.RawDeath) {
 		v.Regs, v.Stack, v.Syscall = t.regs.dwarf(has(h, bpf.RawFlagCOMPAT)), new(t.stack), t.regs.syscall()
 		t.stack = stack{}
 	}
+	p.addWaker(&v.Thread)
 	d.add(v)
+}
+
+func (p *process) addWaker(seen *backend.Thread) {
+	if t := p.threads[seen.TID]; t != nil {
+		seen.Waker, seen.Woken = t.waker, t.woken
+	}
 }
 
 // captureHeld shows a death while the leader's exit stop keeps the memory in place.
@@ -83,6 +90,7 @@ func (b *Backend) captureHeld(p *process, stop *tracee.Stop) {
 		if !stop.Thread.EndsProcess() {
 			v.signal = unix.SIGKILL
 		}
+		p.addWaker(&v.Thread)
 		d.add(v)
 	}
 	// A thread that ortrace stopped in order to read it would wait for the loop, so this looks at deaths and not at exits.
@@ -170,6 +178,9 @@ func (b *Backend) captureLive(p *process, reason trace.CaptureReason) *tracee.Pr
 	if b.processes[p.pid] == p && p.death == nil {
 		// A thread that has exited since, or is about to, must not come back to life in the Sink.
 		threads = slices.DeleteFunc(threads, func(t backend.Thread) bool { return p.threads[t.TID] == nil })
+		for i := range threads {
+			p.addWaker(&threads[i])
+		}
 		at := backend.At{Time: backend.Now(), PID: p.pid}
 		b.sink.Capture(&backend.Capture{At: at, Reason: reason, Threads: threads, Memory: seized.Memory()})
 		for _, stopped := range threads {

@@ -453,3 +453,35 @@ func BenchmarkNew(b *testing.B) {
 		b.StartTimer()
 	}
 }
+
+func TestAProbeRemovesItself(t *testing.T) {
+	subject := build(t, "subject")
+	eachLink(t, func(s *session) {
+		s.once = true
+		s.launch(subject, "hot", "1000") // It waits until the breakpoint has gone.
+		s.finish()
+		s.expect("mark", 1)
+		texts := map[string]int{}
+		for _, c := range s.all("describe") {
+			texts[c.text]++
+		}
+		if texts["child"] != 1 || texts["parent"] != 1 {
+			s.Errorf("the other probes saw %v, want the child and the parent once", texts)
+		}
+	})
+}
+
+func TestCapturesNameTheWaker(t *testing.T) {
+	s := newSession(t, options{})
+	s.launch(build(t, "subject"), "woken")
+	s.await("mark", 1)
+	s.Capture(trace.CaptureRequest)
+	s.proceed()
+	s.finish()
+	start := s.expect("start", 1)[0]
+	for _, c := range s.expect("capture", 2) {
+		if main := c.capture.Threads[0]; main.Waker != start.arg || main.Woken < start.Time || main.Woken > c.Time {
+			t.Errorf("thread %d was woken by %d at %d, want by %d", main.TID, main.Waker, main.Woken, start.arg)
+		}
+	}
+}

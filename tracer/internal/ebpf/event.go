@@ -29,6 +29,10 @@ type thread struct {
 	text      string
 	libraries []backend.Library
 
+	// waker is the thread that last woke it, at the time woken.
+	waker int
+	woken int64
+
 	// exiting is its state at _exit, after which it takes no signal that would show it.
 	exiting *backend.Thread
 }
@@ -93,6 +97,14 @@ func (b *Backend) deliver(record []byte) {
 		b.onExit(p, h)
 	case bpf.RawKindHIT:
 		b.onHit(p, view[bpf.RawHit](record))
+	case bpf.RawKindSENT:
+		b.onSent(p, view[bpf.RawSent](record))
+	case bpf.RawKindHANDLED:
+		b.onHandled(p, view[bpf.RawWord](record))
+	case bpf.RawKindWAKER:
+		if t := p.threads[int(h.Tid)]; t != nil {
+			t.waker, t.woken = int(h.Arg), int64(view[bpf.RawWord](record).Value)
+		}
 	case bpf.RawKindDEATH:
 		b.onDeath(p, view[bpf.RawDeath](record))
 	default:

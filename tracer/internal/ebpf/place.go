@@ -27,12 +27,14 @@ type mapping struct {
 	bias   uint64
 }
 
-// batch is the uprobes of one call to Place.
+// batch is the uprobes of one link.
 type batch struct {
 	binary *symbolize.Binary
 	probes []*probe.Probe
 	points []uint32
-	links  []io.Closer
+	link   io.Closer
+	// hold is the kinds of probe that hold their thread, as decided for the whole call to Place.
+	hold kinds
 	// anchor is the thread on which perf links depend, or 0 for a uprobe_multi link.
 	anchor int
 }
@@ -57,7 +59,7 @@ func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes [
 	}
 	unlinked := slices.DeleteFunc(slices.Clone(probes), func(pr *probe.Probe) bool { return p.linked[pr] })
 	if len(unlinked) > 0 {
-		refused = b.link(p, binary, unlinked)
+		refused = b.link(p, binary, unlinked, leading(unlinked))
 	}
 	m := mapping{binary, bias}
 	if p.placed[m] == nil {
@@ -68,6 +70,36 @@ func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes [
 		p.awaitsLoader = p.awaitsLoader || pr.Kind == probe.Loader && p.linked[pr]
 	}
 	return refused
+}
+
+// Remove implements backend.Placer.
+func (b *Backend) Remove(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe) {
+	p := b.processes[pid]
+	if p == nil {
+		return
+	}
+	unwanted := map[*probe.Probe]bool{}
+	for _, pr := range probes {
+		delete(p.placed[mapping{binary, bias}], pr)
+		if !p.places(pr) {
+			unwanted[pr] = true
+			delete(p.linked, pr)
+		}
+	}
+	isUnwanted := func(pr *probe.Probe) bool { return unwanted[pr] }
+	// A link cannot lose some of its uprobes, so the rest get a new one.
+	b.relink(p, func(old *batch) bool { return slices.ContainsFunc(old.probes, isUnwanted) }, isUnwanted)
+	b.closeRetired()
+}
+
+// places reports whether some mapping of the process has the probe.
+func (p *process) places(pr *probe.Probe) bool {
+	for _, placed := range p.placed {
+		if placed[pr] {
+			return true
+		}
+	}
+	return false
 }
 
 // Forget implements backend.Placer.
@@ -93,7 +125,7 @@ func (b *Backend) inherit(child, parent *process) (refused []backend.Refusal) {
 	}
 	for _, old := range parent.batches {
 		if mapped[old.binary] {
-			refused = append(refused, b.link(child, old.binary, old.probes)...)
+			refused = append(refused, b.link(child, old.binary, old.probes, old.hold)...)
 		}
 	}
 	return refused
@@ -113,7 +145,7 @@ type site struct {
 }
 
 // link makes one uprobe for each address among the probes.
-func (b *Backend) link(p *process, binary *symbolize.Binary, probes []*probe.Probe) (refused []backend.Refusal) {
+func (b *Backend) link(p *process, binary *symbolize.Binary, probes []*probe.Probe, hold kinds) []backend.Refusal {
 	if binary.File() == nil {
 		return refuse(nil, probes, errors.New("a uprobe needs a file"))
 	}
@@ -121,15 +153,15 @@ func (b *Backend) link(p *process, binary *symbolize.Binary, probes []*probe.Pro
 	if err != nil {
 		return refuse(nil, probes, err)
 	}
-	sites, refused := b.sites(binary, probes)
-	made := &batch{binary: binary}
+	sites, refused := b.sites(binary, probes, hold)
+	anchor := 0
 	// uprobe_multi takes only a leader, and places nothing for one that has exited.
 	if b.kernel.multi == nil || p.leaderless {
-		made.anchor = p.oldestThread()
+		anchor = p.oldestThread()
 	}
 	var attach func(sites []site)
 	attach = func(sites []site) {
-		l, err := b.uprobes(file, p.pid, made.anchor, sites)
+		l, err := b.uprobes(file, p.pid, anchor, sites)
 		switch {
 		case err != nil && len(sites) > 1:
 			// One instruction that the kernel will not probe fails the whole link.
@@ -138,31 +170,33 @@ func (b *Backend) link(p *process, binary *symbolize.Binary, probes []*probe.Pro
 		case err != nil:
 			refused = refuse(refused, sites[0].probes, err)
 		default:
-			made.links = append(made.links, l)
+			made := &batch{binary: binary, link: l, hold: hold, anchor: anchor}
 			for _, s := range sites {
 				id := uint32(s.cookie >> 32)
 				b.points[id] = &point{process: p, binary: binary, probes: s.probes, until: math.MaxInt64}
 				made.points, made.probes = append(made.points, id), append(made.probes, s.probes...)
 			}
+			for _, pr := range made.probes {
+				p.linked[pr] = true
+			}
+			p.batches = append(p.batches, made)
 		}
 	}
 	perLink := max(len(sites), 1)
-	if made.anchor != 0 {
+	if anchor != 0 {
 		perLink = 1
 	}
 	for some := range slices.Chunk(sites, perLink) {
 		attach(some)
 	}
-	for _, pr := range made.probes {
-		p.linked[pr] = true
-	}
-	p.batches = append(p.batches, made)
 	b.linkedAt = time.Now()
 	return refused
 }
 
-func (b *Backend) sites(binary *symbolize.Binary, probes []*probe.Probe) (sites []site, refused []backend.Refusal) {
-	byAddr, hold := map[uint64][]*probe.Probe{}, leading(probes)
+func (b *Backend) sites(binary *symbolize.Binary, probes []*probe.Probe, hold kinds) ([]site, []backend.Refusal) {
+	var sites []site
+	var refused []backend.Refusal
+	byAddr := map[uint64][]*probe.Probe{}
 	for _, pr := range probes {
 		byAddr[pr.Addr] = append(byAddr[pr.Addr], pr)
 	}
@@ -211,7 +245,7 @@ func (b *Backend) unlink(p *process, drop func(*batch) bool) {
 		for _, pr := range old.probes {
 			delete(p.linked, pr)
 		}
-		b.retired = append(b.retired, old.links...)
+		b.retired = append(b.retired, old.link)
 		return true
 	})
 }
@@ -225,38 +259,39 @@ func (b *Backend) reanchor(p *process, tid int, held bool, since int64) {
 	if p.death != nil || p.oldestThread() == tid {
 		return
 	}
-	var refused []backend.Refusal
-	kept := len(p.batches)
-	for _, old := range p.batches[:kept] {
-		if old.anchor == tid {
-			refused = append(refused, b.link(p, old.binary, old.probes)...)
-		}
+	moved := b.relink(p, func(old *batch) bool { return old.anchor == tid }, func(*probe.Probe) bool { return false })
+	if moved && !held {
+		b.sink.Gap(backend.At{Time: backend.Now(), PID: p.pid}, trace.GapLost, since, 0, fmt.Sprintf(
+			"the probes of process %d ended with its thread %d and were placed again; --backend ptrace has no such gap",
+			p.pid, tid))
 	}
-	if kept == len(p.batches) {
-		return
+}
+
+// relink replaces the outdated batches with new ones that lack the unwanted probes, and reports whether there
+// were any. Both fire for a while, so one moment divides the hits between them.
+func (b *Backend) relink(p *process, outdated func(*batch) bool, unwanted func(*probe.Probe) bool) bool {
+	stale := slices.DeleteFunc(slices.Clone(p.batches), func(old *batch) bool { return !outdated(old) })
+	p.batches = slices.DeleteFunc(p.batches, outdated)
+	kept := len(p.batches)
+	var refused []backend.Refusal
+	for _, old := range stale {
+		refused = append(refused, b.link(p, old.binary, slices.DeleteFunc(old.probes, unwanted), old.hold)...)
 	}
 	now := backend.Now()
-	for i, each := range p.batches {
-		for _, id := range each.points {
-			if i >= kept {
-				b.points[id].from = now
-			} else if each.anchor == tid {
-				b.points[id].until = now
-			}
+	for _, made := range p.batches[kept:] {
+		for _, id := range made.points {
+			b.points[id].from = now
 		}
 	}
-	// The old points stay, for the hits that are still in the ring.
-	p.batches = slices.DeleteFunc(p.batches, func(old *batch) bool {
-		if old.anchor == tid {
-			p.replaced, b.retired = append(p.replaced, old.points...), append(b.retired, old.links...)
+	for _, old := range stale {
+		for _, id := range old.points {
+			b.points[id].until = now
 		}
-		return old.anchor == tid
-	})
-	if !held {
-		b.sink.Gap(backend.At{Time: now, PID: p.pid}, trace.GapLost, since, 0,
-			fmt.Sprintf("the probes of process %d ended with its thread %d and were placed again; --backend ptrace has no such gap", p.pid, tid))
+		// The old points stay, for the hits that are still in the ring.
+		p.replaced, b.retired = append(p.replaced, old.points...), append(b.retired, old.link)
 	}
 	b.reportRefusals(p, now, refused)
+	return len(stale) > 0
 }
 
 func (b *Backend) reportRefusals(p *process, since int64, refused []backend.Refusal) {

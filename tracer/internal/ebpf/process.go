@@ -33,6 +33,8 @@ type process struct {
 	execShown bool
 	// signal is the one that the probe program has sent to hold the leader.
 	signal unix.Signal
+	// senders holds the latest sender of each signal that asks to stop.
+	senders map[int]backend.Sender
 	// frozen, during a capture, is when it began to be stopped.
 	frozen int64
 	// joined is when the Sink last read the process from /proc, and unlinked when its links were last dropped.
@@ -55,7 +57,7 @@ func (b *Backend) addProcess(pid int) *process {
 		b.end(old) // Its end was lost, and its id has come round again.
 	}
 	p := &process{
-		pid: pid, threads: map[int]*thread{pid: {}},
+		pid: pid, threads: map[int]*thread{pid: {}}, senders: map[int]backend.Sender{},
 		placed: map[mapping]map[*probe.Probe]bool{}, linked: map[*probe.Probe]bool{},
 	}
 	var err error

@@ -19,18 +19,21 @@ var calls = map[probe.Kind]probe.Kind{
 	probe.KeyCreateReturn: probe.KeyCall, probe.TLSRegister: probe.TLSCall, probe.HandlerRegister: probe.HandlerCall,
 }
 
+// kinds is a set.
+type kinds map[probe.Kind]bool
+
 // leading returns the kinds whose hits lead to more probes. Those are the loader's, and
 // registrations in a libc whose calls were not found: the Sink then probes the function registered.
-func leading(probes []*probe.Probe) map[probe.Kind]bool {
-	kinds := map[probe.Kind]bool{probe.Loader: true}
+func leading(probes []*probe.Probe) kinds {
+	found := kinds{probe.Loader: true}
 	for register, call := range calls {
-		kinds[register] = !slices.ContainsFunc(probes, func(p *probe.Probe) bool { return p.Kind == call })
+		found[register] = !slices.ContainsFunc(probes, func(p *probe.Probe) bool { return p.Kind == call })
 	}
-	return kinds
+	return found
 }
 
 // chain stores the recipes of the probes at one address and returns the first.
-func (k *kernel) chain(a *arch.Arch, probes []*probe.Probe, hold map[probe.Kind]bool) (first uint32, err error) {
+func (k *kernel) chain(a *arch.Arch, probes []*probe.Probe, hold kinds) (first uint32, err error) {
 	if len(probes) > maxAtAddress {
 		return 0, errTooLarge
 	}

@@ -74,6 +74,8 @@ type session struct {
 	clock         map[int]int64
 	stateSince    map[int]int64
 	stacks        bool
+	// once has the probe on mark remove itself.
+	once bool
 
 	// gate, while locked, makes the Sink stall at a mark.
 	gate    sync.Mutex
@@ -340,6 +342,9 @@ func (s sink) Hit(hit *backend.Hit) time.Duration {
 			c.arg = 1
 		}
 	case marked:
+		if m, ok := space(s.modules[hit.PID]).mappingAt(hit.Bias + hit.Probe.Addr); ok && s.once {
+			s.Remove(hit.PID, m.binary, m.bias, []*probe.Probe{hit.Probe})
+		}
 		s.stalled.Store(true)
 		s.gate.Lock()
 		defer s.gate.Unlock()

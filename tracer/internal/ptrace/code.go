@@ -2,6 +2,7 @@ package ptrace
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -42,6 +43,8 @@ type site struct {
 	length int
 	probes []*probe.Probe
 	hook   func(*Backend, *thread)
+	// lifted reports that the int3 is gone. The site stays, as a thread may yet report it.
+	lifted bool
 	// instruction is read at the first hit, when the loader has relocated it.
 	instruction *instruction
 	// copy is where it runs, and covered is what was there before.
@@ -69,11 +72,7 @@ func (b *Backend) Method() probe.Method { return probe.Breakpoint }
 
 // Place implements backend.Placer.
 func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe) (refused []backend.Refusal) {
-	var p *process
-	if held := b.loop.Process(pid); held != nil {
-		p, _ = held.Data.(*process)
-	}
-	m := mapping{binary, bias}
+	p, m := b.process(pid), mapping{binary, bias}
 	for _, pr := range probes {
 		s, err := b.site(p, m, pr.Addr)
 		if err != nil {
@@ -106,7 +105,7 @@ func (b *Backend) site(p *process, m mapping, offset uint64) (*site, error) {
 		return nil, errors.New("the process can no longer be probed")
 	}
 	addr := m.bias + offset
-	if s := p.code.sites[addr]; s != nil {
+	if s := p.code.sites[addr]; s != nil && !s.lifted {
 		return s, nil
 	}
 	text := m.binary.Code(offset, maxInstruction)
@@ -125,18 +124,38 @@ func (b *Backend) site(p *process, m mapping, offset uint64) (*site, error) {
 		return nil, fmt.Errorf("the code at %#x cannot be written: %w", offset, err)
 	}
 	b.edit(p.code)
-	s := &site{addr: addr, mapping: m, first: first[0], length: len(in.text)}
-	p.code.sites[addr] = s
+	s := cmp.Or(p.code.sites[addr], &site{addr: addr, mapping: m, first: first[0], length: len(in.text)})
+	p.code.sites[addr], s.lifted = s, false
 	return s, nil
+}
+
+// Remove implements backend.Placer.
+func (b *Backend) Remove(pid int, _ *symbolize.Binary, bias uint64, probes []*probe.Probe) {
+	p := b.process(pid)
+	if p == nil {
+		return
+	}
+	for _, pr := range probes {
+		s := p.code.sites[bias+pr.Addr]
+		if s == nil {
+			continue
+		}
+		// The list is shared with forked children, and with a hit that is being served.
+		s.probes = slices.DeleteFunc(slices.Clone(s.probes), func(other *probe.Probe) bool { return other == pr })
+		if len(s.probes) == 0 && s.hook == nil && s.remove(p.Memory()) == nil {
+			s.lifted = true
+			b.edit(p.code)
+		}
+	}
 }
 
 // Forget implements backend.Placer.
 func (b *Backend) Forget(pid int, binary *symbolize.Binary, bias uint64) {
-	held := b.loop.Process(pid)
-	if held == nil || held.Data == nil {
+	p := b.process(pid)
+	if p == nil {
 		return
 	}
-	c, m := held.Data.(*process).code, mapping{binary, bias}
+	c, m := p.code, mapping{binary, bias}
 	if !c.mappings[m] {
 		return
 	}
@@ -164,7 +183,9 @@ func (c *code) fork(memory *tracee.Memory, edits int) *code {
 		child.sites[addr] = s
 		if stale {
 			s.copy = 0
-			if s.holds(memory, s.first) && !c.disarmed {
+			if s.lifted || c.disarmed {
+				_ = s.remove(memory)
+			} else if s.holds(memory, s.first) {
 				_, _ = memory.WriteAt([]byte{int3}, int64(addr)) // A child that was killed needs none.
 			}
 		}
@@ -181,6 +202,9 @@ func (c *code) fork(memory *tracee.Memory, edits int) *code {
 	}
 	return child
 }
+
+// armed reports whether the site's int3 is in place.
+func (c *code) armed(s *site) bool { return c.sites[s.addr] == s && !s.lifted && !c.disarmed }
 
 // holds reports whether the site's binary is still mapped, with the given byte at the site.
 func (s *site) holds(memory *tracee.Memory, first byte) bool {

@@ -52,7 +52,7 @@ func (b *Backend) arrived(t *thread, s *site, now int64) {
 			p.exited = true
 			b.capture(p, backend.Capture{At: backend.At{TID: t.TID}, Reason: trace.CaptureExit})
 		}
-		if t.Regs() != nil && !t.Unreported() && p.code.sites[s.addr] == s && !p.code.disarmed {
+		if t.Regs() != nil && !t.Unreported() && p.code.armed(s) {
 			b.pass(t, s, again)
 		}
 	}

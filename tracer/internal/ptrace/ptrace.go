@@ -32,6 +32,9 @@ type Backend struct {
 	live   int
 	killed chan struct{}
 
+	// passedFor is in whose name ortrace last sent a signal.
+	passedFor backend.Sender
+
 	states states
 	// edits counts the changes made to the code of any process.
 	edits      int
@@ -154,6 +157,14 @@ func (b *Backend) addThread(held *tracee.Thread, now int64, state trace.State) *
 	t := &thread{Thread: held, edits: b.edits, schedule: schedule{state: state, since: now}}
 	held.Data = t
 	return t
+}
+
+// process returns a process that the Sink knows, or nil.
+func (b *Backend) process(pid int) (p *process) {
+	if held := b.loop.Process(pid); held != nil {
+		p, _ = held.Data.(*process)
+	}
+	return p
 }
 
 // processes returns the processes that the Sink knows.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -100,4 +101,28 @@ func TestHoldPausesOneThread(t *testing.T) {
 	if s.run("hold"); s.status != 0 {
 		t.Errorf("status %#x: the held thread went on", s.status)
 	}
+}
+
+func TestProbesRemoveThemselves(t *testing.T) {
+	eachWay(t, "testdata/sites.c", func(s *sink) {
+		const enough = 10
+		s.hold = func(hit *backend.Hit) time.Duration {
+			if s.hits[s.names[hit.Probe]] == enough {
+				s.backend.Remove(hit.PID, s.binary, hit.Bias, []*probe.Probe{hit.Probe})
+				p := s.backend.process(hit.PID)
+				if p.code.sites[hit.Probe.Addr].holds(p.Memory(), int3) {
+					s.Errorf("the breakpoint of %s is still there", s.names[hit.Probe])
+				}
+			}
+			return 0
+		}
+		if s.run(); s.status != 0 || len(s.hits) != 32 {
+			s.Fatalf("status %#x after hits at %d sites: %s", s.status, len(s.hits), s.output)
+		}
+		for name, n := range s.hits {
+			if n != enough {
+				s.Errorf("%s was hit %d times, want %d", name, n, enough)
+			}
+		}
+	})
 }

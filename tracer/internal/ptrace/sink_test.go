@@ -24,6 +24,7 @@ type sink struct {
 	placed func(*process)
 	hold   func(*backend.Hit) time.Duration
 
+	binary   *symbolize.Binary
 	names    map[*probe.Probe]string
 	hits     map[string]int
 	threads  map[int]*life
@@ -84,6 +85,7 @@ func (s *sink) Exec(at backend.At, _ int) {
 		s.Error(err)
 		return
 	}
+	s.binary = binary
 	file, _ := elf.NewFile(binary.File())
 	symbols, _ := file.Symbols()
 	var probes []*probe.Probe

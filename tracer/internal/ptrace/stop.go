@@ -134,6 +134,8 @@ func (b *Backend) signalled(t *thread, now int64) {
 	if !p.died && t.Fatal() {
 		b.captureSignal(t, info, now)
 		b.letInitDie(t)
+	} else if backend.AsksToStop(t.Signal()) {
+		b.reportHandler(t, now)
 	}
 }
 

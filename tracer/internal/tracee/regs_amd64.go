@@ -103,6 +103,9 @@ var (
 	sysExecveat  = call{unix.SYS_EXECVEAT, 358}
 	sysExit      = call{unix.SYS_EXIT, 1}
 	sysExitGroup = call{unix.SYS_EXIT_GROUP, 252}
+
+	sysSigtimedwait   = call{unix.SYS_RT_SIGTIMEDWAIT, 177}
+	sysSigtimedwait64 = call{unix.SYS_RT_SIGTIMEDWAIT, 421}
 )
 
 func (r *Regs) number(c call) int {

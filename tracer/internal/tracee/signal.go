@@ -3,6 +3,7 @@ package tracee
 import (
 	"unsafe"
 
+	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"golang.org/x/sys/unix"
 )
 
@@ -29,7 +30,7 @@ const (
 // Siginfo is siginfo_t, which has the tracer's layout whatever the program's.
 type Siginfo struct {
 	Signal, _, Code, _ int32
-	// Addr is the address of a fault, if Code is positive.
+	// Addr is the address of a fault, if Code is positive. For a signal that was sent, its lower half is the sender.
 	Addr uint64
 	_    [104]byte
 }
@@ -63,6 +64,59 @@ func (t *Thread) Fatal() bool {
 	}
 	status, err := ReadStatus(t.TID)
 	return err == nil && (status.Ignored|status.Caught)&Bit(t.signal) == 0 && (!status.Init || t.Siginfo().Code > 0)
+}
+
+// Sender returns who sent the signal that the thread is about to receive.
+func (t *Thread) Sender() backend.Sender {
+	const siUser, siQueue, siTkill = 0, -1, -6
+	if code := t.info.Code; code != siUser && code != siQueue && code != siTkill {
+		return backend.Sender{}
+	}
+	// The id is one of the thread's own pid namespace.
+	if status, _ := ReadStatus(t.TID); status.Nested {
+		return backend.Sender{}
+	}
+	return SenderOf(int(int32(t.info.Addr)))
+}
+
+// SenderOf names a process that has just sent a signal, unless it has ended since.
+func SenderOf(pid int) backend.Sender {
+	status, _ := ReadStatus(pid)
+	return backend.Sender{PID: pid, Name: status.Name}
+}
+
+// Takes reports whether the process would handle a signal, or take it by sigwait or from a signalfd.
+func (p *Process) Takes(signal unix.Signal) bool {
+	tid := p.liveTID()
+	if status, _ := ReadStatus(tid); (status.Caught|status.Blocked)&Bit(signal) != 0 {
+		return true
+	}
+	// The kernel unblocks what a thread waits for.
+	regs := sleepingRegs(tid, p.is32())
+	return regs != nil && regs.in(sysSigtimedwait, sysSigtimedwait64)
+}
+
+// EnterHandler delivers the thread's signal, and returns the address of the handler, where the thread is
+// stopped again. If it returns 0 there was none, or the thread is in another stop, which the loop shows later.
+func (t *Thread) EnterHandler() uint64 {
+	// A step into a handler ends before its first instruction, and raises no real SIGTRAP.
+	if t.run(unix.PTRACE_SINGLESTEP) != nil {
+		return 0
+	}
+	status, ok := t.Process.loop.await(t.TID)
+	if !ok {
+		return 0
+	}
+	t.arrive(status)
+	if t.signal != unix.SIGTRAP || !t.load() || t.info.Code <= 0 || t.info.Code == Int3 {
+		t.report()
+		return 0
+	}
+	t.Suppress()
+	if t.info.Code != int32(unix.SIGTRAP) {
+		return 0
+	}
+	return t.regs.Rip
 }
 
 // Mask returns the signals that the stopped thread blocks.

@@ -17,10 +17,10 @@ type Status struct {
 	Threads             int
 	// UIDs are the real, effective and saved user ids.
 	UIDs [3]int
-	// Ignored and Caught are sets of signals, as by Bit.
-	Ignored, Caught uint64
-	// Init marks the first process of a pid namespace.
-	Init         bool
+	// Ignored, Caught and Blocked are sets of signals, as by Bit.
+	Ignored, Caught, Blocked uint64
+	// Init marks the first process of a pid namespace, and Nested any in a namespace below that of /proc.
+	Init, Nested bool
 	capabilities uint64
 }
 
@@ -72,12 +72,15 @@ func readStatus(tid int) (Status, error) {
 			s.Threads, _ = strconv.Atoi(value)
 		case "NStgid":
 			s.Init = value == "1" || strings.HasSuffix(value, "\t1")
+			s.Nested = strings.Contains(value, "\t")
 		case "Uid":
 			for i, id := range strings.Fields(value)[:len(s.UIDs)] {
 				s.UIDs[i], _ = strconv.Atoi(id)
 			}
 		case "SigIgn":
 			s.Ignored, _ = strconv.ParseUint(value, 16, 64)
+		case "SigBlk":
+			s.Blocked, _ = strconv.ParseUint(value, 16, 64)
 		case "SigCgt":
 			s.Caught, _ = strconv.ParseUint(value, 16, 64)
 		case "CapEff":

@@ -84,6 +84,17 @@ static void *rally(void *unused) {
   return unused;
 }
 
+// Wakes the main thread once that sleeps.
+static void *waking(void *unused) {
+  char text[512] = "";
+  for (; !strstr(text, ") S "); usleep(1000)) {
+    FILE *stat = fopen("/proc/self/stat", "r");
+    if (!fgets(text, sizeof text, stat)) abort();
+    fclose(stat);
+  }
+  return idle(unused);
+}
+
 static void *enrols(void *unused) { enrol(), enrolled(); return unused; }
 
 static pthread_t first;
@@ -111,6 +122,19 @@ int main(int argc, char **argv) {
   }
   MODE("enrol") enrols(NULL);
   MODE("thread-enrol") run(enrols), await_test();
+  MODE("hot") {
+    marks(NULL);
+    while (*(volatile unsigned char *)mark == 0xcc) usleep(1000);
+    if (fork() == 0) marks(NULL), describe("child", NULL), _exit(0);
+    wait(NULL);
+    describe("parent", NULL);
+  }
+  MODE("woken") {
+    spawn(waking);
+    sem_wait(&pong);
+    mark(0, 0);
+    await_test();
+  }
   MODE("marks") marks(NULL);
   MODE("flood") run(marks);
   MODE("churn") for (long i = 0; i < n; i++) run(named);
