@@ -85,7 +85,7 @@ func TestDynamicSymbolsAndRelocations(t *testing.T) {
 			if b.Soname() != "libplugin.so.1" || !slices.Contains(b.Needed(), "libc.so.6") || len(b.BuildID()) != 40 {
 				t.Errorf("soname %q, needed %q, build id %q", b.Soname(), b.Needed(), b.BuildID())
 			}
-			if !b.Imports("puts") || b.Imports("uts") || b.Imports("step") {
+			if imports := slices.Collect(b.Imports()); !slices.Contains(imports, "puts") || slices.Contains(imports, "step") {
 				t.Error("of puts, uts and step, only puts is imported")
 			}
 			if s, ok := b.Exported("puts"); ok {

@@ -183,12 +183,19 @@ func (b *Binary) ExportedVersions(name string) (versions []Symbol) {
 	return versions
 }
 
-// Imports reports whether the binary expects another module to define name.
-func (b *Binary) Imports(name string) bool {
-	for e := range b.dynamic().table().named(name) {
-		if !e.defined() {
-			return true
+// Imports yields the symbols that the binary expects other modules to define.
+func (b *Binary) Imports() iter.Seq[string] {
+	d := b.dynamic()
+	return func(yield func(string) bool) {
+		// Linkers put them before the hashed symbols, which in a large library are a hundred times as many.
+		count := d.count()
+		if buckets, first, _, _ := d.gnuHash(); buckets != 0 && b.Soname() != "" {
+			count = min(count, first)
+		}
+		for i := range min(count, d.image.Size()/symbolSize(d.image)) {
+			if e := d.entry(i); e.section == elf.SHN_UNDEF && e.name != 0 && !yield(d.name(uint64(e.name))) {
+				return
+			}
 		}
 	}
-	return false
 }

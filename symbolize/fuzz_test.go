@@ -14,7 +14,9 @@ func exercise(t *testing.T, b *Binary) {
 	b.Soname()
 	b.Needed()
 	b.Interp()
-	b.Imports("puts")
+	for range b.Imports() {
+	}
+	b.FunctionsNamed("step")
 	b.Lookup("hidden_step")
 	b.ExportedVersions("reset")
 	b.TLSVariable(0)

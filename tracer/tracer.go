@@ -47,6 +47,8 @@ type Options struct {
 	Backend Backend
 	// Debuginfod lists servers to ask for missing debug information.
 	Debuginfod []string
+	// ShutdownFuncs names the program's own shutdown functions. Those of its libraries are found without help.
+	ShutdownFuncs []string
 
 	// Started is called once the process is being traced.
 	Started func(pid int)
@@ -143,6 +145,7 @@ func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
 		return Result{}, errors.New("no output for the trace")
 	}
 	job.Output, job.Backend, job.Debuginfod = o.Output, string(o.Backend), o.Debuginfod
+	job.ShutdownFuncs = o.ShutdownFuncs
 	var result Result
 	err := job.Do(ctx, func(update agent.Update) {
 		switch {

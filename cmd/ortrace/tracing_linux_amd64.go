@@ -40,6 +40,7 @@ type tracing struct {
 	verdict
 	output, backend string
 	quiet           bool
+	shutdownFuncs   []string
 	line            statusLine
 	// describe, if set, makes the status line.
 	describe func(tracer.Progress) string
@@ -49,6 +50,9 @@ func (t *tracing) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVarP(&t.output, "output", "o", "", "write the trace to this `file` (default COMMAND-PID.ortrace)")
 	cmd.Flags().StringVar(&t.backend, "backend", "auto", "trace with this back `end`: auto, ebpf or ptrace")
 	cmd.Flags().BoolVarP(&t.quiet, "quiet", "q", false, "print no report")
+	if cmd.Name() != "snapshot" {
+		cmd.Flags().StringArrayVar(&t.shutdownFuncs, "shutdown-func", nil, "record the calls of the function with this `name` as shutdown calls; may be repeated")
+	}
 	backends := cobra.FixedCompletions([]string{"auto", "ebpf", "ptrace"}, cobra.ShellCompDirectiveNoFileComp)
 	_ = cmd.RegisterFlagCompletionFunc("backend", backends) // The flag exists.
 	t.verdict.addFlags(cmd)
@@ -86,10 +90,11 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 	finishing := sync.OnceFunc(func() { interruptible.Reset(grace) })
 	var failed error
 	result, err := start(tracer.Options{
-		Output:     out.writer(),
-		Backend:    tracer.Backend(t.backend),
-		Debuginfod: strings.Fields(os.Getenv("DEBUGINFOD_URLS")),
-		Started:    func(pid int) { failed = out.keep(pathFor(pid)) },
+		Output:        out.writer(),
+		Backend:       tracer.Backend(t.backend),
+		Debuginfod:    strings.Fields(os.Getenv("DEBUGINFOD_URLS")),
+		ShutdownFuncs: t.shutdownFuncs,
+		Started:       func(pid int) { failed = out.keep(pathFor(pid)) },
 		Progress: func(p tracer.Progress) {
 			if p.Finishing {
 				finishing()

@@ -2,7 +2,7 @@ package trace
 
 // The events in this file are read from the program's code and memory, so that
 // a trace can be diagnosed without either. [Use], [Holder], [KeyValue], [Binding],
-// [Imbalance], [Poll], [Release] and [Dangling] belong to their thread in the latest [Capture] of its process.
+// [Imbalance], [Poll], [Release], [Dangling] and [Stale] belong to their thread in the latest [Capture] of its process.
 
 // Route is how a frame is known to use data. A lower value is a closer link.
 type Route uint8
@@ -150,4 +150,28 @@ type Dangling struct {
 	Object   uint64
 	// Traced reports that the object still leads to the block. Otherwise no other destructor could have freed it.
 	Traced bool
+}
+
+// Tie is how a crashed thread is connected with a handle. A lower value is a closer tie.
+type Tie uint8
+
+// The ties.
+const (
+	// TieOperand is a failing operand that was read through the handle.
+	TieOperand Tie = iota
+	// TieHeld is the handle in the hands of its own library, or among the arguments of the call into that.
+	TieHeld
+	// TieReferrer is an object that the thread works on, and that leads to the handle.
+	TieReferrer
+	// TieOwned is a free block that the thread used, and that the remains of the handle lead to.
+	TieOwned
+)
+
+// Stale says that a crashed thread is tied to the handle of a [Shutdown].
+type Stale struct {
+	At
+	Handle uint64
+	Tie    Tie
+	// Freed reports that the allocator has the handle's memory back.
+	Freed bool
 }

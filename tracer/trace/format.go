@@ -56,6 +56,11 @@ var eventTypes = [...]func([]Event){
 	55: allocate[Release],
 	56: allocate[Dangling],
 	57: allocate[Signal],
+	58: allocate[Shutdown],
+	59: allocate[ShutdownReturn],
+	60: allocate[Startup],
+	61: allocate[Frequent],
+	62: allocate[Stale],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

@@ -129,7 +129,7 @@ func (b *builder) states(t *timeline.Thread, last *timeline.ThreadCapture) []Ite
 func (b *builder) phases(t *timeline.Thread, exit *timeline.Exit) []Item {
 	var items []Item
 	for _, s := range t.Phases {
-		if !s.Phase.Teardown() {
+		if s.Phase < timeline.TLSDestructors {
 			continue
 		}
 		kind := kindTLS + Kind(s.Phase-timeline.TLSDestructors)

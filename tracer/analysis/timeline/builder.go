@@ -147,6 +147,18 @@ func (b *Builder) addToProcess(p *Process, at trace.At, event trace.Event) {
 		}
 	case *trace.Object:
 		b.object(p, at, e)
+	case *trace.Signal:
+		b.signal(p, at, e)
+	case *trace.Shutdown:
+		b.shutdown(p, at, e)
+	case *trace.ShutdownReturn:
+		if t := p.running(at.TID); t != nil {
+			t.leaveShutdown(at.Time, e)
+		}
+	case *trace.Startup:
+		b.startup(p, at, e)
+	case *trace.Frequent:
+		p.markFrequent(at.Time, e)
 	case *trace.Capture:
 		p.Captures = append(p.Captures, &Capture{Capture: e, Thread: b.thread(p, at), byThread: map[*Thread]*ThreadCapture{}})
 	case *trace.ThreadCapture:
@@ -174,6 +186,7 @@ func known(event trace.Event) bool {
 		*trace.ThreadCreate, *trace.ThreadName, *trace.ThreadExit, *trace.Join, *trace.Detach, *trace.Cancel,
 		*trace.ThreadQuit, *trace.ThreadCreateFailed, *trace.KeyCreate, *trace.KeyDelete, *trace.Throw,
 		*trace.Exit, *trace.Load, *trace.Unload, *trace.Dlclose, *trace.DlcloseReturn, *trace.Object,
+		*trace.Signal, *trace.Shutdown, *trace.ShutdownReturn, *trace.Startup, *trace.Frequent,
 		*trace.Capture, *trace.ThreadCapture, *trace.ProcessExit:
 		return true
 	}

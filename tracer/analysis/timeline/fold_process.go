@@ -155,6 +155,7 @@ func (p *Process) end(at time.Duration, fate Fate) {
 		}
 	}
 	p.live = nil
+	p.layShutdown()
 }
 
 func (b *Builder) exit(p *Process, at trace.At, e *trace.Exit) {
@@ -247,6 +248,7 @@ func (b *Builder) captureThread(p *Process, at trace.At, e *trace.ThreadCapture)
 	}
 	tc := &ThreadCapture{Act: Act{Time: at.Time, Thread: t, Stack: e.Stack}, Wait: e.Wait,
 		Interrupted: e.Interrupted, Owner: p.find(e.Wait.Owner, 0)}
+	t.resumeShutdown(e.Stack)
 	tc.Phase, tc.State = t.Phases[len(t.Phases)-1].Phase, t.span().State
 	if t.live != nil {
 		tc.Call = t.live.call

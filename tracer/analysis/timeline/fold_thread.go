@@ -17,6 +17,7 @@ const spanRoom = 128
 // liveThread is what the fold needs of a thread until it ends. Until then, Thread.End is the time of its latest event.
 type liveThread struct {
 	call     *Call
+	shutdown *ShutdownCall
 	dlcloses []*Dlclose
 	// join is the thread's own join, and joiner that of another thread for this one.
 	join, joiner *Join
@@ -145,6 +146,9 @@ func (t *Thread) end(at time.Duration, fate Fate) {
 	t.Fate, t.span().End, t.Phases[len(t.Phases)-1].End = fate, now, now
 	for c := live.call; c != nil; c = c.Parent {
 		c.End, t.eventful = now, true
+	}
+	for c := live.shutdown; c != nil; c = c.Parent {
+		c.End = now
 	}
 	for _, d := range live.dlcloses {
 		d.End = now

@@ -44,7 +44,12 @@ type Process struct {
 	Throws       []*Throw
 	Captures     []*Capture
 	Objects      []*Object
-	Extras       []Extra
+	// Signals are the stop signals that reached the process. Stop is the one that it stopped for, or nil.
+	Signals   []*Signal
+	Stop      *Signal
+	Shutdowns []*ShutdownCall
+	Startups  []*Startup
+	Extras    []Extra
 
 	// ran has the handlers that have been called, here or before the fork.
 	ran map[*Registration]bool

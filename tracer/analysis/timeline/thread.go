@@ -51,6 +51,8 @@ type Thread struct {
 	Registrations []*Registration
 	// Joins are the joins that this thread made, without those of folded threads.
 	Joins []*Join
+	// Shutdowns are in order of their start, as Calls are.
+	Shutdowns []*ShutdownCall
 	// Object is the runtime object that owns the thread, or nil.
 	Object      *Object
 	Attachments []Attachment
@@ -99,9 +101,12 @@ func (t *Thread) Pending() []*Registration {
 type Phase uint8
 
 // The phases. Inside dlclose a thread is in InDlclose, whatever it calls. Otherwise the
-// innermost destructor decides, and the time between two destructors belongs to the first.
+// innermost destructor decides, and the time between two destructors belongs to the first. Outside those, a
+// thread is in Shutdown from its process's stop signal until exit is called, and during a shutdown call.
 const (
 	Running Phase = iota
+	Shutdown
+	InterpreterShutdown
 	TLSDestructors
 	KeyDestructors
 	ExitHandlers
@@ -111,7 +116,10 @@ const (
 )
 
 func (p Phase) String() string {
-	return [...]string{"running", "tls-destructors", "key-destructors", "exit-handlers", "elf-destructors", "dlclose", "exited"}[p]
+	return [...]string{
+		"running", "shutdown", "interpreter-shutdown",
+		"tls-destructors", "key-destructors", "exit-handlers", "elf-destructors", "dlclose", "exited",
+	}[p]
 }
 
 // Teardown reports whether a live thread in this phase is tearing something down.

@@ -34,6 +34,7 @@ type Request struct {
 	Command           Command
 	Timeout           time.Duration
 	Shake, JobControl bool
+	ShutdownFuncs     []string
 }
 
 // Command is the part of a backend.Command that can be sent.

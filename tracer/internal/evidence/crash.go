@@ -71,6 +71,7 @@ func (c *collector) crash(t *Thread, path []*scope) {
 		}
 	}
 	c.releases(t, path, u)
+	c.staleHandles(t, path, u)
 	// The block that free aborts on is free by then, whoever is at fault.
 	if c.Capture.Signal != int(unix.SIGABRT) || len(path) == 0 || path[0].site.Final {
 		c.dangling(t, path, u)

@@ -113,6 +113,7 @@ func (c *collector) effects(victim *Thread, u *uses) (heap []uint64) {
 			c.emit(effect)
 		}
 	}
+	heap = append(heap, c.shutdownEffects(victim, used)...)
 	for _, key := range c.Keys {
 		heap = append(heap, key.Holder.Addr)
 	}

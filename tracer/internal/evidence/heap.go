@@ -74,7 +74,7 @@ func (c *collector) freeBlock(addr uint64) uint64 {
 // dangling emits a free block that the failing operand came from, with the destructor that freed it, if that can be told.
 func (c *collector) dangling(t *Thread, path []*scope, u *uses) {
 	history := slices.DeleteFunc(c.history(t), func(call *trace.Call) bool { return call.Function == nil || call.Kind == trace.KeyDestructor })
-	if len(history) == 0 && len(t.Running) == 0 {
+	if len(history) == 0 && len(t.Running) == 0 && len(c.Shutdowns) == 0 {
 		return
 	}
 	for _, use := range u.list {

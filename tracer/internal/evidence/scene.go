@@ -23,6 +23,8 @@ type Scene struct {
 	Finished []*trace.Call
 	// Registered lists the exit handlers, whether or not they have run, oldest first.
 	Registered []*trace.Register
+	// Shutdowns lists the latest shutdown calls, whether or not they have returned, oldest first.
+	Shutdowns []*trace.Shutdown
 	// Keys holds the live pthread keys.
 	Keys map[int]*trace.KeyCreate
 	// Handles maps the pthread_t of every thread that has not been joined to its id.

@@ -29,6 +29,10 @@ type Set struct {
 	Names map[uint64]string
 	// Layout is what the search learnt about libc's data.
 	Layout Layout
+	// Imports are the functions of other modules that are worth watching, and Hosted those of the binary itself.
+	Imports, Hosted []Wanted
+
+	watched map[watchKey][]*Probe
 }
 
 // Layout says where one binary of a libc keeps its state. Addresses are those
@@ -86,6 +90,7 @@ func Find(b *symbolize.Binary) *Set {
 	f.threadLocalFallback()
 	f.onnxRuntime()
 	f.markers(ownRuntime)
+	f.wanted()
 	return &f.Set
 }
 
@@ -125,9 +130,10 @@ func (f *finder) staticProgram() {
 var systemLibraries = []string{
 	"libc", "libpthread", "libdl", "librt", "libstdc++", "libc++", "libc++abi", "libgcc_s", "libunwind",
 	"libasan", "libtsan", "liblsan", "libubsan", "libhwasan",
+	"libjemalloc", "libtcmalloc", "libtcmalloc_minimal", "libtcmalloc_and_profiler", "libmimalloc", "libtbbmalloc_proxy",
 }
 
-// IsSystem reports whether a library of this name is libc, the loader, or a C++ or sanitizer runtime.
+// IsSystem reports whether a library of this name is libc, the loader, an allocator, or a C++ or sanitizer runtime.
 func IsSystem(soname string) bool {
 	stem, _, _ := strings.Cut(soname, ".")
 	return slices.Contains(systemLibraries, stem) || strings.HasPrefix(stem, "ld-linux") || stem == "libclang_rt"

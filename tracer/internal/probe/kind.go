@@ -86,6 +86,12 @@ const (
 	ThreadAttach
 	// ThreadDetach fires on a thread that a runtime forgets.
 	ThreadDetach
+
+	// Enter is the entry of a watched function: the stack pointer; the return address; the first argument.
+	Enter
+	// Leave is one of its exits: the stack pointer, as at the entry; 1 if it is a jump; the result; and,
+	// for a function that fills a buffer, the words at the buffer's offsets 0, 12 and 16.
+	Leave
 )
 
 // Teardown returns what a hit adds to the thread's TeardownSlot, which stays at 0 or above.

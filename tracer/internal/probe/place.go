@@ -19,6 +19,8 @@ const (
 	callSlot
 	// localSlot is the callSlot of thread_local destructors.
 	localSlot
+	// bufferSlot holds the buffer that a watched function of libc is to fill. None of those creates a key.
+	bufferSlot = keySlot
 )
 
 // values is what a probe is to fetch.

@@ -94,6 +94,8 @@ type Probe struct {
 	Decode func(v *Values, bias uint64)
 	// Object is set for the kinds that concern runtime objects.
 	Object *Object
+	// Entry is, for Enter and Leave, the address in the file of the watched function.
+	Entry uint64
 }
 
 // Object says which runtime object a probe is about.

@@ -22,7 +22,7 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 	}
 	scene := &evidence.Scene{
 		At: r.at(capture.At), Space: p.space, Capture: capture,
-		Finished: p.finished, Registered: p.registered, Keys: p.keys, Handles: p.handles,
+		Finished: p.finished, Registered: p.registered, Shutdowns: p.shutdowns, Keys: p.keys, Handles: p.handles,
 	}
 	event := &trace.Capture{
 		At: scene.At, Reason: capture.Reason, Signal: capture.Signal, Code: capture.Code, Fault: p.space.Pointer(capture.Fault),
@@ -60,6 +60,7 @@ func (p *process) captureThread(at backend.At, raw *backend.Thread) *evidence.Th
 	var complete bool
 	p.frames, complete = unwind.Walk(p.space.Arch, raw.Regs, raw.Stack, p.space, p.frames[:0])
 	p.endIfLeft(at, t, p.frames, complete)
+	p.endShutdownsOff(at, t, p.frames, complete)
 	captured := &evidence.Thread{
 		Thread: raw, Frames: slices.Clone(p.frames), Finished: t.finished, Throw: t.throw,
 		Event: &trace.ThreadCapture{At: p.at(at), Stack: p.space.Stack(p.frames, complete), Suspended: raw.Suspended},

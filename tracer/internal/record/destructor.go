@@ -264,6 +264,7 @@ func (p *process) exit(t *thread, hit *backend.Hit) {
 	stack := p.stack(hit)
 	// The last thread to finish calls exit from libc itself, with its destructors behind it.
 	p.endIfLeft(hit.At, t, p.frames, stack != nil && stack.Complete)
+	p.endShutdownsOff(hit.At, t, p.frames, stack != nil && stack.Complete)
 	t.exiting, t.floor = true, len(t.running)
 	p.emit(&trace.Exit{At: p.at(hit.At), Status: int(int32(hit.Values[0])), Stack: stack})
 }

@@ -39,6 +39,7 @@ func (p *process) lateGap(at backend.At, why string) {
 func (p *process) recoverState(at backend.At) {
 	live := p.inspect(p.memory())
 	p.recoverThreads(at, live)
+	p.recoverSignalFiles(at)
 	where := p.at(at)
 	for _, key := range live.Keys() {
 		p.addKey(at, &trace.KeyCreate{At: where, Key: key.Key, Destructor: p.space.Function(key.Destructor), Recovered: true})

@@ -85,6 +85,9 @@ func (p *process) update(at backend.At, list []backend.Library, stack *trace.Sta
 	}
 	if stack == nil {
 		p.findStaticTLS(loaded)
+		p.watchImages(at, p.space.Images())
+	} else {
+		p.watchImages(at, loaded)
 	}
 	if p.direct[probe.FiniCall] {
 		p.probeELFDestructors(at)

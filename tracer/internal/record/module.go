@@ -64,6 +64,8 @@ func (p *process) loadProgram(at backend.At, path string, program *symbolize.Bin
 		}
 		p.loader = p.newImage(path, loader, base)
 		p.load(at, p.loader, nil)
+	} else {
+		p.watchImages(at, []*addrspace.Image{main})
 	}
 	return nil
 }
@@ -220,6 +222,7 @@ func (p *process) unload(at backend.At, im *addrspace.Image) {
 			delete(p.probed, site)
 		}
 	}
+	maps.DeleteFunc(p.watched, func(_ uint64, w watch) bool { return w.image == im })
 	for function := range p.examined {
 		if function.Module == im.Module {
 			delete(p.examined, function)

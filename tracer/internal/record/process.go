@@ -44,6 +44,12 @@ type process struct {
 	unreadKeys bool
 	// examined holds the key destructors whose code has been read.
 	examined map[*trace.Location]bool
+
+	// watched holds the functions that have or had probes of their own, by address.
+	watched   map[uint64]watch
+	shutdowns []*trace.Shutdown
+	// signalFiles holds the descriptors from which a stop signal can be read.
+	signalFiles map[int32]bool
 }
 
 func (r *Recorder) newProcess(pid int) *process {
@@ -58,6 +64,9 @@ func (r *Recorder) newProcess(pid int) *process {
 		direct:   map[probe.Kind]bool{},
 		probed:   map[directSite]bool{},
 		examined: map[*trace.Location]bool{},
+
+		watched:     map[uint64]watch{},
+		signalFiles: map[int32]bool{},
 	}
 	p.addThread(pid)
 	r.processes[pid] = p
@@ -124,6 +133,8 @@ func (r *Recorder) Fork(at backend.At, child int) {
 	maps.Copy(p.objects, parent.objects)
 	maps.Copy(p.direct, parent.direct)
 	maps.Copy(p.probed, parent.probed)
+	maps.Copy(p.watched, parent.watched)
+	maps.Copy(p.signalFiles, parent.signalFiles)
 	main := p.threads[child]
 	main.name, main.locals = forker.name, maps.Clone(forker.locals)
 	// The child's trace starts inside no call, though it may return from its parent's.

@@ -108,6 +108,21 @@ func (p *procfs) innerTID(tid int) int {
 	return tid
 }
 
+// signalMasks returns the signals that can be read from each signalfd.
+func (p *procfs) signalMasks() map[int32]uint64 {
+	masks := map[int32]uint64{}
+	fds, _ := os.ReadDir(p.path("fd"))
+	for _, fd := range fds {
+		if linkTarget(p.path("fd/"+fd.Name())) != "anon_inode:[signalfd]" {
+			continue
+		}
+		_, mask, _ := strings.Cut(p.read("fdinfo/"+fd.Name()), "sigmask:")
+		number, _ := strconv.ParseInt(fd.Name(), 10, 32)
+		masks[int32(number)], _ = strconv.ParseUint(strings.TrimSpace(mask), 16, 64)
+	}
+	return masks
+}
+
 func (p *procfs) auxv(wordSize int) (map[uint64]uint64, error) {
 	data, err := os.ReadFile(p.path("auxv"))
 	aux := map[uint64]uint64{}

@@ -28,6 +28,8 @@ type Config struct {
 	Binaries *Binaries
 	// Shake asks the back end to hold threads that tear down.
 	Shake bool
+	// ShutdownFuncs names functions whose calls are to be recorded as shutdown calls.
+	ShutdownFuncs []string
 }
 
 // Counts are running counts, which any goroutine may read.
@@ -51,6 +53,9 @@ type Recorder struct {
 	roots    map[rootID]*os.File
 	notes    map[string]bool
 	frames   []unwind.Frame
+	// shutdownFuncs are the functions that the user has named, of which foundFuncs have been met.
+	shutdownFuncs []string
+	foundFuncs    map[string]bool
 
 	processes map[int]*process
 	root      int
@@ -70,6 +75,9 @@ func New(config Config) *Recorder {
 		roots:     map[rootID]*os.File{},
 		notes:     map[string]bool{},
 		processes: map[int]*process{},
+
+		shutdownFuncs: config.ShutdownFuncs,
+		foundFuncs:    map[string]bool{},
 	}
 	if config.Shake {
 		r.shaker = &shaker{budget: shakeBudget, held: &r.Counts.Held}
@@ -90,6 +98,7 @@ func (r *Recorder) Finish() (trace.Outcome, error) {
 	for _, pid := range sortedKeys(r.processes) {
 		r.endProcess(backend.At{Time: now, PID: pid, TID: pid}, trace.Outcome{Kind: trace.OutcomeDetached})
 	}
+	r.reportUnfound(backend.At{Time: now})
 	r.emit(&trace.End{At: r.at(backend.At{Time: now}), Outcome: r.outcome})
 	err := r.out.close()
 	r.binaries.Close()

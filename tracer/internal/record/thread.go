@@ -30,6 +30,11 @@ type thread struct {
 	exiting        bool
 	closing        int
 	throw          *trace.Throw
+
+	shutdowns []shutdownCall
+	// handling is the stop signal whose handler is running, or 0. reading reports a read of a signalfd under way.
+	handling int
+	reading  bool
 }
 
 func (p *process) addThread(tid int) *thread {

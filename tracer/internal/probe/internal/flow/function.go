@@ -113,6 +113,31 @@ func (c *Code) Reach(entry uint64) []*Instruction {
 	return f.discover(maxInstructions).all
 }
 
+// Exits returns the instructions by which the function at entry is left: its returns, and its jumps through a pointer
+// or to another binary. It follows the jumps to functions of this binary, even those that go by way of the PLT.
+func (c *Code) Exits(entry uint64) (exits []*Instruction) {
+	const maxFunctions = 8
+	seen := map[uint64]bool{}
+	for work := []uint64{entry}; len(work) > 0 && len(work) <= maxFunctions; work = work[1:] {
+		for _, in := range c.Reach(work[0]) {
+			if seen[in.Addr] || in.Unsafe || in.Kind != Return && in.Kind != Jump || in.table {
+				continue
+			}
+			seen[in.Addr] = true
+			if in.Target == 0 {
+				exits = append(exits, in)
+			} else if slot, stub := c.machine.stubSlot(in.Target); stub {
+				if r, _ := c.binary.Relocation(slot); r.Defined {
+					work = append(work, r.Value)
+				} else {
+					exits = append(exits, in)
+				}
+			}
+		}
+	}
+	return exits
+}
+
 type graph struct {
 	all     []*Instruction
 	seen    map[uint64]bool
