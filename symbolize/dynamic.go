@@ -149,6 +149,12 @@ func (b *Binary) Soname() string {
 	return ""
 }
 
+// Relro returns the range that the loader makes read-only once it has relocated it.
+func (b *Binary) Relro() (addr, size uint64) {
+	p := b.image.Prog(elf.PT_GNU_RELRO)
+	return p.Vaddr, p.Memsz
+}
+
 // Needed returns the libraries that the binary depends on directly.
 func (b *Binary) Needed() (names []string) {
 	d := b.dynamic()

@@ -58,6 +58,8 @@ type Variable struct {
 	// Addr is the variable's run-time address or, with TLS, its offset in the module's TLS block.
 	Addr, Size uint64
 	TLS        bool
+	// Maker is, for a variable without a name, the exported function of its module that built it, if that is known.
+	Maker string
 }
 
 // Pointer is a data address with the variable that contains it.

@@ -59,6 +59,8 @@ type Effect struct {
 	Argument Access
 	// Reach is how many bytes of its object the code is seen to use: a lower bound on the object's size.
 	Reach uint64
+	// Follows reports that the code itself uses its argument, and does not merely pass it on to code that was not read.
+	Follows bool
 }
 
 // Touch is an access to one piece of data.

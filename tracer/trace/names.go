@@ -141,3 +141,17 @@ func (s *Stack) Caller() *Location {
 	}
 	return nil
 }
+
+// Exported returns the innermost function of a module on the stack that has a name, or nothing.
+// In a stripped library that is the exported function through which its nameless code was reached.
+func (s *Stack) Exported(m *Module) string {
+	if s == nil || m == nil {
+		return ""
+	}
+	for _, l := range s.Locations {
+		if l != nil && l.Module == m && !l.Guessed && len(l.Frames) > 0 && l.Frames[len(l.Frames)-1].Function != "" {
+			return l.Symbol()
+		}
+	}
+	return ""
+}

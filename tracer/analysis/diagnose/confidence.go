@@ -38,6 +38,8 @@ func observed(evidence any) bool {
 		return true
 	case *timeline.Call, *timeline.Exit, *timeline.Join, *timeline.Failure, *timeline.Unload, *timeline.Throw:
 		return true
+	case *timeline.Signal, *timeline.ShutdownCall:
+		return true
 	case *timeline.Capture, *timeline.ThreadCapture:
 		// These stand for the signal, the registers and the system call. The owner of a lock is a [lockOwner].
 		return true

@@ -46,6 +46,8 @@ func crashInTeardown(p *process) []*draft {
 		d.identity = append(d.identity, innermost(v.Stack).stable())
 	}
 	switch {
+	case tearing == v && v.Phase < timeline.TLSDestructors:
+		d.Summary += p.duringShutdown(d)
 	case tearing == v && v.Phase == timeline.InDlclose:
 		d.Summary += " during dlclose"
 	case tearing == v && v.Phase >= timeline.ExitHandlers:
@@ -82,11 +84,30 @@ func crashInTeardown(p *process) []*draft {
 	for _, c := range done[max(0, len(done)-2):] {
 		d.add(ran(c, "%s ran", destructor(c)))
 	}
+	for _, c := range p.Shutdowns[max(0, len(p.Shutdowns)-2):] {
+		if c.Finished && c.Teardown() {
+			d.add(p.shutdownStep(c, ""))
+		}
+	}
 	if t := p.thrown(); t != nil {
 		d.add(p.did(t.Act, "raised %s", short(t.Type)))
 	}
 	d.Fix = "start from the crashing frame. If its data looks destroyed, see what ran before it with ortrace ui."
 	return []*draft{p.blame(d, context)}
+}
+
+// duringShutdown says which shutdown the victim was in, and adds the step of its call.
+func (p *process) duringShutdown(d *draft) string {
+	c := p.victim.Thread.ShutdownAt(p.victim.Time)
+	if c == nil && p.Stop != nil {
+		return fmt.Sprintf(" %s after %s had asked the process to stop", duration(p.victim.Time-p.Stop.Time), trace.SignalName(p.Stop.Number))
+	}
+	if c == nil {
+		return " during shutdown"
+	}
+	d.add(p.shutdownStep(c, ""))
+	d.Parties = append(d.Parties, c.Function.Symbol())
+	return " during " + function(c.Function)
 }
 
 // selfJoin returns the victim's attempt to join itself in its running destructor, if it aborted after one.

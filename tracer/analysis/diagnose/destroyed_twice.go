@@ -58,6 +58,9 @@ func destroyedTwice(p *process) []*draft {
 	if d := secondFree(p); d != nil {
 		drafts = append(drafts, d)
 	}
+	if d := secondShutdown(p); d != nil {
+		drafts = append(drafts, d)
+	}
 	for _, o := range p.Objects {
 		if d := secondRelease(p, o); d != nil {
 			drafts = append(drafts, d)

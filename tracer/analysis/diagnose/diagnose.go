@@ -27,6 +27,7 @@ var rules = []struct {
 	{"code-unloaded", codeUnloaded},
 	{"static-order", staticOrder},
 	{"thread-outlives-statics", threadOutlivesStatics},
+	{"used-after-shutdown", usedAfterShutdown},
 	{"destroyed-twice", destroyedTwice},
 	{"symbol-clash", symbolClash},
 	{"key-read-in-destructor", keyReadInDestructor},

@@ -45,13 +45,12 @@ const (
 	written
 	// freedBlock is memory that the data pointed to.
 	freedBlock
-	// A neighbour is another field of a variable that was freed or cleared in part.
+	// freedNeighbour is another field of a variable that was freed in part, as the end of a vector is.
 	freedNeighbour
-	clearedNeighbour
 )
 
 var (
-	harmWeights  = [...]int{destroyed: 30, freed: 30, cleared: 22, written: 8, freedBlock: 24, freedNeighbour: 18, clearedNeighbour: 8}
+	harmWeights  = [...]int{destroyed: 30, freed: 30, cleared: 22, written: 8, freedBlock: 24, freedNeighbour: 18}
 	routeWeights = [...]int{trace.RouteOperand: 40, trace.RouteHeld: 25, trace.RouteCode: 15, trace.RouteCallee: 8}
 )
 
@@ -64,6 +63,8 @@ const (
 	blockSize = 256
 	// firstPage holds no data. Below it, a word is a number.
 	firstPage = 1 << 16
+	// segvUnmapped is the si_code of a fault at an address with no mapping.
+	segvUnmapped = 1
 )
 
 func (l *link) claim() claim {
@@ -187,10 +188,10 @@ func (p *process) considerTouch(t trace.Touch, consider func(start, size uint64,
 	if p.Arch == "i386" {
 		size = 4
 	}
-	h, neighbour := written, clearedNeighbour
+	h := written
 	switch {
 	case t.Access&trace.AccessFree != 0:
-		h, neighbour = freed, freedNeighbour
+		h = freed
 		consider(t.Value, blockSize, freedBlock)
 	case t.Access&trace.AccessClear != 0:
 		h = cleared
@@ -204,9 +205,17 @@ func (p *process) considerTouch(t trace.Touch, consider func(start, size uint64,
 		size = 1 // The next byte may be another variable's.
 	}
 	consider(t.Data.Addr, size, h)
-	if v != nil && !v.TLS && h != written {
-		consider(v.Addr, v.Size, neighbour)
+	if v != nil && !v.TLS && h == freed && p.mayBeNeighbour(t) {
+		consider(v.Addr, v.Size, freedNeighbour)
 	}
+}
+
+// mayBeNeighbour reports whether freeing one field of a variable can explain a crash on another. Freeing
+// leaves the other as it was, so that must point to free memory, unless a loop has cleared a whole array.
+func (p *process) mayBeNeighbour(t trace.Touch) bool {
+	nullFault := p.end.Signal == sigSEGV && p.end.Code == segvUnmapped && p.end.Fault.Addr < firstPage
+	array := strings.HasSuffix(t.Data.Variable.Type, "]") || strings.HasPrefix(t.Data.Variable.Type, "std::array<")
+	return !nullFault || array && t.Access&trace.AccessClear != 0 || p.usedFreeMemory()
 }
 
 // weigh scores a link, and keeps it if it is the best so far. Of equals the latest destructor wins.
@@ -233,7 +242,7 @@ func (p *process) weigh(l *link) {
 
 // inFreedMapping reports whether the fault may be in a large block that starts at an address, which free gives back to the kernel.
 func (p *process) inFreedMapping(start uint64) bool {
-	const segvUnmapped, largest, page = 1, 64 << 20, 4096
+	const largest, page = 64 << 20, 4096
 	// malloc puts its header of two words at the start of such a mapping.
 	return p.end.Signal == sigSEGV && p.end.Code == segvUnmapped && start%page <= 16 && p.end.Fault.Addr-start < largest
 }
@@ -307,7 +316,7 @@ func (l *link) verb() string {
 	switch {
 	case l.own() && l.harm != freedBlock:
 		return "destroyed"
-	case l.harm == cleared || l.harm == clearedNeighbour:
+	case l.harm == cleared:
 		return "cleared"
 	case l.harm == written:
 		return "changed"
@@ -331,7 +340,7 @@ func (l *link) step() trace.Step {
 	if l.through != nil {
 		return ran(l.culprit, "%s ran, and made calls through pointers", destructor(l.culprit))
 	}
-	if l.own() && (generated.MatchString(who) || isPlumbing(source(l.culprit.Function)) && l.culprit.Object.Variable != nil && l.culprit.Object.Variable.Type != "") {
+	if l.own() && (!named(l.culprit.Function) || generated.MatchString(who) || isPlumbing(source(l.culprit.Function)) && l.culprit.Object.Variable != nil && l.culprit.Object.Variable.Type != "") {
 		return ran(l.culprit, "%s was destroyed", variable(l.subject()))
 	}
 	return ran(l.culprit, "%s %s %s", who, l.verb(), variable(l.subject()))
@@ -343,6 +352,11 @@ func (l *link) draft() *draft {
 	d.Parties = append(dataParties(l.subject()), callParties(l.culprit)...)
 	d.cite(l)
 	d.add(l.step())
+	for _, c := range l.culprit.Thread.Shutdowns {
+		if c.Call == l.culprit && c.Parent == nil && c.Teardown() && len(d.Evidence) < 3 {
+			d.add(step(c.Thread, c.Time, trace.Frame{}, c.Stack, "it called %s", function(c.Function)))
+		}
+	}
 	return d
 }
 

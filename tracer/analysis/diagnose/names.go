@@ -109,6 +109,9 @@ func variable(p trace.Pointer) string {
 	if p.Variable == nil {
 		return fmt.Sprintf("the object at %#x", p.Addr)
 	}
+	if p.Variable.Name == "" && p.Variable.Maker != "" {
+		return "the static made by " + short(p.Variable.Maker)
+	}
 	if p.Variable.Name == "" {
 		return "the variable at " + p.Variable.Label()
 	}
@@ -159,9 +162,34 @@ func stableData(p trace.Pointer) string {
 	case p.Variable == nil:
 		return ""
 	case p.Variable.Name == "":
-		return stableModule(p.Variable.Module)
+		return stableNameless(p.Variable.Module, p.Variable.Maker, p.Variable.Addr)
 	}
 	return stableName(p.Variable.Name)
+}
+
+// stableNameless tells apart what has no name in a library, by who made it. Failing that it takes
+// the offset, which lasts until the library is rebuilt. A program is rebuilt too often for that.
+func stableNameless(m *trace.Module, maker string, addr uint64) string {
+	switch {
+	case maker != "":
+		return stableModule(m) + " " + stableName(maker)
+	case library(m) != "":
+		return fmt.Sprintf("%s+%#x", stableModule(m), addr-m.Bias)
+	}
+	return stableModule(m)
+}
+
+// registrar names the exported function through which a nameless destructor was registered, or nothing.
+func registrar(c *timeline.Call) string {
+	switch {
+	case named(c.Function):
+		return ""
+	case c.Key != nil:
+		return c.Key.Created.Stack.Exported(moduleOf(c.Function))
+	case c.Registration != nil:
+		return c.Registration.Stack.Exported(moduleOf(c.Function))
+	}
+	return ""
 }
 
 // stableCall prefers the object: which function destroys it depends on inlining.
@@ -171,6 +199,8 @@ func stableCall(c *timeline.Call) string {
 		return ""
 	case c.Kind != trace.KeyDestructor && c.Object.Variable != nil:
 		return stableData(c.Object)
+	case c.Function != nil && !named(c.Function):
+		return stableNameless(c.Function.Module, registrar(c), c.Function.Addr)
 	}
 	return stableFunction(c.Function)
 }
@@ -201,6 +231,21 @@ func (s spot) stable() string {
 		return stableModule(s.module())
 	}
 	return stableName(s.frame.Function)
+}
+
+func firstOf(found []spot) spot {
+	if len(found) == 0 {
+		return spot{}
+	}
+	return found[0]
+}
+
+// firstNamed returns the first spot that has a name. In a stripped library that is an exported function.
+func firstNamed(found []spot) spot {
+	if i := slices.IndexFunc(found, func(s spot) bool { return s.frame.Function != "" }); i >= 0 {
+		return found[i]
+	}
+	return spot{}
 }
 
 // system reports code of libc or the C++ runtime. In a static program it is known by its name, and its lack of a source.
@@ -281,6 +326,9 @@ func (p *process) who(a timeline.Act) string {
 	if generated.MatchString(who.name()) {
 		return aside("a static initialiser", library(who.module()))
 	}
+	if entry := firstNamed(spots(inner(a.Stack))); who.frame.Function == "" && library(who.module()) != "" && entry.location != nil {
+		return fmt.Sprintf("%s, under %s,", who.module().Name(), entry.name())
+	}
 	return cmp.Or(who.name(), "the program")
 }
 
@@ -338,7 +386,7 @@ func routine(t *timeline.Thread) string {
 // workingStacks returns stacks that a thread had while it was under its start routine.
 func workingStacks(t *timeline.Thread) []*trace.Stack {
 	var stacks []*trace.Stack
-	if c := t.Process.Final().Of(t); c != nil && (c.Phase == timeline.Running || c.Phase >= timeline.ExitHandlers) {
+	if c := t.Process.Final().Of(t); c != nil && (c.Phase < timeline.TLSDestructors || c.Phase >= timeline.ExitHandlers) {
 		stacks = append(stacks, c.Stack)
 	}
 	if t.Quit != nil {
@@ -390,6 +438,9 @@ func briefly(t *timeline.Thread) string {
 // destructor names a call by its role: "the destructor of app_env", "exit handler drain_queue".
 func destructor(c *timeline.Call) string {
 	name := function(c.Function)
+	if by := registrar(c); by != "" {
+		name = aside(name, "registered by "+short(by))
+	}
 	switch {
 	case c.Kind == trace.KeyDestructor:
 		return "key destructor " + name
@@ -440,12 +491,12 @@ func callParties(c *timeline.Call) []string {
 	if c == nil {
 		return nil
 	}
-	return append(dataParties(c.Object), c.Function.Symbol(), moduleOf(c.Function).Name())
+	return append(dataParties(c.Object), c.Function.Symbol(), registrar(c), moduleOf(c.Function).Name())
 }
 
 func dataParties(p trace.Pointer) []string {
 	if p.Variable == nil {
 		return nil
 	}
-	return []string{p.Variable.Label(), p.Variable.Type}
+	return []string{p.Variable.Label(), p.Variable.Type, p.Variable.Maker}
 }

@@ -168,7 +168,10 @@ func (p *process) effect(function *trace.Location) (all trace.Effect, known bool
 	}
 	if len(effects) > 1 {
 		for _, e := range effects {
-			all.Touches, all.Argument, all.Reach = append(all.Touches, e.Touches...), all.Argument|e.Argument, max(all.Reach, e.Reach)
+			all.Touches = append(all.Touches, e.Touches...)
+			all.Argument |= e.Argument
+			all.Reach = max(all.Reach, e.Reach)
+			all.Follows = all.Follows || e.Follows
 		}
 		p.effects[key] = []*trace.Effect{&all}
 	}

@@ -65,7 +65,11 @@ func (p *process) did(a timeline.Act, format string, args ...any) trace.Step {
 		return trace.Step{}
 	}
 	who, _ := p.actor(a)
-	return step(a.Thread, a.Time, who.frame, a.Stack, "%s %s", p.who(a), fmt.Sprintf(format, args...))
+	text := p.who(a) + " " + fmt.Sprintf(format, args...)
+	if c := a.Thread.ShutdownAt(a.Time); c != nil && !strings.Contains(text, function(c.Function)) {
+		text += ", during " + function(c.Function)
+	}
+	return step(a.Thread, a.Time, who.frame, a.Stack, "%s", text)
 }
 
 // ran is a step at the start of a destructor.
@@ -218,32 +222,50 @@ func (p *process) failing() []spot {
 			return found
 		}
 	}
+	return spots(p.failingLocations())
+}
+
+// failingLocations returns the part of the victim's stack that failed: outside a handler of the fault, and inside its teardown.
+func (p *process) failingLocations() []*trace.Location {
 	all := locations(p.victim.Stack)
 	if p.victim.Call != nil {
 		all = inner(p.victim.Stack)
 	}
-	return spots(all[min(max(p.victim.Interrupted, 0), len(all)):])
+	return all[min(max(p.victim.Interrupted, 0), len(all)):]
+}
+
+// telling picks the frames that say most of a long stack: the innermost, those by which the thread
+// entered each library, and the first of the program's own. It leaves out those that have no name.
+func telling(found []spot) []string {
+	const shown, innermost = 6, 3
+	var names []string
+	own := 0
+	for i, s := range found {
+		entry := i+1 < len(found) && found[i+1].module() != s.module()
+		if s.module().Main && i >= innermost {
+			own++
+		}
+		wanted := len(names) < innermost || entry || s.module().Main && own <= innermost
+		if wanted && (i == 0 || s.frame.Function != "") && len(names) < shown && !slices.Contains(names, s.name()) {
+			names = append(names, s.name())
+		}
+	}
+	return names
 }
 
 // crashed is the last step of a crash: the signal, and the calls that led to it.
 func (p *process) crashed() trace.Step {
-	const shown = 4
 	v, text := p.victim, p.signal()
 	if p.end.Code > 0 && (p.end.Signal == sigSEGV || p.end.Signal == sigBUS) && p.end.Code < 0x80 {
 		text += fmt.Sprintf(" at %#x", p.end.Fault.Addr)
 	}
 	found := p.failing()
-	var names []string
-	for _, s := range found {
-		if len(names) < shown && !slices.Contains(names, s.name()) {
-			names = append(names, s.name())
-		}
-	}
+	names := telling(found)
 	var where trace.Frame
 	if len(found) > 0 {
 		where, text = found[0].frame, text+" in "+names[0]
 		if len(names) > 1 {
-			text += ", under " + list(names[1:], shown)
+			text += ", under " + list(names[1:], len(names))
 		}
 	} else if v.Call != nil {
 		where, text = source(v.Call.Function), text+" in "+function(v.Call.Function)
@@ -365,10 +387,13 @@ func (p *process) meanwhile(except ...*timeline.Thread) string {
 // blame makes a draft the explanation of the crash, with the crash as its last step.
 func (p *process) blame(d *draft, c claim) *draft {
 	d.claim, d.Meanwhile = c, p.meanwhile(p.victim.Thread)
-	d.add(p.crashed())
-	for _, s := range p.failing() {
-		d.Parties = append(d.Parties, s.frame.Function)
-		break
+	d.add(p.stopStep(), p.crashed())
+	found := p.failing()
+	d.Parties = append(d.Parties, firstOf(found).frame.Function)
+	// Two bugs in one stripped library differ in how it was entered.
+	if first := firstOf(found); first.frame.Function == "" && library(first.module()) != "" {
+		entry := firstNamed(found)
+		d.identity, d.Parties = append(d.identity, entry.stable()), append(d.Parties, entry.frame.Function)
 	}
 	d.Parties = append(append(d.Parties, callParties(p.victim.Call)...), routine(p.victim.Thread))
 	return d

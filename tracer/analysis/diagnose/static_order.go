@@ -56,7 +56,7 @@ func whyFirst(first, second *timeline.Call) string {
 	case second == nil:
 	case first.Registration != nil && second.Registration != nil && first.Kind == second.Kind && first.Registration.Time > second.Registration.Time:
 		if first.Object.Variable != nil {
-			return fmt.Sprintf(" %s was built later, so it was destroyed first.", variable(first.Object))
+			return fmt.Sprintf(" %s was built later, so it was destroyed first.", capital(variable(first.Object)))
 		}
 		return fmt.Sprintf(" %s was registered later, so it ran first.", function(first.Function))
 	case first.Kind == trace.ExitHandler && first.Parent == nil && second.Kind == trace.ELFDestructor:

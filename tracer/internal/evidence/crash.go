@@ -87,6 +87,10 @@ func (c *collector) constant(p trace.Pointer) bool {
 	if im == nil {
 		return false
 	}
+	// Vtables are written once, by the loader.
+	if start, size := im.Binary.Relro(); at-start < size {
+		return true
+	}
 	for _, segment := range im.Binary.Segments() {
 		if segment.Write && at-segment.Addr < segment.Size {
 			return false

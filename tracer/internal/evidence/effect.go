@@ -41,6 +41,7 @@ func (p *program) effect(at trace.At, fn *disasm.Function) *trace.Effect {
 			if all |= ref.Access &^ disasm.Test; d.Loads == 0 {
 				all |= ref.Access
 			}
+			e.Follows = e.Follows || ref.Access != disasm.Address
 			if ref.Access != disasm.Compute && d.Offset >= 0 && d.Offset < maxObject {
 				e.Reach = max(e.Reach, uint64(d.Offset)+p.wordSize())
 			}

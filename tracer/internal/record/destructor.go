@@ -76,6 +76,13 @@ func (p *process) register(at backend.At, t *thread, kind trace.DestructorKind, 
 		p.pending++
 		p.probeDirectly(at, probe.HandlerCall, h.Function)
 	}
+	if v := event.Object.Variable; v != nil && kind == trace.ExitHandler {
+		p.later(func() {
+			if v.Name == "" {
+				v.Maker = stack.Exported(v.Module)
+			}
+		})
+	}
 	p.emit(event)
 }
 

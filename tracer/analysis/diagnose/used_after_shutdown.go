@@ -1,0 +1,215 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// usedAfterShutdown: a program shuts a library down, or closes one of its handles, long before exit.
+// What still refers to the library then, a local of main or another thread, crashes when it is next used.
+func usedAfterShutdown(p *process) []*draft {
+	l := p.shutdownLink()
+	if l == nil {
+		return sessionWithoutEnv(p)
+	}
+	c, library := l.culprit, l.culprit.Function.Module
+	users := p.usersOf(library)
+	d := &draft{identity: []string{stableFunction(c.Function), cmp.Or(stableCall(p.victim.Call), firstOf(users).stable())}}
+	d.cite(c, l)
+	d.Title = "a library was used after it had been shut down"
+	d.Fix = fmt.Sprintf("call %s last: after the objects that use it are destroyed, and the threads that use it are joined.", function(c.Function))
+	what := library.Name()
+	switch {
+	case c.Kind == trace.ShutdownInterpreter:
+		d.Title, what = "the interpreter was used after it had been finalised", "the Python interpreter"
+		d.Fix = p.interpreterFix()
+	case p.takesHandle(c):
+		d.Title, what = "a handle was used after it had been closed", "a handle of "+library.Name()
+	case library.Main:
+		d.Title, what = "something was used after it had been shut down", declared(l.data)
+	}
+	when := fmt.Sprintf("%s after %s had called %s", duration(p.victim.Time-c.End), p.shutter(c), function(c.Function))
+	if !c.Finished {
+		when = fmt.Sprintf("while %s was in %s", p.shutter(c), function(c.Function))
+	}
+	if c.Thread != p.victim.Thread {
+		when += " on " + briefly(c.Thread)
+		d.add(p.started(p.victim.Thread))
+	}
+	d.Summary = fmt.Sprintf("%s used %s%s %s. %s %s", capital(p.victimAmong(users)), what, p.enteredBy(library), when, l.reason, p.died())
+	d.add(p.shutdownStep(c, ""))
+	if running := p.victim.Call; running != nil {
+		d.add(p.began(running), ran(running, "%s began", destructor(running)))
+	}
+	d.Parties = append([]string{c.Function.Symbol(), library.Name(), firstOf(users).frame.Function}, dataParties(l.data)...)
+	return []*draft{p.blame(d, l.claim)}
+}
+
+// interpreterFix picks the remedy by where the late use came from.
+func (p *process) interpreterFix() string {
+	if p.victim.Call != nil {
+		return "release Python objects before finalisation, from a function registered with Python's atexit, or never release them."
+	}
+	return "stop and join the thread before finalisation, from a function registered with Python's atexit if Python ends the program."
+}
+
+// outside returns the spots from the last that is in a library onwards. For the program's own module it returns all.
+func outside(library *trace.Module, found []spot) []spot {
+	i := slices.IndexFunc(found, func(s spot) bool { return s.module() == library })
+	if i < 0 {
+		return found
+	}
+	rest := slices.DeleteFunc(slices.Clone(found[i:]), func(s spot) bool { return s.module() == library })
+	if len(rest) == 0 && library.Main {
+		return found
+	}
+	return rest
+}
+
+// usersOf returns the victim's functions that led into a library, innermost first.
+func (p *process) usersOf(library *trace.Module) []spot { return outside(library, p.failing()) }
+
+// enteredBy names the function by which the victim entered a library, in a phrase that starts with a space.
+func (p *process) enteredBy(library *trace.Module) string {
+	found, entry := p.failing(), ""
+	for i, s := range found {
+		if s.module() == library && s.frame.Function != "" && !library.Main {
+			entry = s.name()
+		}
+		if entry != "" && s.module() != library && found[i-1].module() == library {
+			break
+		}
+	}
+	if entry == "" {
+		return ""
+	}
+	return ", through " + entry + ","
+}
+
+// lineage names the first few of some functions, innermost first: "flush, under ~Store and main".
+func lineage(found []spot) string {
+	const shown = 4
+	var names []string
+	for _, s := range found {
+		if name := s.name(); s.frame.Function != "" && !generated.MatchString(name) && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) > 1 {
+		names = slices.DeleteFunc(names, oneOf("main"))
+	}
+	// The inner ones are often a header's, and the outer ones the program's.
+	if len(names) > shown {
+		names = slices.Concat(names[:shown/2], names[len(names)-shown/2:])
+	}
+	switch len(names) {
+	case 0:
+		return ""
+	case 1:
+		return names[0]
+	}
+	return aside(names[0], "under "+list(names[1:], shown))
+}
+
+// victimAmong names who made a late use, given its functions.
+func (p *process) victimAmong(users []spot) string {
+	who, t := lineage(users), p.victim.Thread
+	if c := p.victim.Call; c != nil && who == "" {
+		who = introduce(c)
+	} else if c != nil && !slices.ContainsFunc(users, func(s spot) bool { return s.name() == function(c.Function) }) {
+		who += ", in " + introduce(c) + ","
+	}
+	switch {
+	case who == "":
+		return thread(t)
+	case t.IsMain():
+		return who
+	case who == routine(t):
+		return thread(t)
+	}
+	return fmt.Sprintf("On %s, %s", thread(t), who)
+}
+
+// callers returns the program's functions that led to a shutdown call, innermost first.
+func (p *process) callers(c *timeline.ShutdownCall) []spot {
+	all := inner(c.Stack)
+	all = all[min(1, len(all)):]
+	if tail := p.tailCalls[moment{c.Thread, c.Time}]; tail != nil && tail.Function != nil {
+		all = append([]*trace.Location{tail.Function}, all...)
+	}
+	found := spots(all)
+	// A destructor that ends in the call is on no stack.
+	if c.Call != nil && !slices.ContainsFunc(found, func(s spot) bool { return s.name() == function(c.Call.Function) }) {
+		found = append(found, spots([]*trace.Location{c.Call.Function})...)
+	}
+	return found
+}
+
+// shutter names who made a shutdown call.
+func (p *process) shutter(c *timeline.ShutdownCall) string {
+	who := lineage(p.callers(c))
+	if who == "" && c.Call != nil {
+		return destructor(c.Call)
+	}
+	return cmp.Or(who, "the program")
+}
+
+// shutdownStep is the step of a shutdown call.
+func (p *process) shutdownStep(c *timeline.ShutdownCall, suffix string) trace.Step {
+	caller := firstOf(p.callers(c))
+	who := cmp.Or(lineage([]spot{caller}), "the program")
+	return step(c.Thread, c.Time, caller.frame, c.Stack, "%s called %s%s", who, function(c.Function), suffix)
+}
+
+// stopStep is the step of the signal that the process was stopping for. It is empty if there was none.
+func (p *process) stopStep() trace.Step {
+	s := p.Stop
+	if s == nil {
+		return trace.Step{}
+	}
+	text := trace.SignalName(s.Number)
+	switch {
+	case s.Sender == p.PID:
+		text += " came from the process itself"
+	case s.Sender != 0:
+		text += " came from " + aside(fmt.Sprintf("process %d", s.Sender), s.SenderName)
+	default:
+		text += " came"
+	}
+	if s.Handler != nil {
+		text += ", and " + function(s.Handler) + " handled it"
+	}
+	return step(cmp.Or(s.Thread, p.Main()), s.Time, source(s.Handler), nil, "%s", text)
+}
+
+// sessionWithoutEnv: a runtime crashed while one of its objects was alive and the owner of that was not.
+func sessionWithoutEnv(p *process) []*draft {
+	if p.victim == nil {
+		return nil
+	}
+	for _, o := range slices.Backward(p.Objects) {
+		owner := o.Owner
+		if o.Destroyed || owner == nil || !owner.Destroyed || len(owner.Releases) == 0 || !p.crashedIn(o.Module) {
+			continue
+		}
+		release, users := owner.Releases[len(owner.Releases)-1], p.usersOf(o.Module)
+		d := &draft{identity: []string{o.Runtime, o.Type, firstOf(users).stable()}}
+		d.cite(release, judgement("the runtime was working for the object whose owner had gone"))
+		d.Title = fmt.Sprintf("a %s was used after its %s had been released", o.Type, owner.Type)
+		d.Summary = fmt.Sprintf("%s crashed in %s %s after %s had called %s on the %s, while a %s of that was still alive. %s",
+			capital(p.victimAmong(users)), o.Runtime, duration(p.victim.Time-owner.End),
+			cmp.Or(p.client(owner, release.Act).name(), "the program"), release.API, owner.Type, o.Type, p.died())
+		if len(o.Creations) > 0 {
+			d.add(p.called(o, o.Creations[0], ""))
+		}
+		d.add(p.called(owner, release, ""))
+		d.Fix = fmt.Sprintf("keep the %s alive until every %s made from it has been released.", owner.Type, o.Type)
+		d.Parties = []string{release.API, o.Module.Name()}
+		return []*draft{p.blame(d, likely)}
+	}
+	return nil
+}
