@@ -33,6 +33,9 @@ func full() bool { return os.Getenv("ORTRACE_CORPUS") == "full" }
 
 // toolchains returns the first one and another that the case's name picks, or all in a full run.
 func (c testCase) toolchains() []toolchain {
+	if c.inField() {
+		return toolchains[:1]
+	}
 	if full() {
 		return toolchains
 	}

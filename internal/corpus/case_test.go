@@ -32,6 +32,9 @@ type testCase struct {
 	Needs      []string `json:"needs"`
 	NativeRate float64  `json:"native_rate"`
 	Stripped   string   `json:"stripped"`
+	Flags      []string `json:"flags"`
+	Source     string   `json:"source"`
+	Missed     string   `json:"missed"`
 }
 
 func (c testCase) name() string { return filepath.Base(c.dir) }
@@ -54,7 +57,8 @@ func loadCase(t *testing.T, dir string) testCase {
 func loadCases(t *testing.T) []testCase {
 	t.Helper()
 	var cases []testCase
-	for _, root := range []string{fixture.Path("testdata", "cases"), fixture.Path("testdata", "healthy", "crashes")} {
+	for _, root := range []string{"cases", "field", "healthy/crashes"} {
+		root = fixture.Path("testdata", root)
 		entries, err := os.ReadDir(root)
 		if err != nil {
 			t.Fatal(err)
@@ -70,12 +74,16 @@ func loadCases(t *testing.T) []testCase {
 func (c testCase) need(t *testing.T) {
 	t.Helper()
 	for _, need := range c.Needs {
+		if pkg, ok := strings.CutPrefix(need, "apt:"); ok {
+			needPackage(t, pkg)
+			continue
+		}
 		switch need {
 		case "ort":
 			fixture.ORT(t)
 		case "m32":
 			fixture.NeedM32(t)
-		case "musl-gcc", "rustc":
+		case "musl-gcc", "rustc", "node":
 			fixture.Need(t, need)
 		case "glibc<2.41":
 			libc := strings.TrimSpace(fixture.Run(t, "getconf", "GNU_LIBC_VERSION"))
@@ -88,6 +96,17 @@ func (c testCase) need(t *testing.T) {
 		}
 	}
 }
+
+func needPackage(t *testing.T, pkg string) {
+	t.Helper()
+	status := fixture.Exec(t, fixture.Need(t, "dpkg-query"), "-W", "-f", "${db:Status-Status}", pkg)
+	if !strings.HasPrefix(status.Stdout, "installed") {
+		fixture.Missing(t, "Debian's package "+pkg+" is not installed")
+	}
+}
+
+// inField reports a case that is modelled on a real library or report. It is built in the one way that shows its bug.
+func (c testCase) inField() bool { return filepath.Base(filepath.Dir(c.dir)) == "field" }
 
 func TestEveryClassHasThreeCases(t *testing.T) {
 	count := map[string]int{}

@@ -28,13 +28,13 @@ func TestCases(t *testing.T) {
 
 // check traces the case's programs and judges their reports.
 func (c testCase) check(t *testing.T, dir, backend string, stripped bool) {
-	flags := []string{"--backend", backend}
+	flags := append([]string{"--backend", backend}, c.Flags...)
 	if c.NativeRate > 0 {
 		flags = append(flags, "--shake", "--repeat", "5")
 		backend = "ptrace" // Only it can hold a thread, whichever back end was asked for.
 	}
 	trace := func(program, timeout string, judge func(fixture.Report) error) {
-		run := fixture.Trace(t, append(flags, "--timeout", timeout, "--", filepath.Join(dir, program))...)
+		run := fixture.TraceIn(t, dir, append(flags, "--timeout", timeout, "--", filepath.Join(dir, program))...)
 		if err := cmp.Or(judgeRun(run, backend), judge(run.Report)); err != nil {
 			t.Errorf("%s: %v\n%s\n\n%s", program, err, c.Summary, run.Stderr)
 		}

@@ -57,6 +57,9 @@ func (c testCase) judgeBad(report fixture.Report, stripped bool) error {
 	if got := report.Outcome.String(); got != c.Outcome {
 		return fmt.Errorf("ended with %s, want %s", got, c.Outcome)
 	}
+	if c.Missed != "" {
+		return c.judgeMiss(report)
+	}
 	if len(report.Findings) == 0 {
 		return errors.New("no finding, want " + c.Class)
 	}
@@ -79,6 +82,16 @@ func (c testCase) judgeBad(report fixture.Report, stripped bool) error {
 	missing := slices.DeleteFunc(slices.Clone(c.MustName), func(name string) bool { return strings.Contains(text, name) })
 	if len(missing) > 0 && !stripped {
 		return errors.New("explanation does not name " + strings.Join(missing, ", "))
+	}
+	return nil
+}
+
+// judgeMiss checks that a bug which ortrace is known not to explain is at least not explained wrongly.
+func (c testCase) judgeMiss(report fixture.Report) error {
+	for _, f := range report.Alarms() {
+		if f.Class != c.Class && f.Class != "crash-in-teardown" && !slices.Contains(c.AlsoFair, f.Class) {
+			return fmt.Errorf("%s %s is wrong, want %s or no cause", f.Confidence, f.Class, c.Class)
+		}
 	}
 	return nil
 }
