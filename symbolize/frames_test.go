@@ -124,6 +124,8 @@ func TestRust(t *testing.T) {
 
 func TestDemangle(t *testing.T) {
 	for name, want := range map[string]string{
+		"_RNvNCNKNvNtNtCsjrHSEGnQ3l9_3std6thread9spawnhook11SPAWN_HOOKS0023___RUST_STD_INTERNAL_VAL": "std::thread::spawnhook::SPAWN_HOOKS::{K#0}::{closure#0}::__RUST_STD_INTERNAL_VAL",
+		"_RINvCs1_1t3runNCNCNvB2_4main00NvB2_4pumpNvBs_4nextE":                                       "t::run::<t::main::{closure#0}::{closure#0}, t::pump, t::pump::next>",
 		"_ZN4shop4Till4openEv.cold":                         "shop::Till::open",
 		"_ZN4shop5ShelfIiE3addEi.isra.0.constprop.1":        "shop::Shelf<int>::add",
 		"_ZSt3maxIiERKT_S2_S2_":                             "std::max<int>",

@@ -29,6 +29,9 @@ type Capture struct {
 	Fault Pointer
 	// Message is the text of a failed assertion or of libc's own abort.
 	Message string
+	// LastWords is, where there is no Message, the fatal error that the thread was reporting when it ended the
+	// process. It is found in the memory of the reporting functions, and was not seen being printed.
+	LastWords string
 }
 
 // ThreadCapture is one thread in the latest [Capture] of its process.

@@ -62,6 +62,7 @@ type Call struct {
 	// Object is the argument: the object, or the key's value.
 	Object Pointer
 	// Held is the first two words of the object as the call began: what a smart pointer or a container owned.
+	// A word that is no pointer is 0.
 	Held [2]uint64
 	// Key and Round, which counts from 1, are set for a [KeyDestructor]. Key is -1 if unknown.
 	Key, Round int

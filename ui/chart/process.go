@@ -76,7 +76,7 @@ func (b *builder) addCapture(p *timeline.Process, c *timeline.Capture) {
 	for _, t := range c.Threads {
 		name, facts := "last seen here", []string{"Doing", text.Wait(t)}
 		if c.Reason == trace.CaptureSignal && t.Thread == c.Thread {
-			name, facts = trace.SignalName(c.Signal), append(facts, "Message", c.Message)
+			name, facts = trace.SignalName(c.Signal), append(facts, "Message", c.Message, "Last words", c.LastWords)
 			if c.Code > 0 {
 				facts = append(facts, "Fault address", c.Fault.Name())
 			}

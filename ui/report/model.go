@@ -135,7 +135,7 @@ type Process struct {
 	Outcome Outcome  `json:"outcome"`
 	// Summary says how the process ended, and for a crash, where.
 	Summary string `json:"summary"`
-	// Message is that of a failed assertion, or of libc's own abort.
+	// Message is that of a failed assertion or of libc's own abort, or else the program's last words.
 	Message         string    `json:"message,omitempty"`
 	Teardown        []Episode `json:"teardown"`
 	OmittedEpisodes int       `json:"omitted_teardown,omitempty"`

@@ -204,7 +204,7 @@ func newProcess(p *timeline.Process, outcome trace.Outcome, fate, verb string) P
 		out.Summary += fate + " after " + text.Duration(p.End-first.Start) + "."
 	}
 	if c := p.Final(); c != nil {
-		out.Message, out.Capture = strings.TrimSpace(c.Message), newCapture(p, c)
+		out.Message, out.Capture = strings.TrimSpace(cmp.Or(c.Message, c.LastWords)), newCapture(p, c)
 		if c.Reason == trace.CaptureSignal {
 			out.Summary += crashSite(p, c)
 		}

@@ -31,6 +31,8 @@ type Image struct {
 	unwinding unwind.Module
 	locations map[site]*trace.Location
 	variables map[slot]*trace.Variable
+	// rustBodies has the functions of Rust threads, by the vtable of their closure.
+	rustBodies map[uint64]*trace.Location
 }
 
 // Contains reports whether addr is in the image's mapping. The kernel leaves the space between
@@ -89,6 +91,7 @@ func (s *Space) Fork() *Space {
 // Load maps an image.
 func (s *Space) Load(im *Image) {
 	im.locations, im.variables = map[site]*trace.Location{}, map[slot]*trace.Variable{}
+	im.rustBodies = map[uint64]*trace.Location{}
 	if im.Binary != nil {
 		im.unwinding = unwind.Module{Table: im.Binary.Table(), Bias: im.Module.Bias, Code: im.code}
 	}

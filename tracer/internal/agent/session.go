@@ -42,7 +42,7 @@ func (s *session) record(output *os.File) Done {
 		}
 	}
 	config := record.Config{
-		Output: output, Begin: s.begin(), Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
+		Output: output, Begin: s.begin(), Environment: s.Command.Env, Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
 		Binaries: record.NewBinaries(symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }}),
 	}
 	var err error

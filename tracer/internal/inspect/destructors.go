@@ -136,8 +136,14 @@ func (p *Process) TLSDestructors(tp uint64) (handlers []Handler) {
 	return handlers
 }
 
-// pointerGuard returns the secret with which glibc mangles function pointers.
-func (p *Process) pointerGuard(tp uint64) uint64 { return p.wordAt(tp + 6*p.word) }
+// pointerGuard returns the secret with which glibc mangles function pointers. Each thread has a copy until
+// glibc 2.44, which leaves that word 0 and keeps the guard in a variable of the loader's or of a static program's.
+func (p *Process) pointerGuard(tp uint64) uint64 {
+	if guard := p.wordAt(tp + 6*p.word); guard != 0 {
+		return guard
+	}
+	return p.wordAt(p.symbol("__pointer_chk_guard", "__pointer_chk_guard_local"))
+}
 
 func (p *Process) unmangle(pointer, guard uint64) uint64 {
 	if p.word == 4 {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/internal/libcs"
 	"github.com/ortrace/ortrace/symbolize"
 )
@@ -23,9 +24,9 @@ type idle struct {
 	main  Image
 }
 
-func start(t *testing.T, libc libcs.Libc) *idle {
+func start(t *testing.T, program string) *idle {
 	t.Helper()
-	cmd := exec.CommandContext(t.Context(), libc.Build(t, "testdata/idle.c"))
+	cmd := exec.CommandContext(t.Context(), program)
 	input, _ := cmd.StdinPipe()
 	output, _ := cmd.StdoutPipe()
 	if err := cmd.Start(); err != nil {
@@ -100,7 +101,7 @@ func check(t *testing.T, what string, got, want any) {
 func TestLiveProcess(t *testing.T) {
 	libcs.Each(t, func(t *testing.T, libc libcs.Libc) {
 		t.Parallel()
-		p := start(t, libc)
+		p := start(t, libc.Build(t, "testdata/idle.c"))
 		p.checkThreads(t)
 		p.checkDestructors(t)
 		p.checkLocks(t, libc)
@@ -109,6 +110,14 @@ func TestLiveProcess(t *testing.T) {
 			t.Errorf("the abort message is %q", got)
 		}
 	})
+}
+
+func TestPointerGuardInAVariable(t *testing.T) {
+	p := start(t, fixture.Build(t, "testdata/moved_guard.c", "-static"))
+	handlers := p.Handlers()
+	if !slices.ContainsFunc(handlers, func(h Handler) bool { return h.Function == p.facts["handler"] }) {
+		t.Errorf("the handlers are %#x, want one at %#x", handlers, p.facts["handler"])
+	}
 }
 
 func (p *idle) checkThreads(t *testing.T) {

@@ -33,11 +33,14 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 			scene.OuterTID = p.outerTIDs()
 		}
 		if capture.Reason == trace.CaptureSignal {
-			event.Message = scene.Live.AbortMessage()
+			event.Message = r.secrets.Text(scene.Live.AbortMessage())
 		}
 	}
 	for i := range capture.Threads {
 		scene.Threads = append(scene.Threads, p.captureThread(capture.At, &capture.Threads[i]))
+	}
+	if event.Message == "" {
+		event.LastWords = r.secrets.Text(evidence.LastWords(scene))
 	}
 	var found []trace.Event
 	evidence.Collect(scene, func(e trace.Event) { found = append(found, e) })

@@ -151,9 +151,9 @@ func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 		if event.Object = t.locals[object]; event.Object.Addr == 0 {
 			event.Object = p.space.ThreadPointer(object, t.tp)
 		}
-		event.Held = [2]uint64(hit.Values[2:4])
+		event.Held = p.space.OnlyPointers([2]uint64(hit.Values[2:4]))
 	case trace.ExitHandler:
-		event.Object, event.Held = p.space.Pointer(object), [2]uint64(hit.Values[2:4])
+		event.Object, event.Held = p.space.Pointer(object), p.space.OnlyPointers([2]uint64(hit.Values[2:4]))
 		p.pending = max(p.pending-1, 0)
 	}
 	t.push(call{kind: kind, event: event, site: hit.Bias + hit.Probe.Addr})

@@ -104,7 +104,7 @@ func (r *Recorder) exec(at, parent backend.At, caller int) *process {
 	if err == nil && binary.Arch() != nil {
 		p.space.Arch = binary.Arch()
 	}
-	r.emit(&trace.Exec{At: r.at(at), Path: path, Command: Command(at.PID), Arch: p.space.Arch.Name, Caller: caller})
+	r.emit(&trace.Exec{At: r.at(at), Path: path, Command: p.command(), Arch: p.space.Arch.Name, Caller: caller})
 	r.ThreadName(at, p.threadName(at.PID))
 	if err == nil {
 		err = p.loadProgram(at, path, binary)

@@ -15,6 +15,7 @@ import (
 	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/probe"
+	"github.com/ortrace/ortrace/tracer/internal/secret"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -22,6 +23,8 @@ import (
 type Config struct {
 	Output io.Writer
 	Begin  trace.Begin
+	// Environment is that of the command in Begin, and tells which of its arguments are secrets.
+	Environment []string
 	// Placer is nil for a snapshot, which places no probes.
 	Placer backend.Placer
 	// Binaries is closed with the trace.
@@ -52,6 +55,7 @@ type Recorder struct {
 	vdsos    map[int]*symbolize.Binary // by word size
 	roots    map[rootID]*os.File
 	notes    map[string]bool
+	secrets  secret.Keeper
 	frames   []unwind.Frame
 	// shutdownFuncs are the functions that the user has named, of which foundFuncs have been met.
 	shutdownFuncs []string
@@ -83,6 +87,8 @@ func New(config Config) *Recorder {
 		r.shaker = &shaker{budget: shakeBudget, held: &r.Counts.Held}
 	}
 	config.Begin.UnixNano = time.Now().UnixNano()
+	r.secrets.Learn(append(os.Environ(), config.Environment...))
+	config.Begin.Command = r.secrets.Command(config.Begin.Command)
 	r.emit(&config.Begin)
 	r.out.hurry()
 	return r

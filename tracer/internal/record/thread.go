@@ -152,6 +152,7 @@ func (r *Recorder) Totals(at backend.At, spent [4]time.Duration, now trace.State
 func (p *process) threadCreate(t *thread, hit *backend.Hit) {
 	event := &trace.ThreadCreate{Routine: p.space.Function(hit.Values[0]), Detached: hit.Values[1] == 1, Stack: p.stack(hit)}
 	t.creating = event
+	p.space.NameRustBody(event, hit.Values[2:4])
 	for _, addr := range hit.Values[2:5] {
 		if im := p.space.Loaded(addr); im != nil && !im.Module.System && im.Executable(addr) {
 			body := p.space.Function(addr)
@@ -165,8 +166,8 @@ func (p *process) threadCreate(t *thread, hit *backend.Hit) {
 	}
 }
 
-// trampolines are the start routines by which libstdc++, libc++, Boost and Rust call a thread's function.
-var trampolines = []string{"execute_native_thread_routine", "__thread_proxy", "::thread_proxy", "Thread::new::thread_start"}
+// trampolines are the start routines by which libstdc++, libc++ and Boost call a thread's function.
+var trampolines = []string{"execute_native_thread_routine", "__thread_proxy", "::thread_proxy"}
 
 func isTrampoline(routine *trace.Location) bool {
 	if routine == nil || routine.Module == nil {
