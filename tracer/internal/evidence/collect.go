@@ -23,13 +23,14 @@ const (
 type collector struct {
 	*Scene
 	*program
-	emit func(trace.Event)
+	emit      func(trace.Event)
+	allocator allocator
 }
 
 // Collect fills in each thread's wait and emits the evidence for a capture.
 // It reads the program's code only after a crash, or where there may be a hang.
 func Collect(scene *Scene, emit func(trace.Event)) {
-	c := &collector{scene, newProgram(scene.Space, scene.Capture.Memory), emit}
+	c := &collector{scene, newProgram(scene.Space, scene.Capture.Memory), emit, allocatorOf(scene.Space)}
 	victim := c.victim()
 	stuck := victim == nil && scene.Capture.Reason != trace.CaptureExit
 	c.waits(stuck)
