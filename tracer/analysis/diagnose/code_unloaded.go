@@ -9,6 +9,9 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
+// segvForbidden is the si_code of a SIGSEGV at an address whose mapping forbids the access.
+const segvForbidden = 2
+
 // codeUnloaded: dlclose unmaps a library whoever still needs it. A thread that is in
 // its code, or a destructor, callback or vtable that points there, faults at its next use.
 func codeUnloaded(p *process) []*draft {
@@ -145,8 +148,24 @@ func unloadedFrame(p *process) *draft {
 	if l == nil {
 		return nil
 	}
+	// The hole that a library leaves is soon filled, with a thread's stack or a large block, and may be emptied again.
+	// So a jump into it is a stale one only if something besides the address ties the thread to the library.
+	const page = 4096
+	called := l.Addr == l.Entry && l.Addr%page != 0
+	belongs := moduleOf(t.Entry()) == l.Module || m.Unloaded.Thread == t && onStack(m.Unloaded.Stack, l.Module)
+	refilled := p.end.Fault.Addr == l.Addr && p.end.Code == segvForbidden
+	if refilled && !called && !belongs {
+		return nil
+	}
 	d := p.unloading(m, stableFunction(l))
 	d.cite(l)
+	if refilled || !called && !belongs {
+		d.cite(judgement("the address was meant for the library, and not for what took its place"))
+	}
+	// A thread that is under the library, but fails somewhere else, may have a fault of its own.
+	if !inRange(m, p.end.Fault.Addr) {
+		d.cite(judgement("the crash came of the unloading"))
+	}
 	d.Parties = slices.Insert(d.Parties, 0, l.Symbol())
 	switch {
 	case l.Addr == l.Entry:
@@ -170,6 +189,12 @@ func unloadedFrame(p *process) *draft {
 	return p.blame(d, certain)
 }
 
+func inRange(m *timeline.Module, addr uint64) bool { return m.Start <= addr && addr < m.End }
+
+func onStack(s *trace.Stack, m *trace.Module) bool {
+	return slices.ContainsFunc(locations(s), func(l *trace.Location) bool { return l.Module == m })
+}
+
 // threadIn names a thread in a sentence that goes on to name a function that it is in.
 func threadIn(t *timeline.Thread, l *trace.Location) string {
 	if routine(t) == function(l) {
@@ -188,13 +213,13 @@ func (p *process) caller() string {
 
 // unloadedData: the victim read the library's data, as a virtual call reads a vtable.
 func unloadedData(p *process) *draft {
-	if p.end.Code <= 0 || p.end.Fault.Variable != nil {
+	if p.end.Code != segvUnmapped || p.end.Fault.Variable != nil {
 		return nil
 	}
 	for _, m := range slices.Backward(p.Modules) {
-		if fault := p.end.Fault.Addr; m.Unloaded != nil && m.Start <= fault && fault < m.End {
+		if fault := p.end.Fault.Addr; m.Unloaded != nil && inRange(m, fault) {
 			d := p.unloading(m, cmp.Or(stableCall(p.victim.Call), innermost(p.victim.Stack).stable()))
-			d.cite(p.end)
+			d.cite(p.end, judgement("nothing else was mapped there in the meantime"))
 			d.Title = "thread used data of a library that had been unloaded"
 			d.Summary = fmt.Sprintf("%s used the data at %s+%#x %s. A pointer into the library, such as a string or an object's vtable, had outlived it. %s",
 				p.caller(), m.Name(), fault-m.Bias, p.sinceUnload(m), p.died())
@@ -208,7 +233,7 @@ func unloadedData(p *process) *draft {
 // parkedThread: a thread is blocked under the library's code, and would crash if it woke.
 func parkedThread(p *process, c *timeline.ThreadCapture, seen map[code]*draft) *draft {
 	l, m := p.lostFrame(c)
-	if l == nil || p.gap(func(g *trace.Gap) bool { return g.Kind == trace.GapLost && g.Time >= m.Unloaded.Since }) {
+	if l == nil || p.lostBetween(m.Unloaded.Since, p.End) {
 		return nil
 	}
 	if d := seen[codeOf(l)]; d != nil {

@@ -91,10 +91,7 @@ func (d *draft) add(steps ...trace.Step) {
 
 // Findings returns the findings of every process, the root cause first. Repeats of one bug are one finding.
 func Findings(tl *timeline.Timeline) []trace.Finding {
-	gaps := map[int][]*trace.Gap{}
-	for _, g := range tl.Gaps {
-		gaps[g.PID] = append(gaps[g.PID], g)
-	}
+	gaps := gapsByProcess(tl.Gaps)
 	var all []*draft
 	for _, p := range tl.Processes {
 		all = append(all, examine(newProcess(p, gaps))...)

@@ -116,27 +116,6 @@ func (p *process) captured() []*timeline.ThreadCapture {
 	return p.end.Threads
 }
 
-// blind reports whether events since a time may be missing, so that the lack of one proves nothing.
-func (p *process) blind(since time.Duration) bool {
-	return p.gap(func(g *trace.Gap) bool {
-		return g.Kind == trace.GapProbe && g.Time >= p.Start || (g.Kind == trace.GapLost || g.Kind == trace.GapLate) && g.Time > since
-	})
-}
-
-// gap reports whether any gap in the life of the process matches.
-func (p *process) gap(match func(*trace.Gap) bool) bool {
-	// A trace that is all gaps must not cost its square.
-	const maxGaps = 256
-	for _, gaps := range p.gaps {
-		for _, g := range gaps[max(0, len(gaps)-maxGaps):] {
-			if g.Since <= p.End && match(g) {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // unloaded returns the module of a location, if it had been unmapped by a time.
 func (p *process) unloaded(l *trace.Location, at time.Duration) *timeline.Module {
 	if l == nil {
