@@ -177,3 +177,8 @@ type Stale struct {
 	// Freed reports that the allocator has the handle's memory back.
 	Freed bool
 }
+
+// DeathTest says that a test framework forked the crashed process to run code that is meant to die.
+type DeathTest struct {
+	At
+}

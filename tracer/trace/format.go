@@ -61,6 +61,11 @@ var eventTypes = [...]func([]Event){
 	60: allocate[Startup],
 	61: allocate[Frequent],
 	62: allocate[Stale],
+	63: allocate[Wakeup],
+	64: allocate[Source],
+	65: allocate[Cue],
+	66: allocate[Member],
+	67: allocate[DeathTest],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

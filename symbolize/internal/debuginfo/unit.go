@@ -20,6 +20,8 @@ const (
 	attrType
 	attrCount
 	attrUpperBound
+	attrByteSize
+	attrMemberOffset
 	attrFile
 	attrLine
 	attrCallFile
@@ -40,6 +42,7 @@ var keptAttrs = [...]uint8{
 	dwarf.AttrLowpc: attrLowPC, dwarf.AttrHighpc: attrHighPC, dwarf.AttrRanges: attrRanges,
 	dwarf.AttrLocation: attrLocation, dwarf.AttrType: attrType, dwarf.AttrCount: attrCount, dwarf.AttrUpperBound: attrUpperBound,
 	dwarf.AttrDeclFile: attrFile, dwarf.AttrDeclLine: attrLine, dwarf.AttrCallFile: attrCallFile, dwarf.AttrCallLine: attrCallLine,
+	dwarf.AttrByteSize: attrByteSize, dwarf.AttrDataMemberLoc: attrMemberOffset,
 	dwarf.AttrStmtList: attrStmtList, dwarf.AttrCompDir: attrCompDir,
 	dwarf.AttrStrOffsetsBase: attrStrOffsetsBase, dwarf.AttrAddrBase: attrAddrBase, dwarf.AttrRnglistsBase: attrRnglistsBase,
 }

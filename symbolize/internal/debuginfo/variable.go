@@ -41,18 +41,7 @@ func (d *Info) Variable(addr uint64, tls bool) (v Variable, ok bool) {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	offset, ok := d.variables[location{addr, tls}]
-	for ; !ok && d.walkTo(d.searched) && d.starts[d.searched] < maxSearched; d.searched++ {
-		// Most units are needed for nothing else, so they are not kept.
-		if u := d.readUnit(d.starts[d.searched]); u != nil {
-			u.addVariables()
-		}
-		offset, ok = d.variables[location{addr, tls}]
-	}
-	if !ok {
-		return v, false
-	}
-	e := d.entryAt(offset)
+	e := d.variable(location{addr, tls})
 	if e == nil {
 		return v, false
 	}
@@ -67,6 +56,22 @@ func (d *Info) Variable(addr uint64, tls bool) (v Variable, ok bool) {
 		v.Line = int(from.attrs[attrLine].number)
 	}
 	return v, true
+}
+
+// variable returns the entry of the variable that starts at a location, or nil. It reads units until it finds it.
+func (d *Info) variable(at location) *entry {
+	offset, ok := d.variables[at]
+	for ; !ok && d.walkTo(d.searched) && d.starts[d.searched] < maxSearched; d.searched++ {
+		// Most units are needed for nothing else, so they are not kept.
+		if u := d.readUnit(d.starts[d.searched]); u != nil {
+			u.addVariables()
+		}
+		offset, ok = d.variables[at]
+	}
+	if !ok {
+		return nil
+	}
+	return d.entryAt(offset)
 }
 
 func (u *unit) addVariables() {

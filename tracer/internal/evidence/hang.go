@@ -3,39 +3,82 @@ package evidence
 import (
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/ortrace/ortrace/symbolize/disasm"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// hang emits who might end the waits that have no owner: the threads whose code refers
-// to the variable waited on, and those whose ids are in an object being destroyed.
+// maxStuck bounds the threads whose code and files are read in one capture.
+const maxStuck = 64
+
+// hang emits what tells a thread that is stuck from one that is idle or slow, and who might free it.
 func (c *collector) hang() {
-	const maxStacks, maxThreads, maxPerStack = 32, 64, 8
-	var waited []uint64
-	awaited := map[int]bool{}
+	const maxLoops = 8
+	joined := map[int]bool{}
 	for _, t := range c.Threads {
-		awaited[t.Event.Wait.Owner] = true
+		joined[t.Event.Wait.Owner] = true
 	}
-	searched, polled := 0, 0
+	// The threads that teardown is likeliest to involve come first, so that a crowd of idle ones cannot use up the bounds.
+	involved := func(t *Thread) bool {
+		return len(t.Running) > 0 || joined[t.TID] || t.Event.Wait.Owner != 0 || t.TID == c.At.PID
+	}
+	var first, rest []*Thread
 	for _, t := range c.Threads {
+		if involved(t) {
+			first = append(first, t)
+		} else {
+			rest = append(rest, t)
+		}
+	}
+
+	files := newFiles(c.At.PID)
+	members := &members{collector: c, named: map[uint64]bool{}}
+	var waited, tested []uint64
+	for i, t := range slices.Concat(first, rest) {
 		w := t.Event.Wait
 		if w.On.Addr != 0 && !w.Timed && w.Owner == 0 {
 			waited = append(waited, w.On.Addr)
 		}
-		if len(t.Running) > 0 && searched < maxThreads {
-			searched++
-			(&holders{c, t, map[int]bool{}}).search()
+		c.sources(t, files)
+		if i >= maxStuck {
+			continue
 		}
-		if (w.Timed || w.Kind == trace.WaitNone) && (len(t.Running) > 0 || awaited[t.TID]) && polled < maxPerStack {
-			polled++
-			waited = append(waited, c.polls(t)...)
+		c.wakeup(t)
+		c.hiddenCalls(t)
+		(&holders{c, t, map[int]bool{}}).search()
+		if i >= maxLoops {
+			continue
+		}
+		path := c.path(t, t.Frames, 0)
+		members.ofWait(t, path)
+		tested = append(tested, c.flags(t, path, members)...)
+		if (w.Timed || w.Kind == trace.WaitNone) && involved(t) {
+			tested = append(tested, c.polls(t, path)...)
 		}
 	}
-	if len(waited) == 0 {
+	for _, t := range first[:min(len(first), maxLoops)] {
+		members.ofVariables(t, c.cues(t, tested))
+	}
+	c.mentions(waited, tested)
+}
+
+// wakeup emits who last woke a thread, where the back end knows.
+func (c *collector) wakeup(t *Thread) {
+	if t.Waker != 0 {
+		ago := time.Duration(c.Capture.Time - t.Woken)
+		c.emit(&trace.Wakeup{At: t.Event.At, Waker: t.Waker, Woken: max(c.At.Time-ago, 0)})
+	}
+}
+
+// mentions emits who might end the waits that have no owner: the threads whose
+// code refers to an object that is waited on, or may change a word that is tested.
+func (c *collector) mentions(waited, tested []uint64) {
+	const maxStacks, maxPerStack = 32, 8
+	wanted := slices.Sorted(slices.Values(slices.Concat(waited, tested)))
+	if len(wanted) == 0 {
 		return
 	}
-	slices.Sort(waited)
 	type found struct {
 		uses    []trace.Use
 		threads int
@@ -44,7 +87,7 @@ func (c *collector) hang() {
 	for _, t := range c.Threads {
 		f := stacks[t.Event.Stack]
 		if f == nil && len(stacks) < maxStacks {
-			f = &found{uses: c.mentions(t, waited)}
+			f = &found{uses: c.usesNear(t, wanted, tested)}
 			stacks[t.Event.Stack] = f
 		}
 		if f == nil || f.threads >= maxPerStack {
@@ -58,12 +101,13 @@ func (c *collector) hang() {
 	}
 }
 
-// mentions returns the data near the given addresses that a thread's functions refer to anywhere, since it may yet get there.
-func (c *collector) mentions(t *Thread, waited []uint64) []trace.Use {
+// usesNear returns the data near the wanted addresses that a thread's functions refer to anywhere, since it
+// may yet get there. A thread that only reads a tested word cannot end another's loop, so that is left out.
+func (c *collector) usesNear(t *Thread, wanted, tested []uint64) []trace.Use {
 	const objectSize, maxMentions = 256, 32
 	u := &uses{index: map[uint64]*trace.Use{}}
 	add := func(addr uint64, frame int, route trace.Route) {
-		if i, _ := slices.BinarySearch(waited, addr-objectSize); i < len(waited) && waited[i] < addr+objectSize {
+		if i, _ := slices.BinarySearch(wanted, addr-objectSize); i < len(wanted) && wanted[i] < addr+objectSize {
 			u.add(addr, frame, route)
 		}
 	}
@@ -73,7 +117,9 @@ func (c *collector) mentions(t *Thread, waited []uint64) []trace.Use {
 		}
 		for _, ref := range c.reader.Function(s.site.Entry, frameBudget).Refs {
 			for _, addr := range c.evaluate(t, s, ref.Data).steps {
-				add(addr, s.index, trace.RouteCode)
+				if ref.Access&^(disasm.Read|disasm.Test) != 0 || !slices.Contains(tested, addr) {
+					add(addr, s.index, trace.RouteCode)
+				}
 			}
 		}
 	}
@@ -85,43 +131,24 @@ func (c *collector) mentions(t *Thread, waited []uint64) []trace.Use {
 	return list
 }
 
-// polls emits the loop that a thread is in, if only another thread can end it, and returns the words that it watches.
-// A loop that counts, reads the clock or changes what it tests may just be slow.
-func (c *collector) polls(t *Thread) []uint64 {
-	path := c.path(t, t.Frames, 0)
-	// A thread that runs may be in one long turn of an outer loop. One that sleeps is seen to wake.
-	if t.Event.Wait.Kind == trace.WaitNone {
-		path = path[:min(len(path), 1)]
-	}
-	for _, s := range path {
-		loop := s.site.Loop
-		// The library's own loop, around a sleep that a signal may cut short, is part of the sleep.
-		if name := c.enclosing(s.site.PC); loop == nil || strings.HasPrefix(name, "_ZNSt") || strings.HasPrefix(name, "_ZN3std") {
+// hiddenCalls emits the functions that a thread has called and that its stack lacks. They
+// ended in a tail call, or went on in a part of their code to which no symbol reaches.
+func (c *collector) hiddenCalls(t *Thread) {
+	frames := t.Frames[:min(len(t.Frames), maxFrames)]
+	for i := 1; i < len(frames); i++ {
+		caller := &frames[i]
+		if caller.Exact || caller.Guessed || !c.own(inside(caller)) {
 			continue
 		}
-		var watched []uint64
-		for _, exit := range loop.Exits {
-			from, loaded := exit.Source()
-			changed := slices.ContainsFunc(loop.Refs, func(r disasm.Ref) bool { return r.Access&damage != 0 && r.Data.Root() == from.Root() })
-			if !loaded || changed || exit.Base == disasm.Stack {
-				return nil
-			}
-			addr, _ := c.evaluate(t, s, from).value()
-			if !slices.Contains(watched, addr) {
-				watched = append(watched, addr)
-			}
+		call, ok := c.reader.CallBefore(caller.PC, &caller.Regs)
+		if !ok {
+			continue
 		}
-		if len(watched) == 0 {
-			watched = []uint64{0}
+		entry, _ := c.evaluate(t, &scope{}, call.Target).value()
+		name, own := c.Symbol(entry)
+		// gcc names the unlikely part of f "f.cold".
+		if own && name != "" && !strings.HasPrefix(c.enclosing(inside(&frames[i-1])), name) {
+			c.emit(&trace.TailCall{At: t.Event.At, Frame: i, Function: c.Space.Function(entry)})
 		}
-		for _, addr := range watched {
-			poll := &trace.Poll{At: t.Event.At, Frame: s.index}
-			if addr != 0 {
-				poll.Data = c.pointer(t, addr)
-			}
-			c.emit(poll)
-		}
-		return slices.DeleteFunc(watched, func(addr uint64) bool { return addr == 0 })
 	}
-	return nil
 }

@@ -52,18 +52,25 @@ func (h *holders) search() {
 	}
 }
 
-// terminated emits the thread whose std::thread was being destroyed, if the program itself called std::terminate.
+// threadDestructors are the symbols of libc++'s std::thread::~thread, which is in the library and never inlined.
+var threadDestructors = []string{"_ZNSt3__16threadD1Ev", "_ZNSt3__16threadD2Ev"}
+
+// terminated emits the thread whose std::thread was being destroyed, if that is why the program called std::terminate.
 func (c *collector) terminated(t *Thread, path []*scope) {
-	i := slices.IndexFunc(path, func(s *scope) bool { return s.site.Call != nil && s.site.Call.Symbol == terminate })
+	i := slices.IndexFunc(path, func(s *scope) bool {
+		return s.site.Call != nil && (s.site.Call.Symbol == terminate || slices.Contains(threadDestructors, s.site.Call.Symbol))
+	})
 	if i < 0 {
 		return
 	}
 	h, s := &holders{c, t, map[int]bool{}}, path[i]
-	// The destructor of std::thread tests its id, directly or by way of joinable.
-	for _, guard := range s.site.Guards {
-		if tr := c.evaluate(t, s, guard); len(tr.steps) > 1 {
-			h.check(tr.steps[len(tr.steps)-1], tr.steps[0], trace.RouteOperand)
+	if s.site.Call.Symbol == terminate {
+		if h.guards(s) {
+			return
 		}
+	} else if object, ok := c.evaluate(t, s, s.site.Args[0]).value(); ok {
+		id, _ := c.word(object)
+		h.check(id, object, trace.RouteOperand)
 	}
 	for word := range c.held(t, s) {
 		h.check(word, 0, trace.RouteHeld)
@@ -72,4 +79,19 @@ func (c *collector) terminated(t *Thread, path []*scope) {
 		}
 	}
 	h.search()
+}
+
+// guards checks the words that the code tested on its way to std::terminate. The destructor of std::thread tests its
+// id, directly or by way of joinable. It reports whether every test could be worked out, so that nothing is left to guess.
+func (h *holders) guards(s *scope) (settled bool) {
+	settled = len(s.site.Guards) > 0
+	for _, guard := range s.site.Guards {
+		tr := h.evaluate(h.thread, s, guard)
+		if len(tr.steps) > 1 {
+			h.check(tr.steps[len(tr.steps)-1], tr.steps[0], trace.RouteOperand)
+		}
+		// A loop over a container is read for its first element, which need not be the one that failed.
+		settled = settled && tr.whole && guard.Loads == 1
+	}
+	return settled
 }

@@ -1,0 +1,129 @@
+package evidence
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/symbolize/disasm"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// A thread is told to stop in two steps: someone sets a flag that its loop tests, and then wakes it. This file
+// reads the loop for the flags, and the code of the other threads for the two steps, so that a rule can say which is missing.
+
+// loops returns the functions of a path that are in a loop, innermost first. The loop
+// of a language's library, around a sleep that a signal may cut short, is part of the sleep.
+func (c *collector) loops(path []*scope) []*scope {
+	return slices.DeleteFunc(slices.Clone(path), func(s *scope) bool {
+		name := c.enclosing(s.site.PC)
+		return s.site.Loop == nil || strings.HasPrefix(name, "_ZNSt") || strings.HasPrefix(name, "_ZN3std")
+	})
+}
+
+// watched returns the address of the word that an exit of a loop tests, or 0 if that cannot be worked out.
+// It reports false if the exit may come by itself: it tests a counter, a result, or a word that the loop changes.
+func (c *collector) watched(t *Thread, s *scope, exit disasm.Value) (addr uint64, external bool) {
+	from, loaded := exit.Source()
+	changes := func(r disasm.Ref) bool { return r.Access&damage != 0 && r.Data.Root() == from.Root() }
+	if !loaded || exit.Base == disasm.Stack || slices.ContainsFunc(s.site.Loop.Refs, changes) {
+		return 0, false
+	}
+	addr, _ = c.evaluate(t, s, from).value()
+	return addr, true
+}
+
+// polls emits the loop that a thread is in, if only another thread can end it, and returns the words that it watches.
+// A loop that counts, reads the clock or changes what it tests may just be slow.
+func (c *collector) polls(t *Thread, path []*scope) []uint64 {
+	// A thread that runs may be in one long turn of an outer loop. One that sleeps is seen to wake.
+	if t.Event.Wait.Kind == trace.WaitNone {
+		path = path[:min(len(path), 1)]
+	}
+	loops := c.loops(path)
+	if len(loops) == 0 {
+		return nil
+	}
+	s := loops[0]
+	var words []uint64
+	for _, exit := range s.site.Loop.Exits {
+		addr, external := c.watched(t, s, exit)
+		if !external {
+			return nil
+		}
+		if addr != 0 && !slices.Contains(words, addr) {
+			words = append(words, addr)
+		}
+	}
+	for _, addr := range words {
+		c.emit(&trace.Poll{At: t.Event.At, Frame: s.index, Data: c.pointer(t, addr)})
+	}
+	if len(words) == 0 {
+		c.emit(&trace.Poll{At: t.Event.At, Frame: s.index})
+	}
+	return words
+}
+
+// flags emits and returns the words that the loops around a thread's wait test, and that only another thread changes.
+func (c *collector) flags(t *Thread, path []*scope, names *members) []uint64 {
+	const maxFlags = 8
+	var words []uint64
+	for _, s := range path {
+		if s.site.Loop == nil || t.Event.Wait.Kind == trace.WaitJoin {
+			continue
+		}
+		for _, exit := range s.site.Loop.Exits {
+			addr, _ := c.watched(t, s, exit)
+			if addr != 0 && !slices.Contains(words, addr) && len(words) < maxFlags {
+				words = append(words, addr)
+				c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueTested, Data: c.pointer(t, addr)})
+				names.ofFlag(t, s, exit, addr)
+			}
+		}
+	}
+	return words
+}
+
+// signalling are parts of the names of the functions that wake the waiters of their first argument.
+var signalling = []string{"cond_signal", "cond_broadcast", "cnd_signal", "cnd_broadcast", "notify_one", "notify_all", "sem_post"}
+
+// cues emits what a thread's code has done for others on its way to where it is: which of the
+// tested words it writes, and what it signals. It returns the addresses of the latter.
+func (c *collector) cues(t *Thread, tested []uint64) (signalled []uint64) {
+	const maxSignalled = 8
+	var written []uint64
+	for _, s := range c.path(t, t.Frames, 0) {
+		for _, ref := range s.site.Before {
+			if ref.Access&(disasm.Write|disasm.Clear) == 0 || c.isMain(s) {
+				continue
+			}
+			if addr, _ := c.evaluate(t, s, ref.Data).value(); slices.Contains(tested, addr) && !slices.Contains(written, addr) {
+				written = append(written, addr)
+				c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueWritten, Data: c.pointer(t, addr)})
+			}
+		}
+		for _, call := range s.site.Earlier {
+			signals := slices.ContainsFunc(signalling, func(part string) bool { return strings.Contains(call.Symbol, part) })
+			if !signals || len(signalled) >= maxSignalled {
+				continue
+			}
+			if addr := c.firstArgument(t, s, call); addr != 0 && !slices.Contains(signalled, addr) {
+				signalled = append(signalled, addr)
+				c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueSignalled, Data: c.pointer(t, addr)})
+			}
+		}
+	}
+	return signalled
+}
+
+// isMain reports the function main. Its past is the whole run, in which every flag was written at some time.
+func (c *collector) isMain(s *scope) bool { return c.enclosing(s.site.Entry) == "main" }
+
+// firstArgument works out what an earlier call of a function passed, or returns 0.
+func (c *collector) firstArgument(t *Thread, s *scope, call disasm.Call) uint64 {
+	site := c.reader.At(s.site.Entry, call.PC, false, frameBudget)
+	if site == nil {
+		return 0
+	}
+	addr, _ := c.evaluate(t, s, site.Args[0]).value()
+	return addr
+}
