@@ -38,7 +38,7 @@ func TestShutdownCalls(t *testing.T) {
 			fixture.EachBackend(t, func(t *testing.T, backend string) {
 				p, run := root(t, "--backend", backend, "--shutdown-func", "wind_down", "--shutdown-func", "no_such", "--", program)
 				checkCalls(t, p)
-				if !hasGap(run, "row_close was called too often") || !hasGap(run, "no traced file has a function named no_such") {
+				if len(run.Report.Gaps) != 2 || !hasGap(run, "row_close was called too often") || !hasGap(run, "function named no_such") {
 					t.Errorf("the gaps are %+v", run.Report.Gaps)
 				}
 			})

@@ -204,7 +204,8 @@ func (b *Backend) onHit(p *process, raw *bpf.RawHit) {
 	}
 	points := b.lastPoint
 	b.sink.Hit(hit)
-	if b.lastPoint != points && raw.Signal == 0 && hit.Loader == nil {
+	_, registers := calls[pr.Kind]
+	if registers && b.lastPoint != points && raw.Signal == 0 {
 		b.sink.Gap(backend.At{Time: backend.Now(), PID: p.pid}, trace.GapLost, hit.Time, 0,
 			"a destructor may have run before it could be probed; --backend ptrace has no such gap")
 	}

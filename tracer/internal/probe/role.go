@@ -38,7 +38,7 @@ type Wanted struct {
 	Role   Role
 	// Kind is set for Ends.
 	Kind trace.ShutdownKind
-	// Common marks a word such as close or free, which libraries use for their small change too.
+	// Common marks a word such as close, free or new, which libraries use for their small change too.
 	Common bool
 }
 
@@ -81,8 +81,11 @@ var endings = map[string]ending{
 	"unref":        {kind: trace.ShutdownRelease, common: true},
 }
 
-// beginnings are how the words of a function that starts something begin.
-var beginnings = []string{"init", "start", "open", "new", "create", "setup", "connect", "genesis"}
+// beginnings are the words of a function that starts something, and whether each is common.
+var beginnings = map[string]bool{
+	"init": false, "initialize": false, "initialise": false, "initscr": false, "startup": false, "setup": false, "genesis": false,
+	"start": true, "open": true, "new": true, "newstate": true, "create": true, "connect": true,
+}
 
 // bystanders are the words of a function that asks about an ending, or arranges for one, as set_close_callback does.
 var bystanders = map[string]bool{
@@ -135,11 +138,12 @@ func roleOf(symbol string) Wanted {
 			return Wanted{}
 		}
 		e, ends := endingOf(word)
+		common, begins := beginningOf(word)
 		switch {
 		case ends && (w.Role != Ends || w.Common && !e.common):
 			w.Role, w.Kind, w.Common = Ends, e.kind, e.common
-		case !ends && w.Role == NoRole && begins(word):
-			w.Role = Starts
+		case begins && w.Role == NoRole:
+			w.Role, w.Common = Starts, common
 		}
 	}
 	return w
@@ -158,13 +162,13 @@ func endingOf(word string) (ending, bool) {
 	return ending{}, false
 }
 
-func begins(word string) bool {
-	for _, beginning := range beginnings {
-		if strings.HasPrefix(word, beginning) || strings.HasSuffix(word, beginning) {
-			return true
-		}
+// beginningOf also tells open and create at the end of a word, as in gzopen and H5Fcreate.
+func beginningOf(word string) (common, ok bool) {
+	if strings.HasSuffix(word, "open") || strings.HasSuffix(word, "create") {
+		return true, true
 	}
-	return false
+	common, ok = beginnings[word]
+	return common, ok
 }
 
 // baseName returns a function's name without its namespace, class and template arguments.
@@ -195,7 +199,7 @@ func mayHaveRole(mangled string) bool {
 			return true
 		}
 	}
-	for _, beginning := range beginnings {
+	for beginning := range beginnings {
 		if strings.Contains(lower, beginning) {
 			return true
 		}

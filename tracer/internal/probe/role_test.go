@@ -20,7 +20,7 @@ func TestRoleOf(t *testing.T) {
 		{"event_base_free", Ends, frees, true},
 		{"close_and_shutdown", Ends, stops, false},
 		{Symbol: "curl_global_init", Role: Starts},
-		{Symbol: "luaL_newstate", Role: Starts},
+		{Symbol: "luaL_newstate", Role: Starts, Common: true},
 	} {
 		if got := roleOf(want.Symbol); got != want {
 			t.Errorf("got %+v, want %+v", got, want)
@@ -28,7 +28,7 @@ func TestRoleOf(t *testing.T) {
 	}
 	for _, symbol := range []string{
 		"SSL_get_shutdown", "_Py_IsFinalizing", "uv_is_closing", "glfwSetWindowCloseCallback", "napi_add_env_cleanup_hook",
-		"determine_size", "send", "freeze", "_ZNSt14basic_ofstreamIcSt11char_traitsIcEE5closeEv",
+		"determine_size", "send", "OPENSSL_cleanse", "freeze", "_ZNSt14basic_ofstreamIcSt11char_traitsIcEE5closeEv",
 		"_ZN7CleanupC1Ev", "_ZN7CleanupD1Ev", "_ZN8Shutdown6reasonEv", "_ZTV8Shutdown",
 	} {
 		if got := roleOf(symbol); got.Role != NoRole {
