@@ -1,6 +1,7 @@
 package probe
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 
@@ -40,6 +41,17 @@ type Wanted struct {
 	Kind trace.ShutdownKind
 	// Common marks a word such as close, free or new, which libraries use for their small change too.
 	Common bool
+}
+
+// Stem returns the words that come before the one of the role, which gnutls_global_init shares with gnutls_global_deinit.
+func (w Wanted) Stem() string {
+	all := words(baseName(w.Symbol))
+	end := slices.IndexFunc(all, func(word string) bool {
+		_, ends := endingOf(word)
+		_, begins := beginningOf(word)
+		return ends || begins
+	})
+	return strings.Join(all[:max(end, 0)], " ")
 }
 
 // ending is what one word says of the function that has it in its name.

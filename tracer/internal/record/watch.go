@@ -3,6 +3,7 @@ package record
 import (
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/ortrace/ortrace/symbolize"
@@ -50,34 +51,38 @@ func (p *process) watchImages(at backend.At, images []*addrspace.Image) {
 	if p.placer == nil {
 		return
 	}
-	var candidates, starts []candidate
+	var candidates []candidate
 	for _, im := range images {
 		candidates = append(candidates, p.ownCandidates(im)...)
+		candidates = append(candidates, p.imported(im, func(w probe.Wanted) bool { return w.Role != probe.Starts })...)
+	}
+	// A start matters only in a library that can be shut down. Of those that the
+	// system's libraries call, which are hundreds, only the counterpart of a shutdown does.
+	libraries, stems := map[*addrspace.Image]bool{}, map[string]bool{}
+	for _, c := range candidates {
+		if c.Role == probe.Ends {
+			libraries[c.image], stems[c.Stem()] = true, true
+		}
 	}
 	for _, im := range images {
-		for _, w := range im.Probes.Imports {
-			if w.Common && distributed(im) {
-				continue
-			}
-			c, ok := p.definition(w)
-			if ok && w.Role == probe.Starts {
-				starts = append(starts, c)
-			} else if ok {
-				candidates = append(candidates, c)
-			}
-		}
-	}
-	// A start matters only in a library that can be shut down.
-	ends := map[*addrspace.Image]bool{}
-	for _, c := range candidates {
-		ends[c.image] = ends[c.image] || c.Role == probe.Ends
-	}
-	for _, c := range starts {
-		if ends[c.image] {
-			candidates = append(candidates, c)
-		}
+		starts := p.imported(im, func(w probe.Wanted) bool { return w.Role == probe.Starts && (!distributed(im) || stems[w.Stem()]) })
+		candidates = append(candidates, slices.DeleteFunc(starts, func(c candidate) bool { return !libraries[c.image] })...)
 	}
 	p.watchAll(at, candidates)
+}
+
+// imported returns the definitions of those imports of an image that keep accepts.
+func (p *process) imported(im *addrspace.Image, keep func(probe.Wanted) bool) []candidate {
+	var found []candidate
+	for _, w := range im.Probes.Imports {
+		if w.Common && distributed(im) || !keep(w) {
+			continue
+		}
+		if c, ok := p.definition(w); ok {
+			found = append(found, c)
+		}
+	}
+	return found
 }
 
 // distributed reports a library of the system's. What those close and free among themselves is seldom a program's shutdown.
