@@ -4,8 +4,10 @@ FUZZTIME ?= 1m
 .PHONY: build demo test lint cross generate bench fuzz corpus test-kernels clean
 
 # The binary reads its own symbol table, so it is linked with -w and never with -s.
+# On Linux it has an entry of its own, which keeps a closed standard stream closed.
+ENTRY = $(if $(filter linux-amd64,$(shell $(GO) env GOOS)-$(shell $(GO) env GOARCH)),-E=main.start)
 build:
-	CGO_ENABLED=0 $(GO) build -ldflags=-w -o build/ortrace ./cmd/ortrace
+	CGO_ENABLED=0 $(GO) build -ldflags='-w $(ENTRY)' -o build/ortrace ./cmd/ortrace
 
 # The example is meant to crash, so the demo passes on the status of a SIGSEGV and on no other.
 demo: build

@@ -15,7 +15,7 @@ find_ortrace() {
 		type -P go >/dev/null || fail "there is neither ortrace nor go on PATH; install one, or set the input 'binary'"
 		# The job's own settings for Go are meant for the job's code.
 		env -u GOOS -u GOARCH -u GOFLAGS CGO_ENABLED=0 GOWORK=off GOTOOLCHAIN=auto \
-			go -C "$GITHUB_ACTION_PATH" build -buildvcs=false -ldflags=-w -o "$RUNNER_TEMP/ortrace" ./cmd/ortrace >&2 ||
+			go -C "$GITHUB_ACTION_PATH" build -buildvcs=false -ldflags='-w -E=main.start' -o "$RUNNER_TEMP/ortrace" ./cmd/ortrace >&2 ||
 			fail "cannot build ortrace"
 		echo "$RUNNER_TEMP/ortrace"
 	fi

@@ -16,8 +16,9 @@ dist:
 	for target in $(DIST_TARGETS); do \
 		name=ortrace-$(VERSION)-$$target; \
 		mkdir "$$work/$$name"; \
+		case $$target in linux-amd64) entry=-E=main.start;; *) entry=;; esac; \
 		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} \
-			$(GO) build -trimpath -ldflags '-w -X main.version=$(VERSION)' -o "$$work/$$name/" ./cmd/ortrace; \
+			$(GO) build -trimpath -ldflags "-w $$entry -X main.version=$(VERSION)" -o "$$work/$$name/" ./cmd/ortrace; \
 	done; \
 	host=$$work/ortrace-$(VERSION)-$$($(GO) env GOHOSTOS)-$$($(GO) env GOHOSTARCH)/ortrace; \
 	test -x "$$host" || { host=$$work/host; CGO_ENABLED=0 $(GO) build -o "$$host" ./cmd/ortrace; }; \

@@ -73,6 +73,8 @@ type Result struct {
 	// PID is that of the command, or of the process that was attached to.
 	PID     int
 	Outcome trace.Outcome
+	// Interrupted reports a SIGINT to the whole process group of a Run, as from Ctrl-C.
+	Interrupted bool
 }
 
 // Command is a program for [Run] to start. It inherits the signal mask and the
@@ -158,7 +160,8 @@ func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
 				o.Progress(Progress(update.Progress))
 			}
 		default:
-			if result.Outcome = update.Done.Outcome; o.Finished != nil && update.Done.Error == "" {
+			result.Outcome, result.Interrupted = update.Done.Outcome, update.Done.Interrupted
+			if o.Finished != nil && update.Done.Error == "" {
 				o.Finished(result)
 			}
 		}

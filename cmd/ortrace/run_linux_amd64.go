@@ -21,8 +21,11 @@ type runVerb struct {
 	command tracer.Command
 	repeat  int
 	user    string
+	reraise bool
 	// interrupted holds a signal once ortrace has been asked to end, after which it starts no other run.
 	interrupted chan os.Signal
+	// last is how the latest run ended.
+	last tracer.Result
 }
 
 func newRunCommand() *cobra.Command {
@@ -46,6 +49,7 @@ It exits with the command's status, or 128+N for signal N. Its own statuses are
 	flags.DurationVar(&r.command.Timeout, "timeout", 0, "after this `time`, capture every process and kill it")
 	flags.IntVar(&r.repeat, "repeat", 1, "run up to `N` times, and stop at the first failure")
 	flags.BoolVar(&r.command.Shake, "shake", false, "hold threads that tear down, to make rare races happen")
+	flags.BoolVar(&r.reraise, "reraise", false, "if a signal kills the command, die of that signal too")
 	flags.StringVar(&r.user, "user", "", "run the command as this `user` (needs root)")
 	return cmd
 }
@@ -91,6 +95,7 @@ func (r *runVerb) run(ctx context.Context, args []string) error {
 			return explainStart(err)
 		}
 		if status >= 0 {
+			r.passOnSignal()
 			return exitWith(status)
 		}
 	}
@@ -109,12 +114,13 @@ func (r *runVerb) starter(ctx context.Context) func(tracer.Options) (tracer.Resu
 	input, unseekable := os.Stdin.Seek(0, io.SeekCurrent)
 	return func(opts tracer.Options) (tracer.Result, error) {
 		signal.Notify(r.interrupted, interrupts...)
-		signal.Notify(passed, syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
-			syscall.SIGTSTP, syscall.SIGCONT)
+		signal.Notify(passed, passedSignals()...)
 		if unseekable == nil {
 			_, _ = os.Stdin.Seek(input, io.SeekStart) // Each run reads the same input.
 		}
+		defer reapOrphans()()
 		result, err := tracer.Run(ctx, r.command, opts)
+		r.last = result
 		if err == nil || result.PID != 0 {
 			return result, err
 		}
@@ -123,6 +129,28 @@ func (r *runVerb) starter(ctx context.Context) func(tracer.Options) (tracer.Resu
 			err = exitWith(statusSignal + int((<-r.interrupted).(syscall.Signal)))
 		}
 		return result, err
+	}
+}
+
+// passedSignals returns the signals that are meant for the command, if they come to ortrace.
+// Go's runtime drops the others, or stops on them, and none ends ortrace.
+func passedSignals() []os.Signal {
+	return []os.Signal{
+		syscall.SIGHUP, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGALRM, syscall.SIGABRT, syscall.SIGILL, syscall.SIGTRAP,
+		syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGSTKFLT, syscall.SIGSYS,
+	}
+}
+
+// passOnSignal has ortrace die as the command did, where a status would not do.
+// A shell leaves a loop at Ctrl-C only if what it waits for dies of it.
+func (r *runVerb) passOnSignal() {
+	if r.last.Outcome.Kind != trace.OutcomeSignal {
+		return
+	}
+	fatal := syscall.Signal(r.last.Outcome.Signal)
+	if r.reraise || fatal == syscall.SIGINT && r.last.Interrupted {
+		dieOf(fatal)
 	}
 }
 

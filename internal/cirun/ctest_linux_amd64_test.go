@@ -42,7 +42,7 @@ func TestCTestWithoutPrivileges(t *testing.T) {
 	// The launcher recipe of docs/ci.md. CMake has had the first variable since 3.29.
 	j.must(`variable=CMAKE_TEST_LAUNCHER
 		cmake --help-variable $variable >/dev/null 2>&1 || variable=CMAKE_CROSSCOMPILING_EMULATOR
-		cmake -B build -S src "-D$variable=$PWD/ortrace;run;--quiet;--fail-on;error;--" && cmake --build build -j2`)
+		cmake -B build -S src "-D$variable=$PWD/ortrace;run;--quiet;--reraise;--fail-on;error;--" && cmake --build build -j2`)
 	contains(t, j.expect(8, `cd build && ctest -j2 -R 'Registry|DeathTest'`).Stdout, "1 tests failed out of 4")
 	if failed := failures(t, j.must(`./ortrace report --format junit build`)); len(failed) != 1 || !strings.Contains(failed[0], report.Findings[0].Fingerprint) {
 		t.Errorf("with a launcher, the failed cases are %q", failed)

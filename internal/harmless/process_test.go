@@ -159,6 +159,12 @@ func as(t *testing.T, backend string, args ...string) *process {
 	return p.start()
 }
 
+// refusing returns a command line that runs another with one system call refused.
+func refusing(t *testing.T, call int, args []string) []string {
+	t.Helper()
+	return append([]string{fixture.Build(t, "testdata/refuse.c"), strconv.Itoa(call)}, args...)
+}
+
 func eachBackend(t *testing.T, test func(t *testing.T, backend string)) {
 	t.Helper()
 	fixture.EachBackend(t, func(t *testing.T, backend string) {

@@ -215,7 +215,7 @@ func TestSanitizersPass(t *testing.T) {
 
 func TestStatesWithoutPerf(t *testing.T) {
 	args, path := ortrace(t, "run", "ptrace", fixture.Build(t, "testdata/waiting.cc"))
-	p := as(t, "ptrace", append([]string{fixture.Build(t, "testdata/no_perf.c")}, args...)...)
+	p := as(t, "ptrace", refusing(t, unix.SYS_PERF_EVENT_OPEN, args)...)
 	eventually(t, "a thread is seen blocked", func() bool {
 		for _, change := range eventsOf[*trace.StateChange](path) {
 			if change.State == trace.Blocked {

@@ -71,6 +71,7 @@ func serve(socket, output *os.File) {
 		done.Error = writeError(err).Error()
 	}
 	_, done.Lingers = s.backend.(*ebpf.Backend)
+	done.Interrupted = s.signals.interrupted.Load()
 	c.tell(Update{Done: &done})
 	if s.backend != nil {
 		// Whoever reads the command's errors from a pipe must not wait for this.

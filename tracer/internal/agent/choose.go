@@ -6,6 +6,7 @@ import (
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/ebpf"
 	"github.com/ortrace/ortrace/tracer/internal/ptrace"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
 )
 
 // choose returns the back end for a request, its name, and why it was chosen unless it was asked for.
@@ -17,6 +18,11 @@ func choose(r *Request) (b backend.Backend, name, reason string, err error) {
 	case r.Backend == "ptrace":
 	case r.Shake:
 		reason = "shaking has to pause single threads"
+	case r.Command.User != nil && !tracee.MayTraceAnyone():
+		reason = "without CAP_SYS_PTRACE, eBPF cannot read another user's command"
+		if !auto {
+			return nil, "", "", fmt.Errorf("%s: add that capability, or use --backend ptrace", reason)
+		}
 	case auto && r.Verb == Snapshot:
 		reason = "a snapshot needs no probes"
 	case auto && r.Verb == Run && ebpf.SlowLinks():

@@ -35,6 +35,7 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 	}
 	if j.Signals != nil {
 		watchSenders()
+		tracee.IgnoreLibcSignals()
 	}
 	output, written, err := outputFile(j.Output)
 	if err != nil {
@@ -55,11 +56,18 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 	go j.send(ctx, gob.NewEncoder(socket), over)
 
 	decoder := gob.NewDecoder(socket)
-	var update Update
+	var update, started Update
 	for update.Done == nil {
 		update = Update{}
 		if decoder.Decode(&update) != nil {
-			return errors.Join(fmt.Errorf("the tracing agent ended unexpectedly: %s", wait(pid)), written())
+			how := wait(pid)
+			if started.Breakpoints {
+				ptrace.Rescue(started.Started)
+			}
+			return errors.Join(fmt.Errorf("the tracing agent ended unexpectedly: %s", how), written())
+		}
+		if update.Started != 0 {
+			started = update
 		}
 		if update.Done != nil {
 			if err := written(); err != nil && update.Done.Exec == 0 {
@@ -87,6 +95,9 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 func (j *Job) send(ctx context.Context, encoder *gob.Encoder, over <-chan struct{}) {
 	if j.Verb == Run {
 		j.Command.Signals = tracee.Inherited() // This takes about as long as the agent does to start.
+		for fd, file := range j.Files {
+			j.Command.Closed[fd] = file == nil && !survivesExec(fd)
+		}
 	}
 	_ = encoder.Encode(j.Request)
 	for end, signals := ctx.Done(), j.Signals; ; {
@@ -136,7 +147,15 @@ func (j *Job) start(output *os.File) (pid int, socket *os.File, err error) {
 
 	// Inherited descriptors keep their numbers, so the agent's own two go in the first holes.
 	files := []uintptr{cmp.Or(j.Files[0], os.Stdin).Fd(), cmp.Or(j.Files[1], os.Stdout).Fd(), cmp.Or(j.Files[2], os.Stderr).Fd()}
+	highest := max(pair[1], int(output.Fd()), int(slices.Max(files)))
 	for _, fd := range inherited() {
+		// ForkExec needs a few numbers above all that it is given, which the limit on open files may not allow.
+		// It leaves alone what lies beyond them.
+		const scratch = 16
+		if fd > highest+scratch {
+			break
+		}
+		highest = max(highest, fd)
 		for len(files) <= fd {
 			files = append(files, closedFD)
 		}
@@ -160,17 +179,23 @@ func (j *Job) start(output *os.File) (pid int, socket *os.File, err error) {
 	return pid, socket, err
 }
 
-// inherited lists the descriptors above the standard streams that survive an exec.
+// inherited lists the descriptors above the standard streams that survive an exec, in order.
 func inherited() []int {
 	entries, _ := os.ReadDir("/proc/self/fd")
 	var fds []int
 	for _, entry := range entries {
 		fd, _ := strconv.Atoi(entry.Name())
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > 2 && err == nil && flags&unix.FD_CLOEXEC == 0 {
+		if fd > 2 && survivesExec(fd) {
 			fds = append(fds, fd)
 		}
 	}
+	slices.Sort(fds)
 	return fds
+}
+
+func survivesExec(fd int) bool {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0)
+	return err == nil && flags&unix.FD_CLOEXEC == 0
 }
 
 // wait reaps the agent and says how it ended.

@@ -43,6 +43,8 @@ type Command struct {
 	Args, Env []string
 	User      *syscall.Credential
 	Signals   backend.Signals
+	// Closed marks the standard streams that the command is not to have.
+	Closed [3]bool
 }
 
 // order is a later message from the client: a signal for the command, or else a request to end.
@@ -53,9 +55,11 @@ type order struct {
 
 // Update is a message from the agent. It reports progress unless another field is set.
 type Update struct {
-	Started  int
-	Done     *Done
-	Progress Progress
+	Started int
+	// Breakpoints, with Started, reports a back end whose probes would outlast the agent.
+	Breakpoints bool
+	Done        *Done
+	Progress    Progress
 }
 
 // Progress is the running totals.
@@ -69,6 +73,8 @@ type Progress struct {
 type Done struct {
 	Outcome trace.Outcome
 	Error   string
+	// Interrupted reports that the agent got a SIGINT too.
+	Interrupted bool
 	// Exec is the error of an execve that failed.
 	Exec syscall.Errno
 	// Lingers reports that the agent has uprobes to remove before it exits.

@@ -63,7 +63,7 @@ func (s *session) record(output *os.File) Done {
 	}
 	s.signals.forget()
 	dropInherited(fds)
-	s.client.tell(Update{Started: s.PID})
+	s.client.tell(Update{Started: s.PID, Breakpoints: config.Placer != nil && config.Begin.Backend == "ptrace"})
 	defer s.reportProgress()()
 
 	if s.Verb != Snapshot {
@@ -96,10 +96,15 @@ func writeError(err error) error {
 func (s *session) start(backendName string) (err error) {
 	switch {
 	case s.Verb == Run:
-		c := s.Command
+		c, streams := s.Command, []*os.File{os.Stdin, os.Stdout, os.Stderr}
+		for fd, closed := range c.Closed {
+			if closed {
+				streams[fd] = nil
+			}
+		}
 		s.PID, err = s.backend.Launch(&backend.Command{
 			Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir, User: c.User, Signals: c.Signals,
-			Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Stopped: s.mirrorStop,
+			Stdin: streams[0], Stdout: streams[1], Stderr: streams[2], Stopped: s.mirrorStop,
 		}, s.recorder)
 		return err
 	case s.Verb == Snapshot && backendName == "ptrace":

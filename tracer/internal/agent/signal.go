@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -17,17 +18,23 @@ const sameSignal = 100 * time.Millisecond
 
 // signals remembers when the agent itself last got each signal. None of them ends or stops it.
 type signals struct {
-	seen [32]atomic.Pointer[time.Time]
+	seen        [32]atomic.Pointer[time.Time]
+	interrupted atomic.Bool
 }
 
 func catchSignals() *signals {
 	s, caught := new(signals), make(chan os.Signal, 16)
 	signal.Notify(caught, unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGABRT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
-		unix.SIGALRM, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT)
+		unix.SIGALRM, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGCONT,
+		unix.SIGILL, unix.SIGTRAP, unix.SIGBUS, unix.SIGFPE, unix.SIGSEGV, unix.SIGSTKFLT, unix.SIGSYS)
+	tracee.IgnoreLibcSignals()
 	go func() {
 		for received := range caught {
 			now := time.Now()
 			s.seen[received.(syscall.Signal)].Store(&now)
+			if received == unix.SIGINT {
+				s.interrupted.Store(true)
+			}
 		}
 	}()
 	return s

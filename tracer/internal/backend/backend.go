@@ -80,7 +80,7 @@ type Command struct {
 	Args []string
 	Env  []string
 	Dir  string
-	// Stdin, Stdout and Stderr are never nil. Every other descriptor that ortrace inherited is inherited too.
+	// Stdin, Stdout and Stderr are closed if nil. Every other descriptor that ortrace inherited is inherited too.
 	Stdin, Stdout, Stderr *os.File
 	// User, if set, is who the command runs as.
 	User *syscall.Credential

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/ortrace/ortrace/symbolize"
@@ -31,7 +32,22 @@ func Inherited() backend.Signals {
 			signals.Ignored |= Bit(s)
 		}
 	}
+	signals.Ignored &^= selfIgnored.Load()
 	return signals
+}
+
+// selfIgnored holds the signals that IgnoreLibcSignals has ignored.
+var selfIgnored atomic.Uint64
+
+// IgnoreLibcSignals keeps a signal to the process group from ending this process. Go's runtime leaves
+// three signals to libc, at their fatal default, and the last of them is glibc's SIGRTMIN.
+func IgnoreLibcSignals() {
+	for s := unix.Signal(32); s <= 34; s++ {
+		if swapAction(s, nil).handler == 0 {
+			selfIgnored.Or(Bit(s))
+			swapAction(s, &sigaction{handler: SigIgn})
+		}
+	}
 }
 
 // readOwn reads variables of this process by name.

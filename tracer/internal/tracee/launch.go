@@ -84,6 +84,11 @@ func (l *Loop) launch(cmd *backend.Command) (int, error) {
 		// Not wrapped: an errno would read as a failure of execve.
 		return 0, errors.New(refused(pid, err).Error())
 	}
+	if err := actAs(cmd.User); err != nil {
+		_ = unix.Kill(pid, unix.SIGKILL)
+		l.await(pid)
+		return 0, fmt.Errorf("cannot act as the command's user: %s", err.Error())
+	}
 	l.command = &command{pid: pid, tell: cmd.Stopped}
 	l.addProcess(pid).addThread(pid)
 	_, _ = unix.Write(ours, []byte{0}) // A child that is dead is reported below.
@@ -101,6 +106,15 @@ func (l *Loop) launch(cmd *backend.Command) (int, error) {
 		return 0, fmt.Errorf("%s was killed before it started", cmd.Path)
 	}
 	return 0, s.steps[report.step].explain(syscall.Errno(report.errno))
+}
+
+// actAs gives ortrace the effective ids of the command's user, if it could not read the command otherwise.
+// That is so for root without CAP_SYS_PTRACE, as in a container.
+func actAs(user *syscall.Credential) error {
+	if user == nil || MayTraceAnyone() {
+		return nil
+	}
+	return errors.Join(syscall.Setegid(int(user.Gid)), syscall.Seteuid(int(user.Uid)))
 }
 
 type step struct {
@@ -152,6 +166,10 @@ func (s *script) prepare(cmd *backend.Command, ours, theirs int) error {
 	s.add(doing("start the command"), unix.SYS_CLOSE, uintptr(ours))
 	s.add(doing("start the command"), unix.SYS_READ, uintptr(theirs), pin(s, new(byte)), 1)
 	for target, file := range []*os.File{cmd.Stdin, cmd.Stdout, cmd.Stderr} {
+		if file == nil {
+			s.add(doing("close a standard stream"), unix.SYS_CLOSE, uintptr(target))
+			continue
+		}
 		// The copy keeps one stream from overwriting the source of another.
 		fd, err := unix.FcntlInt(file.Fd(), unix.F_DUPFD_CLOEXEC, 3)
 		if err != nil {

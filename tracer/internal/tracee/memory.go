@@ -14,13 +14,18 @@ type Memory struct {
 	fd    int
 	err   error
 	users int
+	loop  *Loop
 }
 
 // Memory returns the process's memory. If that is out of reach, every access fails.
 func (p *Process) Memory() *Memory {
 	if p.memory == nil {
-		fd, err := unix.Open(procPath(p.liveTID(), "mem"), unix.O_RDWR|unix.O_CLOEXEC, 0)
-		p.memory = &Memory{fd: fd, err: err, users: 1}
+		path := procPath(p.liveTID(), "mem")
+		fd, err := unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0)
+		if err != nil {
+			fd, err = unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+		}
+		p.memory = &Memory{fd: fd, err: err, users: 1, loop: p.loop}
 	}
 	return p.memory
 }
@@ -64,7 +69,18 @@ func (m *Memory) ReadAt(b []byte, addr int64) (int, error) {
 
 // WriteAt implements io.WriterAt. A write to code makes a private copy of its page.
 func (m *Memory) WriteAt(b []byte, addr int64) (int, error) {
-	return m.transfer(unix.SYS_PWRITE64, b, addr)
+	n, err := m.transfer(unix.SYS_PWRITE64, b, addr)
+	if err == nil || m.err != nil {
+		return n, err
+	}
+	// Hardened kernels and gVisor refuse to write read-only pages through /proc. Ptrace
+	// can, but takes a thread that is stopped, and fails for an undumpable process.
+	for _, t := range m.loop.threads {
+		if t.stopped && t.Process.memory == m {
+			return unix.PtracePokeText(t.TID, uintptr(addr), b)
+		}
+	}
+	return n, err
 }
 
 func (m *Memory) transfer(trap uintptr, b []byte, addr int64) (int, error) {

@@ -61,8 +61,7 @@ func kernelThread(pid int) bool {
 // refused explains a failure to seize a live thread that nobody else traces.
 func refused(pid int, err error) error {
 	scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope")
-	self, _ := ReadStatus(os.Getpid())
-	return explainRefusal(pid, err, strings.TrimSpace(string(scope)), self.MayTrace())
+	return explainRefusal(pid, err, strings.TrimSpace(string(scope)), MayTraceAnyone())
 }
 
 func explainRefusal(pid int, err error, yama string, privileged bool) error {

@@ -92,3 +92,9 @@ func readStatus(tid int) (Status, error) {
 
 // MayTrace reports whether the thread has CAP_SYS_PTRACE.
 func (s Status) MayTrace() bool { return s.capabilities&(1<<unix.CAP_SYS_PTRACE) != 0 }
+
+// MayTraceAnyone reports whether ortrace has CAP_SYS_PTRACE.
+func MayTraceAnyone() bool {
+	self, _ := ReadStatus(os.Getpid())
+	return self.MayTrace()
+}
