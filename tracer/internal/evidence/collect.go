@@ -43,6 +43,8 @@ func Collect(scene *Scene, emit func(trace.Event)) {
 		c.bindings(victim, path)
 		c.terminated(victim, path)
 		c.imbalance(victim)
+		c.hiddenCalls(victim)
+		c.deathTest(victim)
 	case stuck:
 		c.hang()
 	}
