@@ -23,6 +23,9 @@ inputs:
   backend:
     description: The back end (auto, ebpf or ptrace).
     default: auto
+  sudo:
+    description: Whether to run ortrace with sudo, which eBPF needs (true or false). The command still runs as the job's user.
+    default: "false"
   upload:
     description: When to upload the trace, the profile and the page (always, failure or never).
     default: always
@@ -51,6 +54,7 @@ runs:
         INPUT_TIMEOUT: ${{ inputs.timeout }}
         INPUT_SUPPRESSIONS: ${{ inputs.suppressions }}
         INPUT_BACKEND: ${{ inputs.backend }}
+        INPUT_SUDO: ${{ inputs.sudo }}
         INPUT_UPLOAD: ${{ inputs.upload }}
         INPUT_BINARY: ${{ inputs.binary }}
       run: exec bash "$GITHUB_ACTION_PATH/action.sh" trace

@@ -28,6 +28,9 @@ type Binary struct {
 	roots []string // where to look for debug files
 	file  *os.File
 	info  os.FileInfo
+	// online marks a binary that asks the debuginfod servers.
+	online     bool
+	onlineTwin func() *Binary
 
 	dynamic      func() *dynamic
 	symtab       func() symbolTable
@@ -90,6 +93,7 @@ func newBinary(path string, m *elfimage.Image) (*Binary, error) {
 	b.objects = sync.OnceValue(func() symbolIndex { return b.indexSymbols(Object, symbols()) })
 	b.tlsObjects = sync.OnceValue(func() symbolIndex { return b.indexSymbols(TLS, symbols()) })
 	b.debugFile = sync.OnceValue(b.findDebugFile)
+	b.onlineTwin = sync.OnceValue(b.newOnlineTwin)
 	b.dwarf = sync.OnceValue(b.openDWARF)
 	b.goTable = sync.OnceValue(b.readGoTable)
 	b.relocations = sync.OnceValue(b.readRelocations)

@@ -54,13 +54,48 @@ func (b *Binary) findSupplement(of debugFile) *elfimage.Image {
 	c := cursor.Cursor{Data: of.image.Section(".gnu_debugaltlink").Data()}
 	name := string(c.CString())
 	id := hex.EncodeToString(c.Data[c.Pos:])
+	idOf := (*elfimage.Image).BuildID
 	if id == "" {
+		name, id = readDebugSup(of.image)
+		idOf = func(m *elfimage.Image) string {
+			_, checksum := readDebugSup(m)
+			return checksum
+		}
+	}
+	if name == "" {
 		return nil
 	}
 	if !path.IsAbs(name) {
 		name = path.Join(path.Dir(of.path), name)
 	}
-	return b.search(id, []string{name}, func(m *elfimage.Image) bool { return m.BuildID() == id }).image
+	return b.search(id, []string{name}, func(m *elfimage.Image) bool { return idOf(m) == id }).image
+}
+
+// readDebugSup reads DWARF 5's link to a supplement. The supplement has one too, with no name and the same checksum.
+func readDebugSup(m *elfimage.Image) (name, checksum string) {
+	c := cursor.Cursor{Data: m.Section(".debug_sup").Data()}
+	c.Bytes(3) // the version, and whether this is the supplement
+	name = string(c.CString())
+	return name, hex.EncodeToString(c.Bytes(c.ULEB()))
+}
+
+// Online returns the binary as it is with the help of the debuginfod servers, and starts to download what it lacks.
+// The methods of the result wait for that. Those of b never wait for a server.
+func (b *Binary) Online() *Binary {
+	if b.cache == nil || b.online || !b.cache.debuginfod.HasServers() {
+		return b
+	}
+	return b.onlineTwin()
+}
+
+func (b *Binary) newOnlineTwin() *Binary {
+	twin, _ := newBinary(b.path, b.image) // It worked for b.
+	twin.cache, twin.roots, twin.file, twin.info = b.cache, b.roots, b.file, b.info
+	twin.online = true
+	if b.image.Section(".debug_info") == nil {
+		go twin.debugFile()
+	}
+	return twin
 }
 
 func (b *Binary) search(buildID string, paths []string, matches func(*elfimage.Image) bool) debugFile {
@@ -78,10 +113,13 @@ func (b *Binary) search(buildID string, paths []string, matches func(*elfimage.I
 			}
 		}
 	}
-	name, ok := b.cache.debuginfod.Fetch(buildID, path.Base(b.path), func(name string) bool {
-		file, m := openDebugFile("", name, matches)
-		return m != nil && file.Close() == nil
-	})
+	name, ok := b.cache.debuginfod.Cached(buildID)
+	if b.online {
+		name, ok = b.cache.debuginfod.Fetch(buildID, path.Base(b.path), func(name string) bool {
+			file, m := openDebugFile("", name, matches)
+			return m != nil && file.Close() == nil
+		})
+	}
 	if ok {
 		if file, m := openDebugFile("", name, matches); m != nil {
 			b.cache.keep(file)

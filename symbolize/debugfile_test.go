@@ -44,7 +44,7 @@ func (p splitPlugin) frames(t *testing.T, cache *Cache) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return describe(b.Frames(p.hidden))
+	return describe(b.Online().Frames(p.hidden))
 }
 
 func TestDebugFilesUnderARoot(t *testing.T) {

@@ -86,13 +86,16 @@ func TestRewrittenDWARF(t *testing.T) {
 		fixture.Run(t, objcopy, "--compress-debug-sections=zstd", path)
 		checkShop(t, open(t, path))
 	})
-	t.Run("dwz", func(t *testing.T) {
-		dir := t.TempDir()
-		write(t, dir+"/a", original)
-		write(t, dir+"/b", original)
-		fixture.Run(t, fixture.Need(t, "dwz"), "-m", dir+"/common", "-M", "common", dir+"/a", dir+"/b")
-		checkShop(t, open(t, dir+"/a"))
-	})
+	for _, flags := range []string{"", "-5"} {
+		t.Run("dwz"+flags, func(t *testing.T) {
+			dir := t.TempDir()
+			write(t, dir+"/a", original)
+			write(t, dir+"/b", original)
+			args := append(strings.Fields(flags), "-m", dir+"/common", "-M", "common", dir+"/a", dir+"/b")
+			fixture.Run(t, fixture.Need(t, "dwz"), args...)
+			checkShop(t, open(t, dir+"/a"))
+		})
+	}
 }
 
 func TestRust(t *testing.T) {

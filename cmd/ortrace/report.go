@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -155,10 +156,11 @@ func findTraces(args []string) (paths []string, problems map[string]error) {
 		empty := true
 		// The separator makes the walk follow a symbolic link to the directory. The function returns no error.
 		_ = filepath.WalkDir(filepath.Clean(arg)+string(filepath.Separator), func(path string, entry fs.DirEntry, err error) error {
-			if err != nil || !entry.IsDir() && filepath.Ext(path) == ".ortrace" {
-				add(path, err)
-				empty = false
+			if err == nil && (entry.IsDir() || filepath.Ext(path) != ".ortrace") {
+				return nil
 			}
+			add(path, cmp.Or(err, checkRegular(path)))
+			empty = false
 			return nil
 		})
 		if empty {
@@ -166,4 +168,13 @@ func findTraces(args []string) (paths []string, problems map[string]error) {
 		}
 	}
 	return paths, problems
+}
+
+// checkRegular refuses a FIFO or a device, which could keep a reader waiting for ever.
+func checkRegular(path string) error {
+	info, err := os.Stat(path)
+	if err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s: not a regular file", path)
+	}
+	return err
 }

@@ -33,6 +33,13 @@ func TestReportRefusesBadInput(t *testing.T) {
 	}
 }
 
+func TestReportOfADirectoryDoesNotWaitForAFIFO(t *testing.T) {
+	got := shell(t, `mkfifo a.ortrace; ln -s a.ortrace b.ortrace; cp "$1" c.ortrace; ortrace report .`, fixture.Trace(t, "true").Path)
+	if got.Status != statusFailure || strings.Count(got.Stdout, "not a regular file") != 2 || !strings.HasPrefix(got.Stdout, "3 traces: 2 unreadable") {
+		t.Errorf("%+v", got)
+	}
+}
+
 func TestOutputThatCannotBeWritten(t *testing.T) {
 	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
 	if err != nil {

@@ -1,14 +1,13 @@
 package main
 
 import (
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
-	"os/exec"
 	"os/signal"
-	"runtime"
 	"strconv"
 	"syscall"
 	"time"
@@ -24,10 +23,10 @@ func newUICommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "ui [flags] TRACE",
 		Short: "Show a trace's timeline and flame graph in a browser",
-		Long:  "Serve a trace's timeline, with pprof's web UI under /pprof/, until Ctrl-C. The address is printed on standard output.",
+		Long:  "Serve a trace's timeline, with pprof's web UI under /pprof/, until Ctrl-C. The address, with the token that it needs, is printed on standard output.",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var options web.Options
+			options := web.Options{Token: rand.Text()}
 			if sourceDir != "" {
 				root, err := os.OpenRoot(sourceDir)
 				if err != nil {
@@ -51,12 +50,12 @@ func newUICommand() *cobra.Command {
 				options.Hosts = []string{host, machine}
 			}
 			if !address.IP.IsLoopback() {
-				cmd.PrintErrln("ortrace: there is no password: anyone who can reach this address can read the trace and its source files")
+				cmd.PrintErrln("ortrace: the connection is not encrypted: whoever can watch the network can read the trace and its source files")
 			}
 			if host = address.IP.String(); address.IP.IsUnspecified() {
 				host = "localhost"
 			}
-			url := "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port)) + "/"
+			url := "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port)) + "/?token=" + options.Token
 
 			server := &http.Server{Handler: web.NewHandler(tl, findings, options), ReadHeaderTimeout: time.Minute}
 			interrupted, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
@@ -67,7 +66,16 @@ func newUICommand() *cobra.Command {
 			}()
 			fmt.Fprintln(cmd.OutOrStdout(), url)
 			if !noOpen {
-				go openBrowser(cmd, url)
+				launcher, err := writeLauncher(url)
+				defer os.Remove(launcher)
+				go func() {
+					if err == nil {
+						err = openBrowser(launcher)
+					}
+					if err != nil {
+						cmd.PrintErrf("ortrace: open the address in a browser yourself (%v)\n", err)
+					}
+				}()
 			}
 			if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 				return err
@@ -79,17 +87,4 @@ func newUICommand() *cobra.Command {
 	cmd.Flags().BoolVar(&noOpen, "no-open", false, "print the address without opening a browser")
 	cmd.Flags().StringVar(&sourceDir, "source-dir", "", "let pprof's source view read files under `DIR`")
 	return cmd
-}
-
-func openBrowser(cmd *cobra.Command, url string) {
-	opener := exec.Command("xdg-open", url)
-	switch runtime.GOOS {
-	case "darwin":
-		opener = exec.Command("open", url)
-	case "windows":
-		opener = exec.Command("rundll32", "url.dll,FileProtocolHandler", url)
-	}
-	if err := opener.Run(); err != nil {
-		cmd.PrintErrf("ortrace: open the address in a browser yourself (%s: %v)\n", opener.Args[0], err)
-	}
 }

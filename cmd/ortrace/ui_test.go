@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/cookiejar"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,8 +39,22 @@ func TestUIServesOnLoopback(t *testing.T) {
 	if !strings.HasPrefix(url, "http://127.0.0.1:") {
 		t.Fatalf("printed %q", url)
 	}
+	url, token, _ := strings.Cut(strings.TrimSpace(url), "?token=")
+	jar, _ := cookiejar.New(nil)
+	browser := http.Client{Jar: jar}
+	// Only the last address has the token, and leaves the cookie for all that follow.
+	for _, page := range []string{"", "data", "pprof/top", "?token=", "?token=wrong", "?token=" + token} {
+		response, err := browser.Get(url + page)
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = response.Body.Close()
+		if admitted := response.StatusCode == http.StatusOK; admitted != (page == "?token="+token) || len(token) < 20 {
+			t.Errorf("/%s: %s", page, response.Status)
+		}
+	}
 	for page, want := range map[string]string{"": "<canvas", "data": "code-unloaded", "pprof/top": "cache_release", "pprof/source?f=main": "dlclose("} {
-		response, err := http.Get(strings.TrimSpace(url) + page)
+		response, err := browser.Get(url + page)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -111,6 +111,7 @@ func TestAction(t *testing.T) {
 		{map[string]string{"run": "echo started", "fail-on": "error; touch made"}, 125},
 		{map[string]string{"run": "echo started", "binary": "absent"}, 125},
 		{map[string]string{"run": "echo started", "upload": "sometimes"}, 125},
+		{map[string]string{"run": "echo started", "sudo": "yes"}, 125},
 		{nil, 125},
 	} {
 		if got, _ := j.runAction(c.with); got.Status != c.status || got.Stdout != "" {
@@ -118,6 +119,19 @@ func TestAction(t *testing.T) {
 		}
 	}
 	j.must(`test ! -e made`)
+}
+
+func TestActionWithSudo(t *testing.T) {
+	fixture.NeedRoot(t)
+	fixture.Need(t, "sudo")
+	j := newJob(t)
+	j.env = append(j.env, "LD_LIBRARY_PATH=/kept", "ODD=two\nlines $(x)")
+	const script = `echo "$SUDO_UID $LD_LIBRARY_PATH $ODD $(type -P ortrace)"; exit 3`
+	got, outputs := j.runAction(map[string]string{"run": script, "sudo": "true", "backend": "ebpf"})
+	if want := "0 /kept two\nlines $(x) " + fixture.Ortrace(t) + "\n"; got.Status != 3 || got.Stdout != want {
+		t.Errorf("%+v, want the output %q", got, want)
+	}
+	j.must(`test -s "$1/run.html" && ! ls ortrace-environment-*`, outputs["directory"])
 }
 
 func TestActionBuildsOrtrace(t *testing.T) {
@@ -155,6 +169,10 @@ func TestActionlint(t *testing.T) {
 		t.Fatal("docs/ci.md has no workflow")
 	}
 	for i, recipe := range recipes {
+		// In a private repository, upload-sarif cannot read the run that it belongs to without this.
+		if strings.Contains(recipe[1], "upload-sarif") {
+			contains(t, recipe[1], "actions: read")
+		}
 		j.write(fmt.Sprintf(".github/workflows/%d.yml", i), strings.ReplaceAll(recipe[1], "ortrace/ortrace@main", "./"))
 	}
 	j.must(`actionlint`)

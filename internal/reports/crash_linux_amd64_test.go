@@ -2,6 +2,7 @@ package reports
 
 import (
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/ortrace/ortrace/internal/fixture"
@@ -31,4 +32,19 @@ func TestSignalFrameIsShownAsOne(t *testing.T) {
 		mustMatch(t, report(t, run.Path), frames)
 		mustMatch(t, report(t, "--format", "json", run.Path), `"signal": ?true`)
 	})
+}
+
+func TestCrashWithoutACauseLeadsTheReport(t *testing.T) {
+	program := fixture.Build(t, "testdata/crash.c")
+	for _, command := range [][]string{{program}, {program, "handled"}, {"sh", "-c", program + "; true"}} {
+		run := fixture.Trace(t, append([]string{"--"}, command...)...)
+		_, brief, _ := strings.Cut(run.Stderr, "crash: ")
+		for _, text := range []string{"crash: " + brief, report(t, run.Path)} {
+			mustMatch(t, text, `(?s)^crash: crash \(pid \d+\) was killed by SIG.*crash.c:18.*did\s+not\s+find\s+the\s+cause`)
+		}
+		all := run.Stderr + report(t, run.Path) + report(t, "--format", "markdown", run.Path)
+		if regexp.MustCompile(`(?i)no\s+findings`).MatchString(all) {
+			t.Errorf("%q reads as healthy:\n%s", command, all)
+		}
+	}
 }

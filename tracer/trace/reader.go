@@ -267,6 +267,13 @@ func (r *Reader) define(number int, body *cursor) {
 		r.modules[serial] = weak.Make((*Module)(value))
 	}
 	r.decode(record.fields, value, body)
+	switch {
+	case r.err != nil:
+	case number == recordLocation:
+		(*Location)(value).limit()
+	case number == recordStack:
+		(*Stack)(value).limit()
+	}
 	r.tables[number] = append(r.tables[number], value)
 }
 

@@ -61,6 +61,9 @@ func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 	for _, f := range findings {
 		b.addFinding(f)
 	}
+	if len(b.Stacks) >= maxNodes {
+		b.Remarks = append(b.Remarks, "some stacks are left out: there are more than "+text.Count(maxNodes, "frame"))
+	}
 	if p := b.protagonist(); p != nil {
 		b.Teardown = b.teardown(p)
 	}

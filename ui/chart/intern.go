@@ -10,19 +10,14 @@ import (
 
 // interned gives each distinct value of one of the chart's tables a single index.
 type interned struct {
-	strings map[string]Text
-	notes   map[Note]int32
-	frames  map[Frame]int32
-	nodes   map[Node]Stack
-	stacks  map[*trace.Stack]Stack
-	callees map[callee]Stack
-	symbols map[*trace.Location]Text
-	looks   map[callLook]Item
-}
-
-type callee struct {
-	location *trace.Location
-	caller   Stack
+	strings   map[string]Text
+	notes     map[Note]int32
+	frames    map[Frame]int32
+	nodes     map[Node]Stack
+	stacks    map[*trace.Stack]Stack
+	locations map[*trace.Location][]int32
+	symbols   map[*trace.Location]Text
+	looks     map[callLook]Item
 }
 
 func intern[K comparable, I ~int32](indexes *map[K]I, table *[]K, value K) I {
@@ -88,12 +83,19 @@ func (b *builder) origin(verb string, act timeline.Act) Origin {
 	return Origin{b.text(verb), int32(b.lane(act.Thread)), act.Time, b.stack(act.Stack)}
 }
 
+// A chart shows the innermost maxFrames of a stack. Once it has maxNodes, it takes in no more stacks.
+const maxFrames, maxNodes = 256, 1 << 20
+
 func (b *builder) stack(s *trace.Stack) Stack {
-	if s == nil {
+	if s == nil || b.stacks[s] == 0 && len(b.Stacks) >= maxNodes {
 		return 0
 	}
 	return remember(&b.stacks, s, func() (stack Stack) {
-		for _, l := range slices.Backward(s.Locations) {
+		shown := 0
+		for frames := 0; shown < len(s.Locations) && frames < maxFrames; shown++ {
+			frames += len(b.framesOf(s.Locations[shown]))
+		}
+		for _, l := range slices.Backward(s.Locations[:shown]) {
 			stack = b.push(stack, l)
 		}
 		return stack
@@ -102,19 +104,30 @@ func (b *builder) stack(s *trace.Stack) Stack {
 
 // push returns a stack with the frames of one more location.
 func (b *builder) push(stack Stack, l *trace.Location) Stack {
-	if l == nil {
-		return stack
+	if len(b.Stacks) >= maxNodes+2*maxFrames {
+		return 0
 	}
-	return remember(&b.callees, callee{l, stack}, func() Stack {
+	for _, frame := range slices.Backward(b.framesOf(l)) {
+		stack = intern(&b.nodes, &b.Stacks, Node{frame, stack})
+	}
+	return stack
+}
+
+// framesOf returns the indexes of a location's frames, innermost first.
+func (b *builder) framesOf(l *trace.Location) []int32 {
+	if l == nil {
+		return nil
+	}
+	return remember(&b.locations, l, func() (indexes []int32) {
 		frames, system := text.Frames(l), l.Module != nil && l.Module.System
-		for i, f := range slices.Backward(frames) {
-			frame := Frame{
-				Function: text.Safe(text.Short(f.Function)), File: text.Safe(f.File), Line: f.Line, Module: text.Safe(l.Module.Name()),
+		for i, f := range frames {
+			indexes = append(indexes, intern(&b.frames, &b.Frames, Frame{
+				Function: text.Safe(text.Short(f.Function)), File: text.Safe(text.Tail(f.File)), Line: f.Line,
+				Module:  text.Safe(text.Tail(l.Module.Name())),
 				System:  system && !l.Signal || text.Standard(f.Function, f.File),
 				Inlined: i < len(frames)-1, Guessed: l.Guessed,
-			}
-			stack = intern(&b.nodes, &b.Stacks, Node{intern(&b.frames, &b.Frames, frame), stack})
+			}))
 		}
-		return stack
+		return indexes
 	})
 }

@@ -159,3 +159,17 @@ func (d *Digest) Alarming() bool {
 	return slices.ContainsFunc(d.Findings, func(g *Group) bool { return g.Severity != "note" }) ||
 		slices.ContainsFunc(d.Read(), func(t *Trace) bool { return len(t.Failures) > 0 })
 }
+
+// Gaps returns the gaps of all traces by kind. With many traces, each text starts with its trace's path.
+func (d *Digest) Gaps() []report.GapGroup {
+	var gaps []report.Gap
+	for _, t := range d.Read() {
+		for _, gap := range t.Gaps {
+			if d.Many() {
+				gap.Text = t.Path + ": " + gap.Text
+			}
+			gaps = append(gaps, gap)
+		}
+	}
+	return report.GroupGaps(gaps)
+}

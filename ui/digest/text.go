@@ -46,7 +46,7 @@ func (d *Digest) Text(w io.Writer, options report.Options) error {
 		}
 		b.WriteString("\n" + d.Describe(g, options))
 	}
-	var failures, gaps, unreadable []string
+	var failures, unreadable []string
 	for _, t := range d.Traces {
 		if t.Summary == nil {
 			unreadable = append(unreadable, t.Error)
@@ -55,14 +55,17 @@ func (d *Digest) Text(w io.Writer, options report.Options) error {
 		for _, f := range t.Failures {
 			failures = append(failures, t.Path+": "+f.Summary)
 		}
-		for _, gap := range t.Gaps {
-			gaps = append(gaps, t.Path+": "+gap.Text)
-		}
 	}
 	section(&b, "Failed with no finding", failures)
 	section(&b, "Not read", unreadable)
-	section(&b, "Gaps", gaps)
 	section(&b, "Unused suppressions", d.UnusedSuppressions)
+	for _, group := range d.Gaps() {
+		var gaps []string
+		for _, gap := range group.Gaps {
+			gaps = append(gaps, gap.Text)
+		}
+		section(&b, "Gaps: "+strings.ToLower(group.Title), gaps)
+	}
 	_, err := io.WriteString(w, b.String())
 	return err
 }

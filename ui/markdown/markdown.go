@@ -40,7 +40,7 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 	p.more(len(d.Findings)-maxFindings, "more finding")
 
 	failures := 0
-	var unreadable, gaps, unused []string
+	var unreadable, unused []string
 	for _, t := range d.Traces {
 		if t.Summary == nil {
 			unreadable = append(unreadable, prose(t.Error))
@@ -55,13 +55,9 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 				p.failure(prefix, f)
 			}
 		}
-		for _, gap := range t.Gaps {
-			gaps = append(gaps, prefix+prose(gap.Text))
-		}
 	}
 	p.more(failures-maxFailures, "more failure")
 	p.list("### Not read", unreadable)
-	p.list("### Gaps", gaps)
 	if d.Suppressed+len(d.UnusedSuppressions) > 0 {
 		p.add("### Suppressions")
 		p.add("Suppressed %s.", text.Count(d.Suppressed, "finding"))
@@ -70,6 +66,13 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 		unused = append(unused, code(line))
 	}
 	p.list("These lines matched nothing:", unused)
+	for _, group := range d.Gaps() {
+		var gaps []string
+		for _, gap := range group.Gaps {
+			gaps = append(gaps, prose(gap.Text))
+		}
+		p.list("### Gaps: "+strings.ToLower(group.Title), gaps)
+	}
 	_, err := io.WriteString(w, strings.Join(p.blocks, "\n\n")+"\n")
 	return err
 }

@@ -20,6 +20,9 @@ import (
 // threads, and threads whose id an earlier one had, are numbered from there.
 const spareIDs = 1 << 22
 
+// maxFrames bounds a stack, which is written out again for each slice that has it.
+const maxFrames = 64
+
 type track struct {
 	PID int `json:"pid"`
 	TID int `json:"tid"`
@@ -228,7 +231,7 @@ func (w *writer) args(index int32) map[string]any {
 
 func (w *writer) frames(stack chart.Stack) []string {
 	lines := []string{}
-	for ; stack != 0; stack = w.Stacks[stack].Caller {
+	for ; stack != 0 && len(lines) < maxFrames; stack = w.Stacks[stack].Caller {
 		f := w.Frames[w.Stacks[stack].Frame]
 		lines = append(lines, strings.TrimSpace(f.Function+" "+cmp.Or(text.Source(f.File, f.Line), f.Module)))
 	}

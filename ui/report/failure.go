@@ -31,7 +31,7 @@ type Failure struct {
 	// Stack is that of the thread that crashed, or else of the first that was captured.
 	Stack []Frame `json:"stack"`
 
-	text string
+	text, message string
 }
 
 // Text returns the summary and the stacks, safe to print.
@@ -81,7 +81,7 @@ func (r *Report) newFailure(tl *timeline.Timeline, kind string, p *timeline.Proc
 	outcome := outcomeOf(tl, p)
 	account := newProcess(p, outcome, text.Outcome(outcome), r.Verb)
 	f := Failure{Kind: kind, PID: p.PID, Name: account.Name, Command: account.Command, Outcome: account.Outcome,
-		Summary: account.Summary, Root: p == tl.Root(), Stack: []Frame{}}
+		Summary: account.Summary, Root: p == tl.Root(), Stack: []Frame{}, message: account.Message}
 	out := &printer{Report: r, limits: briefLimits, brief: true}
 	out.prose(0, 2, span{}, span{text: account.Summary})
 	out.message(account)

@@ -67,6 +67,9 @@ type Gap struct {
 	PID   int           `json:"pid,omitempty"`
 	Since time.Duration `json:"since_ns"`
 	Time  time.Duration `json:"time_ns"`
+
+	// sums marks the entry that stands for the rest of its kind.
+	sums bool
 }
 
 // Note says how the trace was made.

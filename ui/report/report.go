@@ -14,7 +14,7 @@ import (
 
 // The bounds that keep a report readable, however large the trace.
 const (
-	maxGaps      = 50
+	maxNotes     = 50
 	maxProcesses = 8
 	maxOthers    = 20
 	maxObjects   = 24
@@ -32,7 +32,7 @@ func New(tl *timeline.Timeline, findings []trace.Finding) *Report {
 		outcome: "No process was traced.",
 	}
 	for _, n := range tl.Notes {
-		if note := (Note{n.Text, n.Routine}); len(r.Notes) < maxGaps && !slices.Contains(r.Notes, note) {
+		if note := (Note{n.Text, n.Routine}); len(r.Notes) < maxNotes && !slices.Contains(r.Notes, note) {
 			r.Notes = append(r.Notes, note)
 		}
 	}
@@ -61,30 +61,6 @@ func newOutcome(o trace.Outcome) Outcome {
 		return Outcome{Kind: o.Kind.String()}
 	}
 	return Outcome{Kind: trace.OutcomeUnknown.String()}
-}
-
-// newGaps merges gaps with the same text. If there are still too many, those that hide events come first.
-func newGaps(gaps []*trace.Gap) []Gap {
-	merged, index := []Gap{}, map[string]int{}
-	for _, g := range gaps {
-		i, ok := index[g.Text]
-		if !ok {
-			i, index[g.Text] = len(merged), len(merged)
-			merged = append(merged, Gap{Text: g.Text, Kind: g.Kind.String(), PID: g.PID, Since: g.Since, Time: g.Time})
-		}
-		m := &merged[i]
-		if m.Count, m.Since, m.Time = m.Count+1, min(m.Since, g.Since), max(m.Time, g.Time); m.PID != g.PID {
-			m.PID = 0
-		}
-	}
-	order := []string{"lost", "probe", "late", "library", "detail", "states"}
-	slices.SortStableFunc(merged, func(a, b Gap) int { return slices.Index(order, a.Kind) - slices.Index(order, b.Kind) })
-	if len(merged) <= maxGaps {
-		return merged
-	}
-	rest := merged[maxGaps-1]
-	rest.Text, rest.PID = text.Count(len(merged)-maxGaps+1, "other gap"), 0
-	return append(merged[:maxGaps-1], rest)
 }
 
 // NewFinding returns a finding as a report gives it.

@@ -241,9 +241,26 @@ func TestLargeTracesGiveShortReports(t *testing.T) {
 	if strings.Count(full, "\n") > 150 || strings.Count(brief, "\n") > 10 || len(asJSON(t, r)) > 50_000 || full != render(t, New(tl, nil), Options{}) {
 		t.Errorf("the report is too long, or differs from run to run:\n%s\n%s", brief, full)
 	}
-	for _, want := range []string{"3,000 threads (2, 3, 4, 5 and 2,996 more;", "20,000 exit handlers of app and libcache.so", "2,951 other gaps"} {
+	for _, want := range []string{"3,000 threads (2, 3, 4, 5 and 2,996 more;", "20,000 exit handlers of app and libcache.so", "2,991 other gaps"} {
 		if !strings.Contains(full, want) {
 			t.Errorf("want %q in:\n%s", want, full)
+		}
+	}
+}
+
+func TestGapsComeLastByKind(t *testing.T) {
+	events := newProgram("").crash()
+	for i := range 60 {
+		events = append(events, &trace.Gap{Kind: trace.GapLibrary, Text: fmt.Sprint("library ", i)})
+	}
+	events = append(events, &trace.Gap{Kind: trace.GapStates, Text: "no perf"}, &trace.Gap{Kind: trace.GapLost, Text: "overrun"})
+	r := New(timeline.Fold(events...), nil)
+	for got, end := range map[string]string{
+		render(t, r, Options{Brief: true}): "Gaps\n  Lost events: overrun\n  Probed late: library 0 (and 59 more)\n  Missing thread states: no perf\n",
+		render(t, r, Options{}):            "    library 8\n    51 other gaps\n  Missing thread states:\n    no perf\n",
+	} {
+		if !strings.HasPrefix(got, "crash: ") || !strings.HasSuffix(got, end) {
+			t.Errorf("want the crash first, and %q last:\n%s", end, got)
 		}
 	}
 }

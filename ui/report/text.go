@@ -21,11 +21,11 @@ type Options struct {
 }
 
 // limits are how many of each thing a text shows.
-type limits struct{ findings, gaps, processes, stacks, frames int }
+type limits struct{ findings, remarks, processes, stacks, frames int }
 
 var (
-	briefLimits = limits{findings: 5, gaps: 4, processes: 3, stacks: 6, frames: 20}
-	fullLimits  = limits{findings: 50, gaps: maxGaps, processes: maxProcesses + 1, stacks: maxStacks, frames: maxFrames}
+	briefLimits = limits{findings: 5, remarks: 4, processes: 3, stacks: 6, frames: 20}
+	fullLimits  = limits{findings: 50, remarks: maxNotes, processes: maxProcesses + 1, stacks: maxStacks, frames: maxFrames}
 )
 
 type printer struct {
@@ -33,11 +33,13 @@ type printer struct {
 	*Report
 	limits limits
 	brief  bool
+	// led has the children whose crashes open the report.
+	led []int
 }
 
 // Text writes the report for a person, the verdict first.
 func (r *Report) Text(w io.Writer, options Options) error {
-	p := &printer{page{color: options.Color}, r, fullLimits, options.Brief && r.Verb != "snapshot"}
+	p := &printer{page: page{color: options.Color}, Report: r, limits: fullLimits, brief: options.Brief && r.Verb != "snapshot"}
 	if p.brief {
 		p.limits = briefLimits
 	}
@@ -47,6 +49,7 @@ func (r *Report) Text(w io.Writer, options Options) error {
 	if unexplained {
 		p.outcome()
 	}
+	p.crashedChildren()
 	p.findings(r.Counts.Processes > 1)
 	if !unexplained || len(p.Findings) > 0 {
 		p.paragraph()
@@ -73,6 +76,7 @@ func (r *Report) Text(w io.Writer, options Options) error {
 		}
 		p.table(2, []column{{limit: 12, right: true}, {}}, rows)
 	}
+	p.gaps()
 	_, err := io.WriteString(w, p.String())
 	return err
 }
@@ -156,10 +160,30 @@ func (p *printer) outcome() {
 		defer p.message(process)
 	}
 	s := p.Report.outcome
-	if len(p.Findings) == 0 && p.Suppressed == 0 {
+	switch {
+	case p.Suppressed > 0:
+	case label.text != "":
+		s += " " + noCause
+	case len(p.Findings) == 0 && !slices.ContainsFunc(p.Failures, Failure.isOfChild):
 		s += " No findings."
 	}
 	p.prose(0, 2, label, span{text: s})
+}
+
+// noCause follows a crash or a hang, where "No findings" would read as a clean bill of health.
+const noCause = "ortrace did not find the cause."
+
+func (f Failure) isOfChild() bool { return !f.Root }
+
+// crashedChildren says what happened to the first few children that crashed with no finding.
+func (p *printer) crashedChildren() {
+	for _, f := range p.Failures {
+		if f.isOfChild() && f.Kind == FailureCrash && len(p.led) < p.limits.processes {
+			p.prose(0, 2, span{red, "crash: "}, span{text: f.Summary + " " + noCause})
+			p.message(Process{Message: f.message})
+			p.led = append(p.led, f.PID)
+		}
+	}
 }
 
 func (p *printer) message(process Process) {
@@ -207,7 +231,8 @@ func (p *printer) totals() {
 		var names []string
 		crashes := 0
 		for _, process := range p.Processes {
-			if !process.root && process.failed && process.Outcome.Kind == "signal" && !p.hasError(process.PID) {
+			mentioned := process.root || p.hasError(process.PID) || slices.Contains(p.led, process.PID)
+			if !mentioned && process.failed && process.Outcome.Kind == "signal" {
 				names, crashes = append(names, fmt.Sprintf("%s (pid %d, %s)", process.Name, process.PID, process.Outcome.Signal)), crashes+1
 			}
 		}
@@ -221,27 +246,17 @@ func (p *printer) totals() {
 		}
 	}
 	unused := p.UnusedSuppressions
-	for _, line := range unused[:min(len(unused), p.limits.gaps)] {
+	for _, line := range unused[:min(len(unused), p.limits.remarks)] {
 		p.line(0, span{dim, "Unused suppression: "}, span{text: line})
 	}
-	if rest := len(unused) - p.limits.gaps; rest > 0 {
+	if rest := len(unused) - p.limits.remarks; rest > 0 {
 		p.line(0, span{dim, "... and " + text.Count(rest, "more unused line") + ", which the JSON report lists."})
-	}
-	for i, gap := range p.Gaps {
-		if i == p.limits.gaps {
-			p.line(0, span{yellow, "Gap: "}, span{text: text.Count(len(p.Gaps)-i, "more gap") + ", which the full report lists."})
-			break
-		}
-		if gap.Count > 1 {
-			gap.Text += parenthesis(text.Count(gap.Count, "time"))
-		}
-		p.prose(0, 2, span{yellow, "Gap: "}, span{text: gap.Text})
 	}
 	notes := slices.DeleteFunc(slices.Clone(p.Notes), func(n Note) bool { return n.routine && p.brief })
 	if p.BackendReason != "" && (!p.brief || p.Backend == "ptrace") {
 		notes = slices.Insert(notes, 0, Note{Text: p.Backend + parenthesis(p.BackendReason)})
 	}
-	for _, note := range notes[:min(len(notes), p.limits.gaps)] {
+	for _, note := range notes[:min(len(notes), p.limits.remarks)] {
 		p.prose(0, 2, span{dim, "Recording: "}, span{dim, note.Text})
 	}
 }

@@ -84,10 +84,13 @@ func newResult(d *digest.Digest, g *digest.Group, rule int, root checkout.Root) 
 	// GitHub refuses a result with no file, so without debug information the program stands in.
 	where := cmp.Or(root.Finding(g.Finding), checkout.Position{File: g.Program()})
 	fingerprints := map[string]string{"ortrace/v1": g.Fingerprint}
+	// Code scanning tells results apart by this key alone. Left to itself it hashes the source line,
+	// which makes two bugs on one line into one, and one bug into two when that line changes.
+	partial := map[string]string{"ortrace/v1": g.Fingerprint, "primaryLocationLineHash": g.Fingerprint + ":1"}
 	out := result{
 		RuleID: g.Class, RuleIndex: rule, Level: g.Severity, Message: *plain(strings.Join(sentences, " ")),
 		Locations: []location{{Physical: physical(where)}}, OccurrenceCount: max(g.Count, 1),
-		Fingerprints: fingerprints, PartialFingerprints: fingerprints, Properties: properties,
+		Fingerprints: fingerprints, PartialFingerprints: partial, Properties: properties,
 	}
 	// The steps of all threads form one flow, because their order is the bug and viewers show each flow apart.
 	var flow threadFlow

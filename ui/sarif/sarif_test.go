@@ -49,6 +49,9 @@ func TestResults(t *testing.T) {
 		if *rule.ID != *r.RuleID || !strings.Contains(*rule.Help.Markdown, "## Mechanism") {
 			t.Errorf("the result %s has the rule %s", *r.RuleID, *rule.ID)
 		}
+		if hash := r.PartialFingerprints["primaryLocationLineHash"]; hash != r.PartialFingerprints["ortrace/v1"]+":1" {
+			t.Errorf("code scanning would match the result by %q, not by its fingerprint", hash)
+		}
 		got = append(got, fmt.Sprint(r.Level, " ", r.PartialFingerprints["ortrace/v1"], " ", *r.OccurrenceCount, " ", position(r.Locations[0])))
 	}
 	for _, step := range run.Results[0].CodeFlows[0].ThreadFlows[0].Locations {

@@ -61,6 +61,12 @@ func Clip(s string, limit int) string {
 	return s
 }
 
+// Tail returns the end of a path, if it is longer than any real one.
+func Tail(path string) string {
+	const longest = 512
+	return path[max(len(path)-longest, 0):]
+}
+
 // Wrap breaks s at spaces into lines of at most width characters. A longer word stays whole.
 func Wrap(s string, width int) []string {
 	var lines []string

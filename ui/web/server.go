@@ -19,6 +19,8 @@ type Options struct {
 	Sources *os.Root
 	// Hosts are the names, beside loopback's, by which the server may be asked for. With any, so may every IP address.
 	Hosts []string
+	// Token is what a request has to show. If it is empty, none has to.
+	Token string
 }
 
 type server struct {
@@ -53,18 +55,21 @@ func NewHandler(tl *timeline.Timeline, findings []trace.Finding, options Options
 	return s.guard(mux)
 }
 
-// guard keeps other sites that are open in the user's browser away from the trace.
+// guard keeps other users, and other sites that are open in the user's browser, away from the trace.
 func (s *server) guard(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		header := w.Header()
 		header.Set("Cache-Control", "no-store")
 		header.Set("Cross-Origin-Resource-Policy", "same-origin")
+		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("X-Frame-Options", "DENY")
 		site := r.Header.Get("Sec-Fetch-Site")
 		switch {
 		case !s.answersTo(r.Host):
 			http.Error(w, "ortrace does not answer to this host name. Use the address that it printed.", http.StatusForbidden)
+		case s.Token != "" && !s.admits(w, r):
+			http.Error(w, "This trace needs its token. Use the whole address that ortrace printed.", http.StatusForbidden)
 		case r.Method != http.MethodGet && r.Method != http.MethodHead:
 			http.Error(w, "ortrace only shows this trace. It saves nothing, not even pprof's settings: keep the link instead.", http.StatusForbidden)
 		case (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document":

@@ -10,89 +10,95 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	defaultSilence = 10 * time.Second
-	defaultTotal   = 5 * time.Minute
 	// An empty file in the cache records that no server had the build id, for this long.
 	missLifetime = 10 * time.Minute
+	// maxDownloads is the number that run at once.
+	maxDownloads = 16
 )
 
 var (
 	errNotFound = errors.New("not found")
 	errRefused  = errors.New("the server answered")
+	errTooLarge = fmt.Errorf("%w with a file larger than DEBUGINFOD_MAXSIZE", errRefused)
 )
 
 // Client asks a list of servers. It is safe for concurrent use.
 type Client struct {
-	progress       func(string)
-	silence, total time.Duration
-	ctx            context.Context
-	cancel         context.CancelFunc
+	settings
+	servers []*server
+	ctx     context.Context
+	cancel  context.CancelFunc
+	// running has a token for each download.
+	running chan struct{}
 
-	// One download runs at a time, so that a silent server is waited for once.
-	mu      sync.Mutex
-	servers []server
+	mu       sync.Mutex
+	progress func(string)
 }
 
 type server struct {
 	url    *url.URL
-	failed bool
+	failed atomic.Bool
 }
 
-// New returns a client for the servers at urls. progress may be nil.
+// New returns a client for the servers at urls. progress may be nil, and its calls never overlap.
 func New(urls []string, progress func(string)) *Client {
-	if progress == nil {
-		progress = func(string) {}
-	}
-	c := &Client{progress: progress, silence: seconds("DEBUGINFOD_TIMEOUT", defaultSilence), total: seconds("DEBUGINFOD_MAXTIME", defaultTotal)}
+	c := &Client{progress: progress, running: make(chan struct{}, maxDownloads)}
 	c.ctx, c.cancel = context.WithCancel(context.Background())
 	for _, text := range urls {
 		if !strings.Contains(text, "://") {
 			text = "http://" + text
 		}
 		if u, err := url.Parse(text); err != nil {
-			progress(fmt.Sprintf("debuginfod: ignoring a server: %v", err))
+			c.say("ignoring a server: %v", err)
 		} else if u.Host != "" {
-			c.servers = append(c.servers, server{url: u})
+			c.servers = append(c.servers, &server{url: u})
+		}
+	}
+	if c.HasServers() {
+		var err error
+		if c.settings, err = readSettings(); err != nil {
+			c.say("%v", err)
 		}
 	}
 	return c
 }
 
-func seconds(variable string, fallback time.Duration) time.Duration {
-	if n, err := strconv.ParseFloat(os.Getenv(variable), 64); err == nil && n > 0 && n < 1e9 {
-		return time.Duration(n * float64(time.Second))
+func (c *Client) say(format string, args ...any) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.progress != nil {
+		c.progress("debuginfod: " + fmt.Sprintf(format, args...))
 	}
-	return fallback
 }
 
 // Close ends any download.
 func (c *Client) Close() { c.cancel() }
 
-func cacheDir() (string, error) {
-	if dir := os.Getenv("DEBUGINFOD_CACHE_PATH"); dir != "" {
-		return dir, nil
-	}
-	dir, err := os.UserCacheDir()
-	return filepath.Join(dir, "debuginfod_client"), err
+// HasServers reports whether there is anyone to ask.
+func (c *Client) HasServers() bool { return len(c.servers) > 0 }
+
+// Cached returns where the debug file with a build id, in hexadecimal, is if it has been downloaded.
+func (c *Client) Cached(buildID string) (path string, ok bool) {
+	path, err := cachePath(buildID)
+	return path, err == nil && c.HasServers() && buildID != ""
 }
 
-// Fetch returns the path of the debug file with a build id, in hexadecimal.
+// Fetch returns the path of the debug file with a build id, and downloads it if need be.
 // name is for progress lines. A download enters the cache only if valid accepts it.
 func (c *Client) Fetch(buildID, name string, valid func(path string) bool) (path string, ok bool) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if len(c.servers) == 0 || buildID == "" {
+	if !c.HasServers() || buildID == "" {
 		return "", false
 	}
-	dir, err := cacheDir()
-	path = filepath.Join(dir, buildID, "debuginfo")
+	c.running <- struct{}{}
+	defer func() { <-c.running }()
+	path, err := cachePath(buildID)
 	if err == nil {
 		if info, err := os.Stat(path); err == nil && info.Size() == 0 && time.Since(info.ModTime()) < missLifetime {
 			return "", false
@@ -103,27 +109,24 @@ func (c *Client) Fetch(buildID, name string, valid func(path string) bool) (path
 		err = os.MkdirAll(filepath.Dir(path), 0o700)
 	}
 	if err != nil {
-		c.progress(fmt.Sprintf("debuginfod: no cache directory (%v): set DEBUGINFOD_CACHE_PATH", err))
-		c.servers = nil
+		c.say("no cache directory (%v): set DEBUGINFOD_CACHE_PATH", err)
 		return "", false
 	}
 	misses := 0
-	for i := range c.servers {
-		s := &c.servers[i]
-		if s.failed {
+	for _, s := range c.servers {
+		if s.failed.Load() {
 			continue
 		}
-		c.progress(fmt.Sprintf("debuginfod: asking %s for the debug information of %s", s.url.Host, name))
+		c.say("asking %s for the debug information of %s", s.url.Host, name)
 		switch err := c.download(s.url.JoinPath("buildid", buildID, "debuginfo").String(), path, valid); {
 		case err == nil:
 			return path, true
 		case errors.Is(err, errNotFound):
 			misses++
 		case errors.Is(err, errRefused):
-			c.progress(fmt.Sprintf("debuginfod: %s: %v", s.url.Host, err))
-		default:
-			s.failed = true
-			c.progress(fmt.Sprintf("debuginfod: giving up on %s: %v", s.url.Host, err))
+			c.say("%s: %v", s.url.Host, err)
+		case !s.failed.Swap(true):
+			c.say("giving up on %s: %v", s.url.Host, err)
 		}
 	}
 	if misses == len(c.servers) {
@@ -149,6 +152,7 @@ func (c *Client) download(address, path string, valid func(string) bool) (err er
 	if err != nil {
 		return err
 	}
+	request.Header = c.header.Clone()
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return err
@@ -160,13 +164,21 @@ func (c *Client) download(address, path string, valid func(string) bool) (err er
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%w with status %d", errRefused, response.StatusCode)
 	}
+	if response.ContentLength > c.maxSize {
+		return errTooLarge
+	}
 	partial, err := os.CreateTemp(filepath.Dir(path), "debuginfo.*")
 	if err != nil {
 		return err
 	}
 	defer os.Remove(partial.Name())
-	_, err = io.Copy(partial, watched{response.Body, func() { silence.Reset(c.silence) }})
-	if err := errors.Join(err, partial.Close()); err != nil {
+	// A server need not say how much it will send.
+	body := http.MaxBytesReader(nil, response.Body, c.maxSize)
+	_, err = io.Copy(partial, watched{body, func() { silence.Reset(c.silence) }})
+	err = errors.Join(err, partial.Close())
+	if tooLarge := new(http.MaxBytesError); errors.As(err, &tooLarge) {
+		return errTooLarge
+	} else if err != nil {
 		return err
 	}
 	if !valid(partial.Name()) {

@@ -26,8 +26,10 @@ const (
 	maxHistory = 10_000
 	// maxCalls bounds the calls of a thread that is not yet on its way out.
 	maxCalls = 40_000
-	// Beyond maxRecords, processes that exited long ago are dropped. Beyond fullRecords, the fold stops.
-	maxRecords, fullRecords = 1_000_000, 4_000_000
+	// Beyond maxRecords, processes that exited long ago are dropped. Beyond fullRecords, the fold skips to
+	// the last endingEvents of the file, which may add endingRecords.
+	maxRecords, fullRecords     = 1_000_000, 4_000_000
+	endingEvents, endingRecords = 100_000, 1_000_000
 	// A thread and a process take as much memory as this many records.
 	threadRecords, processRecords = 4, 8
 )
@@ -42,6 +44,8 @@ type budget struct {
 	droppedProcesses, droppedRecords int
 	droppedUntil                     time.Duration
 	full                             bool
+	// reserve is what the fold may keep beyond fullRecords.
+	reserve int
 }
 
 // spend notes that the fold has done some work, and may have kept as many records.
@@ -73,7 +77,7 @@ func (b *Builder) check() {
 	if records > maxRecords {
 		records = b.dropProcesses(records)
 	}
-	b.full = records+b.spans/2+len(b.tl.Extras) > fullRecords
+	b.full = records+b.spans/2+len(b.tl.Extras) > fullRecords+b.reserve
 	// Looking costs time in proportion to what is kept.
 	b.spent = -records / 16
 }
@@ -126,7 +130,8 @@ func (b *Builder) admit() {
 // records estimates the memory that a process takes, without its spans.
 func (p *Process) records() int {
 	n := processRecords + len(p.Modules) + len(p.Keys) + len(p.Exits) + len(p.Dlcloses) + len(p.FailedKeys) + len(p.FailedThreads) +
-		len(p.StrayDeletes) + len(p.Throws) + len(p.Extras) + (len(p.Lost)+len(p.ran))/8
+		len(p.StrayDeletes) + len(p.Throws) + len(p.Extras) + len(p.Shutdowns) + len(p.Startups) +
+		(len(p.Lost)+len(p.ran))/8
 	if !p.Forked || p.live != nil && p.live.waiting != nil {
 		n += len(p.Handlers)
 	} else {

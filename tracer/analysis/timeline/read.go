@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
+	"time"
 
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -32,12 +34,17 @@ func Decode(in io.Reader) (*Timeline, error) {
 		return nil, err
 	}
 	var b Builder
-	for events := 0; !b.full; events++ {
+	var end ending
+	for events := 0; ; events++ {
 		e, err := r.Next()
-		if err == nil {
+		if err == nil && b.full {
+			end.keep(e, &b.tl.Counts)
+			continue
+		} else if err == nil {
 			b.Add(e)
 			continue
 		}
+		end.fold(&b)
 		if errors.Is(err, io.EOF) {
 			break
 		}
@@ -53,4 +60,58 @@ func Decode(in io.Reader) (*Timeline, error) {
 		break
 	}
 	return b.Finish(), nil
+}
+
+// ending holds the last events of a trace that is too large to fold, since that is where a crash is.
+type ending struct {
+	// events is a ring, in which next is the oldest once it is full.
+	events []trace.Event
+	next   int
+	// skipped counts the events that fell out of it, the latest of which was at until.
+	skipped int
+	until   time.Duration
+}
+
+func (e *ending) keep(event trace.Event, counts *Counts) {
+	if len(e.events) < endingEvents {
+		e.events = append(e.events, event)
+		return
+	}
+	oldest := e.events[e.next]
+	counts.skip(oldest)
+	e.skipped++
+	e.until = max(e.until, clamp(oldest.Where().Time))
+	e.events[e.next] = event
+	e.next = (e.next + 1) % endingEvents
+}
+
+// fold adds the events after a gap for those that were skipped.
+func (e *ending) fold(b *Builder) {
+	b.full, b.reserve = false, endingRecords
+	if e.skipped > 0 {
+		text := fmt.Sprintf("%d events before the end were skipped: the trace needs more than the limit of %d records in memory",
+			e.skipped, fullRecords)
+		b.Add(&trace.Gap{At: trace.At{Time: e.until}, Since: b.tl.End, Kind: trace.GapLost, Text: text})
+	}
+	for _, event := range slices.Concat(e.events[e.next:], e.events[:e.next]) {
+		b.Add(event)
+	}
+}
+
+// skip counts an event that is not folded.
+func (c *Counts) skip(event trace.Event) {
+	switch e := event.(type) {
+	case *trace.ProcessStart:
+		c.Processes++
+		c.Threads++
+	case *trace.ThreadCreate:
+		c.Threads++
+	case *trace.Gap:
+		c.LostEvents += min(max(e.Lost, 0), 1<<40)
+	case *trace.Call:
+		byKind := []*int{&c.KeyDestructors, &c.TLSDestructors, &c.ExitHandlers, &c.ELFDestructors}
+		if int(e.Kind) < len(byKind) {
+			*byKind[e.Kind]++
+		}
+	}
 }

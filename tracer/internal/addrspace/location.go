@@ -3,6 +3,7 @@ package addrspace
 import (
 	"encoding/binary"
 
+	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -21,12 +22,20 @@ func (s *Space) Function(addr uint64) *trace.Location {
 	if addr == 0 {
 		return nil
 	}
-	return s.locate(site{addr: addr})
+	return s.locate(site{addr: addr}, true)
+}
+
+// Destructor is Function for a destructor that libc calls. Every module has ELF destructors, which a report only counts.
+func (s *Space) Destructor(kind trace.DestructorKind, addr uint64) *trace.Location {
+	if addr == 0 {
+		return nil
+	}
+	return s.locate(site{addr: addr}, kind != trace.ELFDestructor)
 }
 
 // Caller returns the location of the call that returns to addr.
 func (s *Space) Caller(addr uint64) *trace.Location {
-	return s.locate(site{addr: addr, returns: true})
+	return s.locate(site{addr: addr, returns: true}, true)
 }
 
 // Stack returns the stack with these frames.
@@ -41,13 +50,13 @@ func (s *Space) Stack(frames []unwind.Frame, complete bool) *trace.Stack {
 	}
 	stack := &trace.Stack{Locations: make([]*trace.Location, len(frames)), Complete: complete}
 	for i, f := range frames {
-		stack.Locations[i] = s.locate(site{f.PC, !f.Exact, f.Guessed, f.Signal})
+		stack.Locations[i] = s.locate(site{f.PC, !f.Exact, f.Guessed, f.Signal}, true)
 	}
 	intern(s.stacks, string(s.key), stack)
 	return stack
 }
 
-func (s *Space) locate(at site) *trace.Location {
+func (s *Space) locate(at site, shown bool) *trace.Location {
 	// A call may be the last instruction of its function, so look just before a return address.
 	addr := at.addr - uint64(flag(at.returns))
 	im, known := s.Image(addr), s.nowhere
@@ -62,23 +71,34 @@ func (s *Space) locate(at site) *trace.Location {
 	if im != nil {
 		loc.Module = im.Module
 		if im.Binary != nil {
-			s.later(func() { im.name(loc, addr-im.Module.Bias) })
+			names := im.names(shown)
+			s.later(func() { im.name(names, loc, addr-im.Module.Bias) })
 		}
 	}
 	return loc
 }
 
-func (im *Image) name(loc *trace.Location, addr uint64) {
-	function, found := im.Binary.Function(addr)
+// names returns the binary to take names from. A server is asked only about a module that has something to show,
+// and at once, so that the downloads overlap while the naming jobs wait their turn.
+func (im *Image) names(shown bool) *symbolize.Binary {
+	im.shown = im.shown || shown && !im.Module.System
+	if im.shown {
+		return im.Binary.Online()
+	}
+	return im.Binary
+}
+
+func (im *Image) name(names *symbolize.Binary, loc *trace.Location, addr uint64) {
+	function, found := names.Function(addr)
 	if found {
 		loc.Entry = function.Addr + im.Module.Bias
 	}
 	// The lines of system libraries would cost a tenth of a second on every run, and say little.
 	if !im.Module.System {
-		for _, f := range im.Binary.Frames(addr) {
+		for _, f := range names.Frames(addr) {
 			loc.Frames = append(loc.Frames, trace.Frame(f))
 		}
-	} else if name := im.Binary.Name(addr); name != "" {
+	} else if name := names.Name(addr); name != "" {
 		loc.Frames = []trace.Frame{{Function: name}}
 	}
 	if name := im.Probes.Names[function.Addr]; found && name != "" && len(loc.Frames) == 0 {

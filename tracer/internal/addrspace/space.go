@@ -31,6 +31,8 @@ type Image struct {
 	unwinding unwind.Module
 	locations map[site]*trace.Location
 	variables map[slot]*trace.Variable
+	// shown reports that the trace refers to code of the image's that a reader will see.
+	shown bool
 	// rustBodies has the functions of Rust threads, by the vtable of their closure.
 	rustBodies map[uint64]*trace.Location
 }

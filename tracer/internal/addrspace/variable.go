@@ -56,12 +56,13 @@ func (s *Space) variable(im *Image, at slot) *trace.Variable {
 	if im.Binary == nil {
 		return v
 	}
+	names := im.names(true)
 	s.later(func() {
-		find := im.Binary.Variable
+		find := names.Variable
 		if at.tls {
-			find = im.Binary.TLSVariable
+			find = names.TLSVariable
 		} else if im.Module.System {
-			find = im.Binary.VariableSymbol
+			find = names.VariableSymbol
 		}
 		if found, ok := find(at.addr); ok {
 			v.Name, v.Type, v.File, v.Line = found.Name, found.Type, found.File, found.Line

@@ -130,7 +130,7 @@ func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 		t.push(call{kind: kind})
 		return
 	}
-	event := &trace.Call{At: p.at(hit.At), Kind: kind, Function: p.space.Function(function)}
+	event := &trace.Call{At: p.at(hit.At), Kind: kind, Function: p.space.Destructor(kind, function)}
 	switch kind {
 	case trace.KeyDestructor:
 		event.Object = p.space.ThreadPointer(object, t.tp)
