@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/internal/agent"
+	"github.com/ortrace/ortrace/tracer/internal/record"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -94,6 +95,8 @@ type Command struct {
 	Timeout time.Duration
 	// Shake holds a thread that tears down while others run, which turns a rare race into a likely one. It uses Ptrace.
 	Shake bool
+	// Observe, if set, has the command's memory watched.
+	Observe *Observation
 	// Signals are passed to the command, unless it had them already as a member of the
 	// caller's process group. Those that ask it to end capture every process first.
 	Signals <-chan os.Signal
@@ -121,9 +124,18 @@ func Run(ctx context.Context, cmd Command, opts Options) (Result, error) {
 	if cmd.Env == nil {
 		cmd.Env = os.Environ()
 	}
+	var observation *record.Observation
+	if cmd.Observe != nil {
+		undo, err := cmd.Observe.prepare(&cmd)
+		if err != nil {
+			return Result{}, err
+		}
+		defer undo()
+		observation = cmd.Observe.request()
+	}
 	return opts.trace(ctx, agent.Job{
 		Request: agent.Request{
-			Verb: agent.Run, Timeout: cmd.Timeout, Shake: cmd.Shake, JobControl: cmd.JobControl,
+			Verb: agent.Run, Timeout: cmd.Timeout, Shake: cmd.Shake, JobControl: cmd.JobControl, Observation: observation,
 			Command: agent.Command{Path: path, Args: cmd.Args, Env: cmd.Env, Dir: cmd.Dir, User: cmd.User},
 		},
 		Files:   [3]*os.File{cmd.Stdin, cmd.Stdout, cmd.Stderr},

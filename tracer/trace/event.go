@@ -95,6 +95,8 @@ const (
 	GapDetail
 	// GapStates is missing scheduler states.
 	GapStates
+	// GapMemory is frees or writes that an observing run could not see. No other event is missing.
+	GapMemory
 )
 
 // Gap is something that ortrace did not see, from Since until Time. With a PID

@@ -66,6 +66,10 @@ var eventTypes = [...]func([]Event){
 	65: allocate[Cue],
 	66: allocate[Member],
 	67: allocate[DeathTest],
+	68: allocate[Rerun],
+	69: allocate[Origin],
+	70: allocate[Harm],
+	71: allocate[SanitizerReport],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

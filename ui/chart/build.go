@@ -220,7 +220,7 @@ func (b *builder) processAt(pid int, at time.Duration) *timeline.Process {
 
 func (b *builder) addGap(gap *trace.Gap) {
 	g := Gap{From: min(gap.Since, gap.Time), To: gap.Time, Section: None, Text: text.Safe(gap.Text),
-		HidesEvents: gap.Kind != trace.GapDetail && gap.Kind != trace.GapStates}
+		HidesEvents: gap.Kind != trace.GapDetail && gap.Kind != trace.GapStates && gap.Kind != trace.GapMemory}
 	if p := b.processAt(gap.PID, gap.Time); p != nil {
 		if g.Section = b.processes[p]; gap.Kind == trace.GapProbe {
 			g.To = max(g.To, p.End)

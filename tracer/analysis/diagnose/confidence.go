@@ -38,6 +38,8 @@ func observed(evidence any) bool {
 		return true
 	case *timeline.Call, *timeline.Exit, *timeline.Join, *timeline.Failure, *timeline.Unload, *timeline.Throw:
 		return true
+	case *trace.Harm, *trace.SanitizerReport:
+		return true
 	case *timeline.Signal, *timeline.ShutdownCall:
 		return true
 	case *timeline.Capture, *timeline.ThreadCapture:

@@ -74,6 +74,8 @@ type draft struct {
 	stands bool
 	// identity is what stays the same about the bug in another run or build.
 	identity []string
+	// withdraws marks a draft that is no finding, and whose claim only shows the weaker ones to be wrong.
+	withdraws bool
 	// cited is the evidence that the conclusion rests on. It decides the confidence, whatever the rule has put there.
 	cited []any
 }
@@ -93,9 +95,13 @@ func (d *draft) add(steps ...trace.Step) {
 func Findings(tl *timeline.Timeline) []trace.Finding {
 	gaps := gapsByProcess(tl.Gaps)
 	var all []*draft
-	for _, p := range tl.Processes {
-		all = append(all, examine(newProcess(p, gaps))...)
+	rerun := tl.Rerun()
+	for _, tp := range tl.Processes {
+		p := newProcess(tp, gaps)
+		p.rerun = rerun
+		all = append(all, examine(p)...)
 	}
+	survivedFirst(rerun, all)
 	// Among errors, one that names a cause comes first, and then the earliest death.
 	slices.SortStableFunc(all, func(a, b *draft) int {
 		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(min(b.claim, possible), min(a.claim, possible)), cmp.Compare(a.last(), b.last()))
@@ -117,20 +123,25 @@ func Findings(tl *timeline.Timeline) []trace.Finding {
 
 // examine applies every rule to a process, and settles which draft explains its death.
 func examine(p *process) []*draft {
-	var drafts []*draft
-	var cause *draft
+	// Of equal claims the first wins, so what was observed comes before what is inferred.
+	drafts := observedMisuse(p)
 	for _, rule := range rules {
 		for _, d := range rule.find(p) {
-			d.Class, d.PID, d.Command = rule.class, p.PID, p.Command
-			if drafts = append(drafts, d); d.claim > noClaim && (cause == nil || d.claim > cause.claim) {
-				cause = d
-			}
+			d.Class = rule.class
+			drafts = append(drafts, d)
+		}
+	}
+	var cause *draft
+	for _, d := range drafts {
+		d.PID, d.Command = p.PID, p.Command
+		if d.claim > noClaim && (cause == nil || d.claim > cause.claim) {
+			cause = d
 		}
 	}
 	return slices.DeleteFunc(drafts, func(d *draft) bool {
 		if d == cause {
 			d.Severity = trace.SeverityError
-			return false
+			return d.withdraws
 		}
 		d.claim = noClaim
 		return !d.stands

@@ -28,6 +28,8 @@ type process struct {
 	end *timeline.Capture
 	// victim is the thread that crashed, or nil.
 	victim *timeline.ThreadCapture
+	// rerun is nil unless --prove made the trace.
+	rerun *trace.Rerun
 
 	gaps      [2][]*trace.Gap
 	evidence  map[*timeline.Thread][]trace.Event

@@ -16,6 +16,8 @@ func choose(r *Request) (b backend.Backend, name, reason string, err error) {
 	case !auto && r.Backend != "ebpf" && r.Backend != "ptrace":
 		return nil, "", "", fmt.Errorf("unknown back end %q: use auto, ebpf or ptrace", r.Backend)
 	case r.Backend == "ptrace":
+	case r.Observation != nil:
+		reason = "watching memory has to stop single threads"
 	case r.Shake:
 		reason = "shaking has to pause single threads"
 	case r.Command.User != nil && !tracee.MayTraceAnyone():

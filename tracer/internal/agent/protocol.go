@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/record"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -35,6 +36,7 @@ type Request struct {
 	Timeout           time.Duration
 	Shake, JobControl bool
 	ShutdownFuncs     []string
+	Observation       *record.Observation
 }
 
 // Command is the part of a backend.Command that can be sent.

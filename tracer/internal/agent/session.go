@@ -43,7 +43,8 @@ func (s *session) record(output *os.File) Done {
 	}
 	config := record.Config{
 		Output: output, Begin: s.begin(), Environment: s.Command.Env, Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
-		Binaries: record.NewBinaries(symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }}),
+		Observation: s.Observation,
+		Binaries:    record.NewBinaries(symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }}),
 	}
 	var err error
 	if s.backend, config.Begin.Backend, config.Begin.Reason, err = choose(&s.Request); err != nil {

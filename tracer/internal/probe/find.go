@@ -88,6 +88,7 @@ func Find(b *symbolize.Binary) *Set {
 	f.libc()
 	f.exceptions()
 	f.threadLocalFallback()
+	f.sanitizerReports()
 	f.onnxRuntime()
 	f.markers(ownRuntime)
 	f.wanted()
@@ -129,7 +130,7 @@ func (f *finder) staticProgram() {
 
 var systemLibraries = []string{
 	"libc", "libpthread", "libdl", "librt", "libstdc++", "libc++", "libc++abi", "libgcc_s", "libunwind",
-	"libasan", "libtsan", "liblsan", "libubsan", "libhwasan",
+	"libasan", "libtsan", "liblsan", "libubsan", "libhwasan", "libortrace-quarantine",
 	"libjemalloc", "libtcmalloc", "libtcmalloc_minimal", "libtcmalloc_and_profiler", "libmimalloc", "libtbbmalloc_proxy",
 }
 

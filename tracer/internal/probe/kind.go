@@ -92,6 +92,10 @@ const (
 	// Leave is one of its exits: the stack pointer, as at the entry; 1 if it is a jump; the result; and,
 	// for a function that fills a buffer, the words at the buffer's offsets 0, 12 and 16.
 	Leave
+
+	// Print is a piece of what a sanitizer prints: the number of the piece. The text of piece n starts n*PrintPiece
+	// bytes in, and means nothing unless the pieces before it were that long. The first has a stack.
+	Print
 )
 
 // Teardown returns what a hit adds to the thread's TeardownSlot, which stays at 0 or above.

@@ -69,6 +69,7 @@ func (b *Backend) capture(p *process, c backend.Capture) {
 		if !ok {
 			continue
 		}
+		b.reportWrites(t, c.Time)
 		b.states.hold(t, c.Time)
 		b.states.name(t, c.Time)
 		if regs := t.Regs(); regs != nil {

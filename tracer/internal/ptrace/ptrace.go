@@ -35,6 +35,9 @@ type Backend struct {
 	// passedFor is in whose name ortrace last sent a signal.
 	passedFor backend.Sender
 
+	// cellSink is set once a cell is watched.
+	cellSink backend.CellSink
+
 	states states
 	// edits counts the changes made to the code of any process.
 	edits      int
@@ -53,6 +56,8 @@ type process struct {
 	*tracee.Process
 	code *code
 	trap trapAction
+	// cells are the addresses that its threads are to watch.
+	cells cells
 	// exited and died report the captures that were made.
 	exited, died bool
 	// replaced reports that an exec is ending the other threads.
@@ -78,6 +83,8 @@ type thread struct {
 	// mask is the latest signal mask that is known to have included SIGTRAP, or 0.
 	mask  uint64
 	fault fault
+	// cells are the addresses in its debug registers.
+	cells cells
 	ended bool
 	schedule
 }
@@ -240,6 +247,7 @@ func (b *Backend) restore(p *process) error {
 	for _, h := range p.Threads() {
 		if t, ok := h.Data.(*thread); ok {
 			p.code.leaveCopy(t)
+			b.updateCells(t, cells{})
 			b.states.flush(t, now)
 		}
 	}

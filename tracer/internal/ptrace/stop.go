@@ -39,6 +39,7 @@ func (b *Backend) stopped(stop *tracee.Stop) {
 func (b *Backend) resumed(held *tracee.Thread) {
 	if t, ok := held.Data.(*thread); ok {
 		t.edits = b.edits
+		b.updateCells(t, t.process().cells)
 		b.states.resume(t)
 	}
 }
@@ -97,6 +98,7 @@ func (b *Backend) born(parent *thread, stop *tracee.Stop, now int64) {
 	}
 	q := b.addProcess(child.Process, code)
 	q.trap, q.checksLeaks = p.trap, p.checksLeaks
+	q.cells = p.cells
 	b.sink.Fork(parent.at(now), q.PID)
 	if code.disarmed {
 		b.sink.Gap(child.at(now), trace.GapProbe, now, 0, undumpableGap)
@@ -107,6 +109,9 @@ func (b *Backend) born(parent *thread, stop *tracee.Stop, now int64) {
 }
 
 func (b *Backend) signalled(t *thread, now int64) {
+	if b.wrote(t, now) {
+		return
+	}
 	p, regs, info := t.process(), t.Regs(), t.Siginfo()
 	if t.Signal() == unix.SIGTRAP {
 		// One that was sent can hide that of an int3, as signals of a kind do not queue.

@@ -44,6 +44,8 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 	}
 	var found []trace.Event
 	evidence.Collect(scene, func(e trace.Event) { found = append(found, e) })
+	found = append(found, p.harms(scene, found)...)
+	p.endReport()
 	r.emit(event)
 	for _, t := range scene.Threads {
 		r.emit(t.Event)

@@ -81,6 +81,8 @@ func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
 		return r.shaker.step(p)
 	case probe.Throw:
 		p.throw(t, hit)
+	case probe.Print:
+		p.printed(hit)
 	case probe.Enter, probe.Leave:
 		p.watchHit(t, hit)
 	default:

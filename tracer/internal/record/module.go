@@ -107,6 +107,7 @@ func (p *process) load(at backend.At, im *addrspace.Image, stack *trace.Stack) {
 	if p.placer == nil {
 		return
 	}
+	p.watchCells(im)
 	p.Note(im.Probes.Note, len(im.Probes.Direct) == 0)
 	for _, missing := range im.Probes.Missing {
 		p.probeGap(at, im, missing)

@@ -50,6 +50,9 @@ type process struct {
 	shutdowns []*trace.Shutdown
 	// signalFiles holds the descriptors from which a stop signal can be read.
 	signalFiles map[int32]bool
+
+	cells     [backend.MaxCells]watchedCell
+	sanitizer sanitizerText
 }
 
 func (r *Recorder) newProcess(pid int) *process {
@@ -135,6 +138,7 @@ func (r *Recorder) Fork(at backend.At, child int) {
 	maps.Copy(p.probed, parent.probed)
 	maps.Copy(p.watched, parent.watched)
 	maps.Copy(p.signalFiles, parent.signalFiles)
+	p.cells = parent.cells
 	main := p.threads[child]
 	main.name, main.locals = forker.name, maps.Clone(forker.locals)
 	// The child's trace starts inside no call, though it may return from its parent's.

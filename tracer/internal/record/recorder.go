@@ -33,6 +33,8 @@ type Config struct {
 	Shake bool
 	// ShutdownFuncs names functions whose calls are to be recorded as shutdown calls.
 	ShutdownFuncs []string
+	// Observation is set for a run whose memory is watched. Placer is then a backend.CellWatcher.
+	Observation *Observation
 }
 
 // Counts are running counts, which any goroutine may read.
@@ -60,6 +62,7 @@ type Recorder struct {
 	// shutdownFuncs are the functions that the user has named, of which foundFuncs have been met.
 	shutdownFuncs []string
 	foundFuncs    map[string]bool
+	observation   *Observation
 
 	processes map[int]*process
 	root      int
@@ -82,6 +85,7 @@ func New(config Config) *Recorder {
 
 		shutdownFuncs: config.ShutdownFuncs,
 		foundFuncs:    map[string]bool{},
+		observation:   config.Observation,
 	}
 	if config.Shake {
 		r.shaker = &shaker{budget: shakeBudget, held: &r.Counts.Held}

@@ -223,8 +223,10 @@ func (t *Thread) Futex() uint64 {
 // breakSignals is the state of SIGTRAP when a hardware breakpoint was set.
 type breakSignals struct{ blocked, ignored bool }
 
+// debugRegs is offsetof(struct user, u_debugreg).
+const debugRegs = 848
+
 func (t *Thread) setDebugReg(n int, value uint64) error {
-	const debugRegs = 848 // offsetof(struct user, u_debugreg)
 	return ptrace(unix.PTRACE_POKEUSR, t.TID, uintptr(debugRegs+8*n), uintptr(value))
 }
 

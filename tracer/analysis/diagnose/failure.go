@@ -1,0 +1,84 @@
+package diagnose
+
+import (
+	"slices"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// Failure is a process that crashed, hung or was stopped by a sanitizer, as a rerun needs to know it.
+type Failure struct {
+	Process *timeline.Process
+	// Origins are the cells that a crash came of.
+	Origins []*trace.Origin
+	// Account says who freed or wrote the memory that the process failed on, and who used it. It is empty if that was not seen.
+	Account string
+	// Freed reports that this memory is a freed block, and Sanitized that a sanitizer ended the process.
+	Freed, Sanitized bool
+
+	// places are the functions and the destructor that it failed in.
+	places []string
+	// delayed marks a hang or a corrupt heap, which show far from their cause.
+	delayed bool
+}
+
+// Failures returns the failures of a trace, the earliest process first.
+func Failures(tl *timeline.Timeline) []Failure {
+	var all []Failure
+	for _, tp := range tl.Processes {
+		if tp.Outcome.Kind == trace.OutcomeExit && tp.Outcome.Code == 0 {
+			continue
+		}
+		p := newProcess(tp, nil)
+		reports := p.sanitizerReports()
+		f := Failure{Process: tp, Sanitized: len(reports) > 0 && reports[0].fatal}
+		f.delayed = p.heapCorrupt() || p.Outcome.Kind == trace.OutcomeTimeout
+		if p.victim == nil && !f.delayed && !f.Sanitized {
+			continue
+		}
+		if m := p.misuse(); m != nil {
+			f.Account, f.Freed = p.account(m), m.isFree()
+		}
+		if v := p.victim; v != nil {
+			f.Origins = evidenceOf[*trace.Origin](p, v.Thread)
+			f.places = p.places()
+			// One that crashes in libc may be in malloc, on a heap that was damaged earlier.
+			f.delayed = f.delayed || under(v.Stack, oneOf("malloc", "free", "cfree", "realloc", "calloc", "__libc_malloc", "__libc_free"))
+		}
+		all = append(all, f)
+	}
+	return all
+}
+
+// places lists where the victim failed. That it was under main says nothing, unless it was in main itself.
+func (p *process) places() []string {
+	found := p.failing()
+	places := []string{firstOf(found).name()}
+	for _, s := range found {
+		if s.frame.Function != "main" {
+			places = append(places, s.name())
+		}
+	}
+	if c := p.victim.Call; c != nil {
+		places = append(places, stableCall(c))
+	}
+	return slices.DeleteFunc(places, oneOf(""))
+}
+
+// Repeats reports whether a failure in a rerun can be taken for an earlier one: it is of the
+// same program, and in one of the same functions, unless the earlier one showed far from its cause.
+func (f *Failure) Repeats(earlier *Failure) bool {
+	inSamePlace := slices.ContainsFunc(f.places, func(place string) bool { return slices.Contains(earlier.places, place) })
+	return f.Process.Name() == earlier.Process.Name() && (earlier.delayed || inSamePlace)
+}
+
+// survivedFirst lowers the errors of a rerun to warnings, if it was observation alone that made the command fail.
+func survivedFirst(rerun *trace.Rerun, drafts []*draft) {
+	if rerun == nil || rerun.Failed {
+		return
+	}
+	for _, d := range drafts {
+		d.Severity = min(d.Severity, trace.SeverityWarning)
+	}
+}

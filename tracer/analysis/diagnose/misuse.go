@@ -1,0 +1,274 @@
+package diagnose
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// The other rules infer a culprit from its code. Here both parties were seen, by --prove or by a sanitizer:
+// one freed or overwrote memory, and the other then failed on it. What is left to decide is whether the
+// first was tearing something down, and which class that makes it. If it was not, the bug is an
+// ordinary one, and whatever the other rules would have blamed is withdrawn.
+
+// misuse is memory that one party harmed and another then used.
+type misuse struct {
+	kind          trace.HarmKind
+	culprit, user timeline.Act
+	// shutdown is the shutdown call that the culprit was in, or nil.
+	shutdown *timeline.ShutdownCall
+	// data is the block or the cell, and holder a variable that points to the block.
+	data, holder trace.Pointer
+	size         uint64
+	// waiter is set for a user that did not crash, but waits on the block for ever.
+	waiter *timeline.ThreadCapture
+	// report is set where a sanitizer saw it. The culprit's time is then only that of the destructor or the call around it.
+	report *trace.SanitizerReport
+	// survived reports that the process did not end of it.
+	survived bool
+	cited    []any
+}
+
+func (m *misuse) isFree() bool { return m.kind == trace.HarmFreed || m.kind == trace.HarmFreedTwice }
+
+// observedMisuse is the rule. It picks the class itself.
+func observedMisuse(p *process) []*draft {
+	m := p.misuse()
+	if m == nil {
+		return sanitizerStop(p)
+	}
+	class := p.classOf(m)
+	if class == "" && !p.inTeardown(m.user) {
+		return []*draft{{claim: p.overruling(m), withdraws: true}}
+	}
+	d := p.tell(m, class)
+	switch {
+	case m.survived:
+		d.Severity, d.stands = trace.SeverityWarning, true
+	case class == "":
+		d.claim = p.overruling(m)
+	default:
+		d.claim = direct
+	}
+	return []*draft{d}
+}
+
+// overruling returns the claim of a misuse that teardown did not cause. That a cell was last written by
+// ordinary code clears only a destructor that was blamed for that cell. Teardown may be why nobody set it again.
+func (p *process) overruling(m *misuse) claim {
+	if l := p.crashLink(); m.isFree() || l != nil && l.use != nil && l.use.Data.Addr == m.data.Addr {
+		return direct
+	}
+	return context
+}
+
+// misuse returns what was seen of the memory that the process failed on, or nil.
+func (p *process) misuse() *misuse {
+	if m := p.sanitizedMisuse(); m != nil {
+		return m
+	}
+	if p.victim != nil {
+		return p.crashMisuse()
+	}
+	// An idle thread may well wait on freed memory. It is the cause of a hang only if the process waits for it.
+	for _, c := range p.captured() {
+		if !c.Thread.IsMain() && !p.tearsDown(c) {
+			continue
+		}
+		for _, waiter := range p.follow(c).threads {
+			if harms := evidenceOf[*trace.Harm](p, waiter.Thread); len(harms) > 0 && blocked(waiter) {
+				m := p.misuseOf(harms[0], waiter)
+				m.waiter = waiter
+				return m
+			}
+		}
+	}
+	return nil
+}
+
+func (p *process) misuseOf(harm *trace.Harm, user *timeline.ThreadCapture) *misuse {
+	m := &misuse{
+		kind: harm.Kind, user: user.Act, data: harm.Data, holder: harm.Holder, size: harm.Size,
+		cited: []any{harm, user},
+	}
+	m.user.Stack = harm.Use
+	if harm.Kind != trace.HarmNone {
+		m.culprit = p.Culprit(harm)
+	}
+	if t := m.culprit.Thread; t != nil {
+		m.shutdown = t.ShutdownAt(m.culprit.Time)
+	}
+	return m
+}
+
+// crashMisuse picks among the harms of the victim. Where the crash may have come of several
+// cells, one that teardown wrote is only the likeliest, unless the same teardown wrote them all.
+func (p *process) crashMisuse() *misuse {
+	origins := evidenceOf[*trace.Origin](p, p.victim.Thread)
+	var all []*misuse
+	for _, harm := range evidenceOf[*trace.Harm](p, p.victim.Thread) {
+		m := p.misuseOf(harm, p.victim)
+		if m.isFree() {
+			return m
+		}
+		// A check that fails on a count says nothing against whoever counted last. One on a flag does.
+		checked := slices.ContainsFunc(origins, func(o *trace.Origin) bool { return o.Cell.Addr == m.data.Addr && o.Check })
+		flipped := m.kind == trace.HarmCleared || m.kind == trace.HarmSet
+		if !checked || flipped && p.classOf(m) != "" {
+			all = append(all, m)
+		}
+	}
+	if len(all) == 0 {
+		return nil
+	}
+	i := slices.IndexFunc(all, func(m *misuse) bool { return p.classOf(m) != "" })
+	m := all[max(i, 0)]
+	differs := func(other *misuse) bool { return other.culprit.Call != m.culprit.Call || other.shutdown != m.shutdown }
+	inOneTeardown := (m.culprit.Call != nil || m.shutdown != nil) && !slices.ContainsFunc(all, differs)
+	switch {
+	case len(origins) == 1, len(all) == len(origins) && inOneTeardown:
+	case i < 0:
+		return nil
+	default:
+		m.cited = append(m.cited, judgement("of the cells that the crash may have come of, it was this one"))
+	}
+	return m
+}
+
+// classOf returns the class of a misuse, or nothing if the culprit was tearing nothing down.
+func (p *process) classOf(m *misuse) string {
+	culprit, user := m.culprit, m.user
+	call := culprit.Call
+	// A destructor that trips over its own work has no quarrel with any order.
+	within := call != nil && call == user.Call
+	switch {
+	case m.kind == trace.HarmNone:
+		return ""
+	case m.kind == trace.HarmFreedTwice:
+		if p.cleansUp(m) || p.inTeardown(culprit) || p.inTeardown(user) || slices.ContainsFunc(p.agents(user), isCleanup) {
+			return "destroyed-twice"
+		}
+		return ""
+	case p.repeatsCleanup(m):
+		return "destroyed-twice"
+	case call == nil || within:
+		if p.cleansUp(m) {
+			return "used-after-shutdown"
+		}
+		return ""
+	case call.Kind == trace.KeyDestructor || call.Kind == trace.TLSDestructor:
+		return "tls-after-destroy"
+	case culprit.Thread != user.Thread:
+		return "thread-outlives-statics"
+	}
+	return "static-order"
+}
+
+// repeatsCleanup reports a user that is in a second call of the very cleanup that did the harm.
+// One destructor serves many objects, so for those the function is not enough.
+func (p *process) repeatsCleanup(m *misuse) bool {
+	first, second := m.culprit.Call, m.user.Call
+	if first != nil && second != nil && first != second && first.Kind != trace.KeyDestructor {
+		if first.Object.Addr == second.Object.Addr && sameCode(first.Function, second.Function) {
+			return true
+		}
+	}
+	if m.shutdown == nil || m.user.Thread == nil {
+		return false
+	}
+	again := m.user.Thread.ShutdownAt(m.user.Time)
+	return again != nil && again != m.shutdown && sameCode(again.Function, m.shutdown.Function) &&
+		(again.Handle.Addr == m.shutdown.Handle.Addr || !p.takesHandle(again))
+}
+
+// cleansUp reports a culprit that was tearing something down, other than as one of libc's destructors.
+func (p *process) cleansUp(m *misuse) bool {
+	culprits, users := p.agents(m.culprit), p.agents(m.user)
+	sameThread := m.culprit.Thread == m.user.Thread
+	byMain := len(culprits) == 1 && culprits[0].frame.Function == "main"
+	switch {
+	case sameThread && m.kind != trace.HarmFreedTwice && firstOf(culprits).name() == firstOf(users).name() && m.shutdown == nil:
+		// As in a loop that frees a node and then reads its link.
+		return false
+	case m.shutdown != nil && !m.shutdown.Frequent, p.release(m) != nil:
+		return true
+	case m.report == nil && p.inTeardown(m.culprit), slices.ContainsFunc(culprits, isCleanup):
+		return true
+	case sameThread:
+		// What main itself frees or clears before it returns, it is cleaning up.
+		return byMain && m.user.Call != nil
+	}
+	return byMain || p.waitsForUser(m)
+}
+
+// waitsForUser reports a culprit that went on to join the user's thread, as one that stops it in the wrong order does.
+func (p *process) waitsForUser(m *misuse) bool {
+	return m.culprit.Thread != nil && slices.ContainsFunc(m.culprit.Thread.Joins, func(j *timeline.Join) bool {
+		return j.Target == m.user.Thread && j.Time >= m.culprit.Time && calledFromSame(j.Stack, m.culprit.Stack)
+	})
+}
+
+// calledFromSame reports two stacks that have a function in common, further in than a thread's outermost.
+func calledFromSame(a, b *trace.Stack) bool {
+	inA := spots(locations(a))
+	return slices.ContainsFunc(spots(locations(b)), func(s spot) bool {
+		return slices.ContainsFunc(inA[:max(len(inA)-1, 0)], func(other spot) bool { return other.name() == s.name() })
+	})
+}
+
+// release returns the release of a runtime's object in which the harm was done, or nil.
+func (p *process) release(m *misuse) *timeline.Use {
+	for _, o := range p.Objects {
+		if n := len(o.Releases); n > 0 && o.Destroyed {
+			if r := &o.Releases[n-1]; r.Thread == m.culprit.Thread && r.Time <= m.culprit.Time && m.culprit.Time <= o.End {
+				return r
+			}
+		}
+	}
+	return nil
+}
+
+// inTeardown reports an act in a phase of teardown, or after another thread had called exit.
+func (p *process) inTeardown(a timeline.Act) bool {
+	exiting := len(p.Exits) > 0 && p.Exits[0].Time <= a.Time
+	return a.Thread != nil && (a.Call != nil || exiting || phaseAt(a.Thread, a.Time).Teardown())
+}
+
+func phaseAt(t *timeline.Thread, at time.Duration) timeline.Phase {
+	return t.At(min(at, t.End)).Phase
+}
+
+// agents returns the program's functions in which something was done, innermost first and as far out as its teardown.
+func (p *process) agents(a timeline.Act) []spot {
+	if a.Call == nil {
+		return spots(locations(a.Stack))
+	}
+	found := spots(inner(a.Stack))
+	// A destructor that ends in a jump is on no stack.
+	isDestructor := func(s spot) bool { return a.Call.Function != nil && s.location.Entry == a.Call.Function.Addr }
+	if named(a.Call.Function) && !slices.ContainsFunc(found, isDestructor) {
+		found = append(found, spots([]*trace.Location{a.Call.Function})...)
+	}
+	return found
+}
+
+var (
+	nameWord     = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
+	cleanupWords = oneOf("shutdown", "shut", "stop", "close", "cleanup", "clean", "quit", "terminate", "term", "finalize", "finalise",
+		"fini", "deinit", "deinitialize", "uninit", "uninitialize", "teardown", "tear", "destroy", "dispose", "unload", "exit")
+)
+
+// isCleanup reports a destructor of the program's own, or a function whose name says that it ends something.
+func isCleanup(s spot) bool {
+	name := s.frame.Function
+	if strings.Contains(name, "::~") || strings.HasPrefix(name, "~") || strings.HasSuffix(name, "Drop>::drop") {
+		return true
+	}
+	name = stableName(name)
+	name = name[strings.LastIndex(name, ":")+1:]
+	return slices.ContainsFunc(nameWord.FindAllString(name, -1), func(word string) bool { return cleanupWords(strings.ToLower(word)) })
+}

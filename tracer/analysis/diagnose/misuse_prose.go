@@ -1,0 +1,254 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// misuseTexts has the title and the fix of each class that a misuse can have. With none it is a crash in teardown.
+var misuseTexts = map[string]struct{ title, fix string }{
+	"static-order": {
+		"teardown used something that it had already destroyed",
+		"build what is used before its user, so that it is destroyed afterwards, or finish with it before main returns.",
+	},
+	"thread-outlives-statics": {
+		"thread used something that exit had destroyed",
+		"stop and join the thread before exit, or leave what it uses for the system to reclaim.",
+	},
+	"tls-after-destroy": {
+		"a thread's own data was used after its destructor",
+		"let nothing keep a pointer into a thread's data past its destructor: unregister it there, or share its ownership.",
+	},
+	"destroyed-twice": {
+		"one object was destroyed twice",
+		"give it one owner, or make the cleanup safe to repeat by clearing each pointer as it is freed.",
+	},
+	"used-after-shutdown": {
+		"something was used after it had been torn down",
+		"tear it down last: after the objects that use it are destroyed, and the threads that use it are joined.",
+	},
+	"": {
+		"teardown met memory that ordinary code had left unusable",
+		"start from the two stacks. The order of teardown is not at fault.",
+	},
+}
+
+// tell makes the draft of a misuse.
+func (p *process) tell(m *misuse, class string) *draft {
+	culprits, users := p.agents(m.culprit), p.agents(m.user)
+	d := &draft{identity: []string{
+		cmp.Or(stableCall(m.culprit.Call), leading(culprits).stable()), cmp.Or(stableCall(m.user.Call), firstNamed(users).stable()),
+	}}
+	d.cite(m.cited...)
+	d.Class, d.Title, d.Fix = cmp.Or(class, "crash-in-teardown"), misuseTexts[class].title, misuseTexts[class].fix
+	d.Summary = p.account(m)
+	if first := m.culprit.Call; first != nil && m.culprit.Thread == m.user.Thread && first != m.user.Call {
+		d.Summary += whyFirst(first, m.user.Call)
+	}
+	d.Summary += " " + p.outcomeOf(m)
+
+	d.add(p.stopStep())
+	if m.report != nil && m.report.Allocated != nil {
+		born := spots(locations(m.report.Allocated))
+		d.add(step(nil, p.Start, firstOf(born).frame, m.report.Allocated, "%s allocated the block", cmp.Or(route(born), "the program")))
+	}
+	if c := m.culprit.Call; c != nil {
+		d.add(p.registered(c), p.began(c))
+	}
+	if m.shutdown != nil {
+		d.add(p.shutdownStep(m.shutdown, ""))
+	}
+	if m.kind != trace.HarmNone {
+		d.add(step(m.culprit.Thread, m.culprit.Time, firstOf(culprits).frame, m.culprit.Stack,
+			"%s %s %s", cmp.Or(route(culprits), p.party(m.culprit, nil)), m.verb(), m.object()))
+	}
+	if c := m.user.Call; c != nil && c != m.culprit.Call {
+		d.add(p.registered(c), ran(c, "%s began", destructor(c)))
+	}
+	if m.user.Thread != m.culprit.Thread {
+		d.add(p.started(m.user.Thread))
+	}
+	d.add(step(m.user.Thread, m.user.Time, firstOf(users).frame, m.user.Stack, "%s %s", cmp.Or(route(users), p.party(m.user, nil)), m.use("it")))
+
+	d.Parties = slices.Concat(
+		dataParties(m.data), callParties(m.culprit.Call), []string{leading(culprits).frame.Function, firstOf(culprits).frame.Function},
+		dataParties(m.holder), []string{firstNamed(users).frame.Function}, callParties(m.user.Call), []string{routine(m.user.Thread)})
+	if !m.survived {
+		d.Meanwhile = p.meanwhile(m.user.Thread)
+	}
+	return d
+}
+
+// account is the sentence that names both parties of a misuse.
+func (p *process) account(m *misuse) string {
+	culprits := p.agents(m.culprit)
+	user := p.party(m.user, p.agents(m.user))
+	if !m.user.Thread.IsMain() {
+		user = fmt.Sprintf("On %s, %s", thread(m.user.Thread), user)
+	}
+	if m.kind == trace.HarmNone {
+		return fmt.Sprintf("%s %s, which nothing had ever set.", capital(user), m.use(m.subject()))
+	}
+	culprit := p.party(m.culprit, culprits)
+	if cleanup := leading(culprits); m.culprit.Call == nil && cleanup != firstNamed(culprits) {
+		culprit = aside(compact(cleanup), "in "+culprit)
+	}
+	text := fmt.Sprintf("%s %s", capital(user), m.use(m.subject()))
+	if m.report == nil && m.waiter == nil {
+		text += " " + duration(m.user.Time-m.culprit.Time)
+	}
+	text += fmt.Sprintf(" after %s had %s it", culprit, m.verb())
+	if t := m.culprit.Thread; t != m.user.Thread && t != nil {
+		text += " on " + thread(t)
+	}
+	return text + "."
+}
+
+// party names who did something: the innermost function that has a name, and the destructor that it ran in.
+func (p *process) party(a timeline.Act, found []spot) string {
+	name := compact(cmp.Or(firstNamed(found), firstOf(found)))
+	switch {
+	case a.Call == nil:
+		return cmp.Or(name, "the program")
+	case name == "" || generated.MatchString(name) || name == stableName(a.Call.Function.Symbol()):
+		return introduce(a.Call)
+	}
+	return fmt.Sprintf("%s, in %s,", name, introduce(a.Call))
+}
+
+// leading returns the outermost cleanup among some functions, or else the first that has a name.
+func leading(found []spot) spot {
+	for _, s := range slices.Backward(found) {
+		if isCleanup(s) {
+			return s
+		}
+	}
+	return firstNamed(found)
+}
+
+// compact names a spot without template arguments, for a list of many.
+func compact(s spot) string {
+	if s.frame.Function == "" {
+		return s.name()
+	}
+	return stableName(s.frame.Function)
+}
+
+// route names the functions that say most of how a thread got somewhere: "dict_free (under agent_quit)".
+// Of a long stack it keeps the ends, the entries into libraries and the cleanups, in that order.
+func route(found []spot) string {
+	const shown = 7
+	found = slices.DeleteFunc(slices.Clone(found), func(s spot) bool { return s.frame.Function == "" || generated.MatchString(s.frame.Function) })
+	if n := len(found); n > shown && found[n-1].frame.Function == "main" {
+		found = found[:n-1]
+	}
+	wanted := []func(i int) bool{
+		func(i int) bool { return i == 0 || i >= len(found)-2 },
+		func(i int) bool {
+			return found[i].module() != found[i+1].module() || found[i].module() != found[i-1].module() && found[i].module().Main
+		},
+		func(i int) bool { return found[i].module().Main || i == 1 },
+		func(i int) bool { return isCleanup(found[i]) },
+		func(int) bool { return true },
+	}
+	kept := map[string]bool{}
+	for _, want := range wanted {
+		for i, s := range slices.Backward(found) {
+			if name := compact(s); len(kept) < shown && !kept[name] && want(i) {
+				kept[name] = true
+			}
+		}
+	}
+	var names []string
+	for _, s := range found {
+		if name := compact(s); kept[name] && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	if len(names) < 2 {
+		return strings.Join(names, "")
+	}
+	return aside(names[0], "under "+list(names[1:], shown))
+}
+
+// verb says what the culprit did.
+func (m *misuse) verb() string {
+	switch m.kind {
+	case trace.HarmCleared:
+		return "cleared"
+	case trace.HarmSet:
+		return "set"
+	case trace.HarmChanged:
+		return "changed"
+	}
+	return "freed"
+}
+
+// use says what the user did to something.
+func (m *misuse) use(what string) string {
+	switch {
+	case m.kind == trace.HarmFreedTwice:
+		return "freed " + what + " again"
+	case m.waiter != nil:
+		return fmt.Sprintf("was left waiting %s in %s", waiting(m.waiter), what)
+	}
+	return "used " + what
+}
+
+// subject introduces the memory.
+func (m *misuse) subject() string {
+	if !m.isFree() {
+		if m.data.Variable == nil {
+			return fmt.Sprintf("the field at %#x", m.data.Addr)
+		}
+		return declared(m.data)
+	}
+	block := "a block of the heap"
+	if m.size > 0 {
+		block = "a block of " + count(int(m.size), "byte")
+	}
+	if v := m.holder.Variable; v != nil && (v.Name != "" || v.Maker != "") {
+		return aside(block, "held in "+variable(m.holder))
+	}
+	return block
+}
+
+// object names the memory once it has been introduced.
+func (m *misuse) object() string {
+	switch {
+	case m.isFree():
+		return "the block"
+	case m.data.Variable == nil:
+		return "the field"
+	}
+	return variable(m.data)
+}
+
+// outcomeOf is the sentence on how the misuse was seen, and what came of it.
+func (p *process) outcomeOf(m *misuse) string {
+	switch {
+	case m.report != nil && m.survived:
+		return fmt.Sprintf("%s reported it as %s.", m.report.Tool, m.report.Problem)
+	case m.report != nil:
+		return fmt.Sprintf("%s reported it as %s, and failed the process.", m.report.Tool, m.report.Problem)
+	case !m.isFree():
+		return "A watchpoint saw every write to it. " + p.died()
+	}
+	text := "The free and the use were both observed"
+	switch r := p.rerun; {
+	case r == nil:
+		return text + "."
+	case !r.Failed:
+		return text + " in a second run. The first run survived, which another may not."
+	case r.First.Kind == trace.OutcomeSignal:
+		return fmt.Sprintf("%s in a rerun. The first run died with %s.", text, trace.SignalName(r.First.Signal))
+	case r.First.Kind == trace.OutcomeTimeout:
+		return text + " in a rerun. The first run hung."
+	}
+	return text + " in a rerun."
+}

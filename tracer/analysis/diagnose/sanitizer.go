@@ -1,0 +1,159 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// A sanitizer knows the stack of a free, but not when it was, nor that libc was running a destructor.
+// Its stack is laid beside the recorded calls: the free belongs to the call whose function is on it.
+
+// sanitized is a sanitizer's report with the act of the thread that it is about.
+type sanitized struct {
+	*trace.SanitizerReport
+	act timeline.Act
+	// fatal reports that the process failed because of it.
+	fatal bool
+}
+
+// sanitizerReports returns the reports about the program's own acts, a fatal one first. A leak is no act.
+func (p *process) sanitizerReports() []sanitized {
+	var all []sanitized
+	for _, x := range p.Extras {
+		if r, ok := x.Event.(*trace.SanitizerReport); ok && x.Thread != nil && r.Tool != "LeakSanitizer" {
+			all = append(all, sanitized{SanitizerReport: r, act: timeline.Act{Time: r.Time, Thread: x.Thread, Stack: r.Stack, Call: x.Call}})
+		}
+	}
+	// TSan lets the program go on, and changes its status at the end.
+	const raceStatus = 66
+	for i := range all {
+		r := &all[i]
+		r.fatal = r.Tool == "ThreadSanitizer" && p.exited() && p.Outcome.Code == raceStatus || i == len(all)-1 && p.endedIn(r.act)
+	}
+	slices.SortStableFunc(all, func(a, b sanitized) int {
+		if a.fatal == b.fatal {
+			return 0
+		} else if a.fatal {
+			return -1
+		}
+		return 1
+	})
+	return all
+}
+
+// endedIn reports a thread that failed the process, and was not seen to get any further than an act.
+func (p *process) endedIn(a timeline.Act) bool {
+	exitedLater := slices.ContainsFunc(p.Exits, func(e *timeline.Exit) bool { return e.Thread == a.Thread && e.Time > a.Time })
+	wentOn := exitedLater || a.Call != nil && a.Call.Finished || a.Thread.Fate == timeline.Finished
+	byOther := p.end != nil && p.end.Thread != nil && p.end.Thread != a.Thread
+	stopped := p.exited() && p.Outcome.Code != 0 || p.Outcome.Kind == trace.OutcomeSignal && p.Outcome.Signal == sigABRT
+	return stopped && !wentOn && !byOther
+}
+
+// sanitizedMisuse returns the use of freed memory that a sanitizer reported, or nil.
+func (p *process) sanitizedMisuse() *misuse {
+	reports := p.sanitizerReports()
+	i := slices.IndexFunc(reports, func(r sanitized) bool { return r.Freed != nil && r.fatal == reports[0].fatal })
+	if i < 0 {
+		return nil
+	}
+	r := reports[i]
+	m := &misuse{user: r.act, size: r.Size, report: r.SanitizerReport, survived: !r.fatal, cited: []any{r.SanitizerReport}}
+	if r.Problem == "double-free" {
+		m.kind = trace.HarmFreedTwice
+	}
+	m.culprit = timeline.Act{Time: max(r.Time-1, 0), Stack: r.Freed}
+	// The sanitizer numbers threads as they start, and so does the timeline. TSan's own thread has no number.
+	threads := slices.DeleteFunc(slices.Clone(p.Threads), isSanitizerThread)
+	if r.Freer < len(threads) && r.Freer >= 0 && len(p.Groups) == 0 && !p.Forked || r.Freer == 0 {
+		m.culprit.Thread = threads[r.Freer]
+	}
+	if m.culprit.Thread == nil {
+		return m
+	}
+	for _, c := range slices.Backward(m.culprit.Thread.Shutdowns) {
+		if c.Time < r.Time && runs(r.Freed, c.Function) {
+			m.shutdown, m.culprit.Time, m.culprit.Call = c, min(c.Time+1, r.Time), c.Call
+			return m
+		}
+	}
+	if calls := freeingCalls(m.culprit.Thread, r.SanitizerReport); len(calls) > 0 {
+		c := calls[len(calls)-1]
+		m.culprit.Call, m.culprit.Time = c, min(c.Start+1, r.Time)
+		if len(calls) > 1 {
+			m.cited = append(m.cited, judgement("of the destructors that fit the stack, it was the latest"))
+		} else if c.Held[0] != r.Block && !underTeardownCall(r.Freed) {
+			m.cited = append(m.cited, judgement("the function was running as a destructor, and had not been called by hand"))
+		}
+	}
+	return m
+}
+
+// freeingCalls returns the destructors of a thread in which a reported free may have been.
+func freeingCalls(t *timeline.Thread, r *trace.SanitizerReport) []*timeline.Call {
+	own := spots(locations(r.Freed))
+	if slices.ContainsFunc(own, func(s spot) bool { return s.frame.Function == "main" }) && !underTeardownCall(r.Freed) {
+		return nil
+	}
+	// A destructor that ends in the free is on no stack.
+	hidden := len(spots(inner(r.Freed))) == 0
+	held := func(c *timeline.Call) bool {
+		return r.Block != 0 && (c.Held[0] == r.Block || c.Held[1] == r.Block || c.Object.Addr == r.Block)
+	}
+	calls := slices.DeleteFunc(slices.Clone(t.Calls), func(c *timeline.Call) bool {
+		return c.Start > r.Time || !runs(r.Freed, c.Function) && !(hidden && held(c))
+	})
+	if slices.ContainsFunc(calls, held) {
+		return slices.DeleteFunc(calls, func(c *timeline.Call) bool { return !held(c) })
+	}
+	return calls
+}
+
+// runs reports whether a function is on a stack.
+func runs(s *trace.Stack, function *trace.Location) bool {
+	return function != nil && slices.ContainsFunc(locations(s), func(l *trace.Location) bool {
+		return l.Module == function.Module && l.Entry == function.Addr && !system(l)
+	})
+}
+
+// underTeardownCall reports a stack whose outermost function of the program's own was called by libc, and is not main.
+func underTeardownCall(s *trace.Stack) bool {
+	all := locations(s)
+	return len(inner(s)) < len(all) || len(all) > 1 && system(all[len(all)-1]) && !under(s, oneOf("main"))
+}
+
+func isSanitizerThread(t *timeline.Thread) bool {
+	return !t.IsMain() && strings.Contains(t.Routine.Symbol(), "BackgroundThread")
+}
+
+// sanitizerStop: a sanitizer failed the process in teardown, for something other than freed memory.
+func sanitizerStop(p *process) []*draft {
+	reports := p.sanitizerReports()
+	// A fault that the sanitizer only caught is a crash like any other.
+	if len(reports) == 0 || !reports[0].fatal || !p.inTeardown(reports[0].act) || p.victim != nil && p.victim.Interrupted > 0 {
+		return nil
+	}
+	r := reports[0]
+	users := p.agents(r.act)
+	d := &draft{claim: context, identity: []string{r.Tool, cmp.Or(stableCall(r.act.Call), firstNamed(users).stable())}}
+	d.cite(r.SanitizerReport)
+	d.Class, d.Title = "crash-in-teardown", "a sanitizer found an error during teardown"
+	d.Summary = fmt.Sprintf("%s failed the process for %s in %s on %s. Nothing ties that to an earlier destructor.",
+		r.Tool, clip(r.Problem, 160), p.party(r.act, users), thread(r.act.Thread))
+	d.add(p.stopStep())
+	if c := r.act.Call; c != nil {
+		d.add(p.registered(c), p.began(c), ran(c, "%s began", destructor(c)))
+	} else if len(p.Exits) > 0 {
+		d.add(p.exiting(p.Exits[0]))
+	}
+	d.add(step(r.act.Thread, r.Time, firstOf(users).frame, r.Stack, "%s in %s", clip(r.Problem, 160), cmp.Or(route(users), "the program")))
+	d.Fix = "start from the sanitizer's report. If its data looks destroyed, see what ran before it with ortrace ui."
+	d.Parties = append(callParties(r.act.Call), firstNamed(users).frame.Function)
+	d.Meanwhile = p.meanwhile(r.act.Thread)
+	return []*draft{d}
+}

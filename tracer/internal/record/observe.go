@@ -1,0 +1,133 @@
+package record
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/ortrace/ortrace/symbolize/unwind"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/evidence"
+	"github.com/ortrace/ortrace/tracer/internal/quarantine"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// In an observing run the program has the quarantine library in it, and a few of its cells are watched.
+// Neither writes an event until a thread fails on that memory. Then the one free or write that matters is looked up.
+
+// Observation says what an observing run is to watch.
+type Observation struct {
+	Cells []Cell
+}
+
+// harms returns who freed or wrote what the threads of a capture failed on. found is the evidence of that capture.
+func (p *process) harms(scene *evidence.Scene, found []trace.Event) (harms []trace.Event) {
+	if p.observation == nil {
+		return nil
+	}
+	library := p.quarantine(scene)
+	add := func(t *evidence.Thread, harm *trace.Harm) {
+		harm.At = t.Event.At
+		harm.Use = p.space.Stack(evidence.WithTailCalls(scene, t.Frames[t.Event.Interrupted:], false), t.Event.Stack.Complete)
+		harms = append(harms, harm)
+	}
+	const maxHarms = 16
+	var heap *quarantine.Heap
+	for _, t := range scene.Threads {
+		addr, failed := evidence.FaultAddress(scene, t)
+		if scene.Capture.Reason == trace.CaptureTimeout {
+			addr, failed = t.Event.Wait.On.Addr, t.Event.Wait.On.Addr != 0 && t.Event.Wait.On.Variable == nil
+		}
+		if failed && heap == nil && library != nil {
+			heap = p.readHeap(scene, library)
+		}
+		if failed && heap != nil && len(harms) < maxHarms {
+			if free := heap.Find(addr); free != nil {
+				add(t, p.freed(scene, free, addr))
+				continue
+			}
+		}
+		for _, event := range found {
+			if origin, ok := event.(*trace.Origin); ok && origin.TID == t.TID {
+				if harm := p.lastWrite(scene, origin); harm != nil {
+					add(t, harm)
+				}
+			}
+		}
+	}
+	return harms
+}
+
+// quarantine returns the library if it sees the process's frees. If not, it leaves a gap that says why.
+func (p *process) quarantine(scene *evidence.Scene) *addrspace.Image {
+	images := p.space.Images()
+	i := slices.IndexFunc(images, func(im *addrspace.Image) bool { return im.Module.Main && im.Binary != nil })
+	if i < 0 {
+		return nil
+	}
+	program := images[i]
+	i = slices.IndexFunc(images, func(im *addrspace.Image) bool { return im.Binary != nil && im.Binary.Soname() == quarantine.Name })
+	_, ownFree := program.Binary.Exported("free")
+	var why string
+	switch {
+	case program.Binary.Interp() == "" && program.Binary.Soname() == "":
+		why = "it is linked statically"
+	case p.space.Arch.WordSize != 8:
+		why = "it is a 32-bit program"
+	case i < 0:
+		why = "the loader did not take LD_PRELOAD: the program is setuid, its environment was cleared, or TMPDIR is mounted noexec"
+	case ownFree:
+		why = "it has an allocator of its own"
+	case scene.Capture.Memory == nil:
+		why = "its memory could not be read"
+	default:
+		return images[i]
+	}
+	p.memoryGap(scene.Capture.At, fmt.Sprintf("the frees of %s were not observed, as %s", filepath.Base(program.Module.Path), why))
+	return nil
+}
+
+// memoryGap is written once, however many processes it applies to.
+func (r *Recorder) memoryGap(at backend.At, text string) {
+	if !r.notes[text] {
+		r.notes[text] = true
+		r.Gap(at, trace.GapMemory, at.Time, 0, text)
+	}
+}
+
+func (p *process) readHeap(scene *evidence.Scene, library *addrspace.Image) *quarantine.Heap {
+	state, _ := library.Binary.Exported(quarantine.State)
+	heap, err := quarantine.Read(scene.Capture.Memory, library.Module.Bias+state.Addr)
+	if err != nil {
+		p.memoryGap(scene.Capture.At, fmt.Sprintf("the record of frees could not be read: %v", err))
+		return nil
+	}
+	return heap
+}
+
+func (p *process) freed(scene *evidence.Scene, free *quarantine.Free, used uint64) *trace.Harm {
+	harm := p.harmBy(free.Thread, free.Time)
+	harm.Data, harm.Size, harm.Offset = trace.Pointer{Addr: free.Block}, free.Size, -1
+	harm.Holder = evidence.PointerTo(scene, free.Block)
+	if free.Again {
+		harm.Kind = trace.HarmFreedTwice
+	} else if used-free.Block < free.Size {
+		harm.Offset = int(used - free.Block)
+	}
+	// The walk starts at an instruction, and the one that called free may be its function's last.
+	returns, _ := free.Regs.Get(p.space.Arch.PC)
+	free.Regs.Set(p.space.Arch.PC, returns-1)
+	frames, complete := unwind.Walk(p.space.Arch, free.Regs, free.Stack, p.space, nil)
+	frames[0].PC, frames[0].Exact = returns, false
+	// Where the copy of the stack ends, a guess could only blame the wrong caller.
+	if i := slices.IndexFunc(frames, func(f unwind.Frame) bool { return f.Guessed }); i > 0 {
+		frames, complete = frames[:i], false
+	}
+	harm.Stack = p.space.Stack(evidence.WithTailCalls(scene, frames, true), complete)
+	return harm
+}
+
+func (p *process) harmBy(tp uint64, when int64) *trace.Harm {
+	return &trace.Harm{When: p.elapsed(when), Handle: tp, Main: p.handles[tp] == p.pid}
+}

@@ -1,0 +1,87 @@
+//go:build linux
+
+package tracer
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/internal/quarantine"
+	"github.com/ortrace/ortrace/tracer/internal/record"
+	"golang.org/x/sys/unix"
+)
+
+// Observation has [Run] watch the command's memory, which changes the command: a library is preloaded that
+// makes a use of freed memory fault, and addresses are not randomised. The trace then has a [trace.Harm] for
+// a thread that fails on a freed block or on a watched cell. It uses Ptrace.
+type Observation struct {
+	// Spare has the library set freed blocks aside unchanged, so that using them does no harm.
+	Spare bool
+	// Cells are watched for writes. Only the first four are.
+	Cells []Cell
+}
+
+// Cell is memory to watch, in every process that loads the file at Path. A [trace.Origin] tells of one.
+type Cell struct {
+	Path string
+	// Addr is an address in that file. If Absolute, it is a run-time address from an earlier observing run.
+	Addr     uint64
+	Absolute bool
+	// Size is in bytes, and at most 8.
+	Size int
+}
+
+// prepare gives a command the library. The function that it returns is to be called on the same goroutine, after the run.
+func (o *Observation) prepare(cmd *Command) (undo func(), err error) {
+	library, err := quarantine.Install(o.Spare)
+	if err != nil {
+		return nil, fmt.Errorf("cannot write the library to preload: %w", err)
+	}
+	cmd.Env = prepend(cmd.Env, "LD_PRELOAD", library)
+	// ASan refuses to start behind another library.
+	cmd.Env = prepend(cmd.Env, "ASAN_OPTIONS", "verify_asan_link_order=0")
+	// Python and GLib keep small blocks to themselves unless they are told not to.
+	cmd.Env = append(unset(cmd.Env, "PYTHONMALLOC"), "PYTHONMALLOC=malloc")
+	cmd.Env = prepend(cmd.Env, "G_SLICE", "always-malloc")
+	restore := fixAddresses()
+	return func() { restore(); os.RemoveAll(filepath.Dir(library)) }, nil
+}
+
+func (o *Observation) request() *record.Observation {
+	request := &record.Observation{Cells: make([]record.Cell, len(o.Cells))}
+	for i, cell := range o.Cells {
+		request.Cells[i] = record.Cell(cell)
+	}
+	return request
+}
+
+func unset(env []string, name string) []string {
+	return slices.DeleteFunc(slices.Clone(env), func(v string) bool { return strings.HasPrefix(v, name+"=") })
+}
+
+// prepend puts an item at the front of a variable that holds a list.
+func prepend(env []string, name, item string) []string {
+	for _, v := range env {
+		if old, ok := strings.CutPrefix(v, name+"="); ok && old != "" {
+			item += ":" + old
+		}
+	}
+	return append(unset(env, name), name+"="+item)
+}
+
+// fixAddresses turns off address randomisation for the processes that this goroutine starts, and for theirs.
+// Where a seccomp profile refuses, a cell outside a module is just not found at its old address.
+func fixAddresses() (restore func()) {
+	const query, noRandomize = 0xffffffff, 0x0040000
+	runtime.LockOSThread()
+	old, _, _ := unix.RawSyscall(unix.SYS_PERSONALITY, query, 0, 0)
+	_, _, _ = unix.RawSyscall(unix.SYS_PERSONALITY, old|noRandomize, 0, 0)
+	return func() {
+		_, _, _ = unix.RawSyscall(unix.SYS_PERSONALITY, old, 0, 0)
+		runtime.UnlockOSThread()
+	}
+}

@@ -1,0 +1,75 @@
+package trace
+
+import "time"
+
+// The events in this file tell who freed or overwrote the memory that a thread failed on.
+
+// Rerun says that a command was run again with its memory observed. It concerns no process.
+// The Outcome of the trace's [End] is that of the first run, whichever run the trace is of.
+type Rerun struct {
+	At
+	// Run is the run that the trace is of, counted from 1, and Runs how many there were.
+	Run, Runs int
+	// First is how the first run ended. Failed reports that it ended badly, or that one of its processes crashed.
+	First  Outcome
+	Failed bool
+}
+
+// Origin says that the value which a crashed thread failed on was loaded from Cell. It is
+// read from the program's code, and checked against the fault and the content of the cell.
+type Origin struct {
+	At
+	Cell Pointer
+	Size int
+	// Check reports a cell that was not used as an address, but tested by the code that chose to abort.
+	Check bool
+}
+
+// HarmKind is what was done to memory.
+type HarmKind uint8
+
+// The kinds of harm.
+const (
+	// HarmFreed is the free of a block that the thread went on to use, or still waits on.
+	HarmFreed HarmKind = iota
+	// HarmFreedTwice is the first free of a block that the thread freed again.
+	HarmFreedTwice
+	// HarmCleared, HarmSet and HarmChanged are the last write that changed a cell: to zero, from zero, or otherwise.
+	HarmCleared
+	HarmSet
+	HarmChanged
+	// HarmNone says that a cell was watched from the start and never changed.
+	HarmNone
+)
+
+// Harm is an earlier free or write that was seen as it happened. It belongs to
+// the thread that failed on the memory, in the latest [Capture] of its process.
+type Harm struct {
+	At
+	Kind HarmKind
+	// Data is the block or the cell. Size is that of a block, and Offset where in it the thread was, or -1.
+	Data   Pointer
+	Size   uint64
+	Offset int
+	// Holder is a variable that points to the block. It may be zero.
+	Holder Pointer
+	// When the harm was done, by the thread whose pthread_t is Handle. Main reports that this is the main thread.
+	When   time.Duration
+	Handle uint64
+	Main   bool
+	// Stack is where it was done, and Use where the thread failed. Both include the functions that left by a tail call.
+	Stack, Use *Stack
+}
+
+// SanitizerReport is an error that a sanitizer found on the event's thread.
+type SanitizerReport struct {
+	At
+	// Tool is a name such as "AddressSanitizer", and Problem its words for the error, such as "heap-use-after-free".
+	Tool, Problem string
+	// Stack is where the thread was. Freed and Allocated are the sanitizer's own stacks of the block, or nil.
+	Stack, Freed, Allocated *Stack
+	// Block and Size are 0 where the report does not give them.
+	Block, Size uint64
+	// Freer is the sanitizer's number for the thread that freed the block. It counts from 0 for the main thread.
+	Freer int
+}
