@@ -21,6 +21,7 @@ type runVerb struct {
 	command tracer.Command
 	repeat  int
 	user    string
+	proves  bool
 	reraise bool
 	// interrupted holds a signal once ortrace has been asked to end, after which it starts no other run.
 	interrupted chan os.Signal
@@ -50,6 +51,7 @@ It exits with the command's status, or 128+N for signal N. Its own statuses are
 	flags.IntVar(&r.repeat, "repeat", 1, "run up to `N` times, and stop at the first failure")
 	flags.BoolVar(&r.command.Shake, "shake", false, "hold threads that tear down, to make rare races happen")
 	flags.BoolVar(&r.reraise, "reraise", false, "if a signal kills the command, die of that signal too")
+	flags.BoolVar(&r.proves, "prove", false, proveUsage)
 	flags.StringVar(&r.user, "user", "", "run the command as this `user` (needs root)")
 	return cmd
 }
@@ -73,6 +75,9 @@ func (r *runVerb) run(ctx context.Context, args []string) error {
 	}
 	r.command.Args, r.command.JobControl = args, true
 	start := r.starter(ctx)
+	if r.proves {
+		start = r.proving(start)
+	}
 
 	for n, status := 1, -1; ; n++ {
 		err := r.record(args[0], start, func(rec *recording) error {
