@@ -90,7 +90,7 @@ func (c testCase) digest(t *testing.T, tc toolchain) string {
 	if err != nil {
 		t.Fatal(err)
 	}
-	files := []string{fixture.Path("testdata", "build.sh"), fixture.Path("testdata", "case.h")}
+	files := []string{fixture.Path("testdata", "build.sh"), fixture.Path("testdata", "case.h"), fixture.Path("testdata", "ledger.c")}
 	for _, entry := range entries {
 		if entry.Name() != "case.json" {
 			files = append(files, filepath.Join(c.dir, entry.Name()))

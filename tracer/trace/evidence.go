@@ -2,7 +2,7 @@ package trace
 
 // The events in this file are read from the program's code and memory, so that
 // a trace can be diagnosed without either. [Use], [Holder], [KeyValue], [Binding],
-// [Imbalance], [Poll], [Release], [Dangling] and [Stale] belong to their thread in the latest [Capture] of its process.
+// [Imbalance], [Poll], [Release], [Dangling], [Stale] and [Result] belong to their thread in the latest [Capture] of its process.
 
 // Route is how a frame is known to use data. A lower value is a closer link.
 type Route uint8
@@ -165,7 +165,7 @@ const (
 	TieHeld
 	// TieReferrer is an object that the thread works on, and that leads to the handle.
 	TieReferrer
-	// TieOwned is a free block that the thread used, and that the remains of the handle lead to.
+	// TieOwned is a free block or a mapping that the thread used, and that the remains of the handle lead to.
 	TieOwned
 )
 
@@ -181,4 +181,10 @@ type Stale struct {
 // DeathTest says that a test framework forked the crashed process to run code that is meant to die.
 type DeathTest struct {
 	At
+}
+
+// Result says that a crashed thread failed on a null pointer which seems to be the result of a call to another module.
+type Result struct {
+	At
+	Function *Location
 }

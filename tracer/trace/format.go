@@ -70,6 +70,7 @@ var eventTypes = [...]func([]Event){
 	69: allocate[Origin],
 	70: allocate[Harm],
 	71: allocate[SanitizerReport],
+	72: allocate[Result],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

@@ -26,9 +26,10 @@ var shutdownTies = []func(*process, *timeline.ShutdownCall) *shutdownLink{
 	throughHandle(trace.TieHeld, "The library was working on the very handle that the call was given."),
 	throughVariable,
 	throughHandle(trace.TieReferrer, "The object in use still points to the handle that the call was given."),
-	throughHandle(trace.TieOwned, "The memory in use is free, and the remains of that call's handle lead to it."),
+	throughHandle(trace.TieOwned, "The memory in use has been given back, and the remains of that call's handle lead to it."),
 	insideDeadLibrary,
 	throughDeadLibrary,
+	nullFromDeadLibrary,
 	freeMemoryInLibrary,
 }
 
@@ -120,6 +121,20 @@ func throughDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 		if v := u.Data.Variable; v != nil && v.Module == c.Function.Module {
 			reason := fmt.Sprintf("The failing operand came from %s, and nothing had started the library again.", declared(u.Data))
 			return &shutdownLink{reason: reason, data: u.Data, claim: likely}
+		}
+	}
+	return nil
+}
+
+// nullFromDeadLibrary: such a library refused a call, and the victim did not check the result.
+func nullFromDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
+	if !p.libraryDown(c) {
+		return nil
+	}
+	for _, r := range evidenceOf[*trace.Result](p, p.victim.Thread) {
+		if moduleOf(r.Function) == c.Function.Module && codeOf(r.Function) != codeOf(c.Function) {
+			reason := fmt.Sprintf("It failed on a null pointer, just after a call of %s.", function(r.Function))
+			return &shutdownLink{reason: reason, claim: likely}
 		}
 	}
 	return nil

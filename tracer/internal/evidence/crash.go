@@ -72,6 +72,7 @@ func (c *collector) crash(t *Thread, path []*scope) {
 	}
 	c.releases(t, path, u)
 	c.staleHandles(t, path, u)
+	c.nullResult(t, path)
 	// The block that free aborts on is free by then, whoever is at fault.
 	if c.Capture.Signal != int(unix.SIGABRT) || len(path) == 0 || path[0].site.Final {
 		c.dangling(t, path, u)

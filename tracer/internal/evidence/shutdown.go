@@ -4,7 +4,9 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ortrace/ortrace/symbolize/disasm"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
 )
 
 // A shutdown call harms the variables of its library, as a destructor does, and the handle that it was given. What
@@ -162,11 +164,57 @@ func (c *collector) onStack(addr uint64) bool {
 	})
 }
 
-// owned reports that the remains of a handle lead to a free block that one of the operands is in.
+// owned reports that the remains of a handle lead to the mapping that faulted, or to a free block that one of the operands is in.
 func (c *collector) owned(t *Thread, s *trace.Shutdown, operands []uint64) bool {
+	if c.wasMapped(s.Handle.Addr) {
+		return true
+	}
 	remains := []*trace.Call{{Kind: trace.ExitHandler, Object: s.Handle, Held: [2]uint64{s.Handle.Addr}}}
 	return slices.ContainsFunc(operands, func(addr uint64) bool {
 		block := c.freeBlock(addr)
 		return block != 0 && c.formerOwner(t, remains, block) != nil
 	})
+}
+
+// wasMapped reports that the remains of a handle point into the same hole as the fault, as after a munmap.
+func (c *collector) wasMapped(handle uint64) bool {
+	const segvUnmapped, largest = 1, 1 << 30
+	fault := c.Capture.Fault
+	if c.Capture.Signal != int(unix.SIGSEGV) || c.Capture.Code != segvUnmapped || fault < largest {
+		return false
+	}
+	return slices.ContainsFunc(append(c.fields(handle), handle), func(word uint64) bool {
+		start := word &^ (near - 1)
+		return fault-start < largest && !c.readable(word) && !c.readable(start+(fault-start)/2)
+	})
+}
+
+// nullResult emits the library function that the victim called last, if it failed on a null pointer that has no other source.
+func (c *collector) nullResult(t *Thread, path []*scope) {
+	if len(c.Shutdowns) == 0 || len(path) == 0 || c.Capture.Code <= 0 || c.Capture.Fault >= near {
+		return
+	}
+	for _, v := range path[0].site.Operands {
+		s := path[0]
+		for v.Base == disasm.Argument && v.Loads == 0 && s.caller != nil {
+			v, s = s.caller.site.Translate(v), s.caller
+		}
+		var last disasm.Call
+		for _, call := range s.site.Earlier {
+			if call.PC < s.site.PC && call.PC > last.PC {
+				last = call
+			}
+		}
+		callee, _ := last.Target.Exact()
+		library := c.Space.Loaded(callee)
+		if library == nil || library.Contains(s.site.Entry) {
+			continue
+		}
+		// What is known of a result is a number that differs by path, or a variable of the library.
+		root, exact := v.Root().Exact()
+		if !v.Known() || exact && (library.Contains(root) || v.Vague && !c.Mapped(root)) {
+			c.emit(&trace.Result{At: t.Event.At, Function: c.Space.Function(callee)})
+			return
+		}
+	}
 }
