@@ -13,6 +13,8 @@ type Module struct {
 	// System marks libc, the loader, the C++ runtime, sanitizer runtimes and the vDSO,
 	// whose frames are seldom the ones that a reader wants.
 	System bool
+	// Needed names the libraries that the module is linked against.
+	Needed []string
 }
 
 // Frame is a position in source code. Any field may be empty.

@@ -353,7 +353,7 @@ func (l *link) draft() *draft {
 	d.cite(l)
 	d.add(l.step())
 	for _, c := range l.culprit.Thread.Shutdowns {
-		if c.Call == l.culprit && c.Parent == nil && c.Teardown() && len(d.Evidence) < 3 {
+		if c.Call == l.culprit && c.Parent == nil && !c.Frequent && codeOf(c.Function) != codeOf(l.culprit.Function) && len(d.Evidence) < 3 {
 			d.add(step(c.Thread, c.Time, trace.Frame{}, c.Stack, "it called %s", function(c.Function)))
 		}
 	}

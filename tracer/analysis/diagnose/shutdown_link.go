@@ -30,6 +30,7 @@ var shutdownTies = []func(*process, *timeline.ShutdownCall) *shutdownLink{
 	insideDeadLibrary,
 	throughDeadLibrary,
 	nullFromDeadLibrary,
+	aboveDeadLibrary,
 	freeMemoryInLibrary,
 }
 
@@ -46,12 +47,25 @@ func (p *process) shutdownLink() *shutdownLink {
 	for _, tie := range shutdownTies {
 		for _, c := range slices.Backward(suspects) {
 			if l := tie(p, c); l != nil {
-				l.culprit = c
+				l.culprit = outermost(c)
 				return l
 			}
 		}
 	}
 	return nil
+}
+
+// outermost returns the call that the program made, where one library has passed a shutdown on to another.
+func outermost(c *timeline.ShutdownCall) *timeline.ShutdownCall {
+	for c.Parent != nil && c.Parent.Kind != trace.ShutdownInterpreter && library(moduleOf(c.Parent.Function)) != "" {
+		all := locations(c.Stack)
+		between := all[:max(0, len(all)-len(locations(c.Parent.Stack)))]
+		if slices.ContainsFunc(between, func(l *trace.Location) bool { return l.Module != nil && l.Module.Main }) {
+			break
+		}
+		c = c.Parent
+	}
+	return c
 }
 
 func throughHandle(tie trace.Tie, reason string) func(*process, *timeline.ShutdownCall) *shutdownLink {
@@ -138,6 +152,21 @@ func nullFromDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 		}
 	}
 	return nil
+}
+
+// aboveDeadLibrary: the victim crashed in a library that is built on such a library. ICU's collators, for
+// one, live in libicui18n and point to data that u_cleanup frees in libicuuc. A null pointer could be anybody's mistake.
+func aboveDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
+	above := firstOf(p.failing()).module()
+	if !p.libraryDown(c) || library(above) == "" || !slices.Contains(above.Needed, c.Function.Module.Name()) {
+		return nil
+	}
+	wild := p.end.Signal == sigSEGV && (p.end.Fault.Addr >= firstPage || p.end.Code != segvUnmapped)
+	if !wild && !p.usedFreeMemory() {
+		return nil
+	}
+	reason := fmt.Sprintf("It failed on a stale pointer in %s, which is built on that library.", above.Name())
+	return &shutdownLink{reason: reason, claim: likely}
 }
 
 // freeMemoryInLibrary: the library crashed on free memory after one of its handles was closed.

@@ -32,6 +32,10 @@ func usedAfterShutdown(p *process) []*draft {
 	case library.Main:
 		d.Title, what = "something was used after it had been shut down", declared(l.data)
 	}
+	if c.Call != nil && p.victim.Call != nil && c.Kind != trace.ShutdownInterpreter {
+		d.Fix = fmt.Sprintf("build or register what calls %s before its users, so that it runs after them, or leave the call out.", function(c.Function))
+		d.add(p.registered(c.Call), p.registered(p.victim.Call))
+	}
 	when := fmt.Sprintf("%s after %s had called %s", duration(p.victim.Time-c.End), p.shutter(c), function(c.Function))
 	if !c.Finished {
 		when = fmt.Sprintf("while %s was in %s", p.shutter(c), function(c.Function))
@@ -60,6 +64,9 @@ func (p *process) interpreterFix() string {
 // outside returns the spots from the last that is in a library onwards. For the program's own module it returns all.
 func outside(library *trace.Module, found []spot) []spot {
 	i := slices.IndexFunc(found, func(s spot) bool { return s.module() == library })
+	if first := firstOf(found).module(); i < 0 && first != nil && !first.Main && slices.Contains(first.Needed, library.Name()) {
+		return outside(first, found)
+	}
 	if i < 0 {
 		return found
 	}
@@ -143,7 +150,7 @@ func (p *process) callers(c *timeline.ShutdownCall) []spot {
 	}
 	found := spots(all)
 	// A destructor that ends in the call is on no stack.
-	if c.Call != nil && !slices.ContainsFunc(found, func(s spot) bool { return s.name() == function(c.Call.Function) }) {
+	if c.Call != nil && !isHandler(c) && !slices.ContainsFunc(found, func(s spot) bool { return s.name() == function(c.Call.Function) }) {
 		found = append(found, spots([]*trace.Location{c.Call.Function})...)
 	}
 	return found
@@ -152,16 +159,24 @@ func (p *process) callers(c *timeline.ShutdownCall) []spot {
 // shutter names who made a shutdown call.
 func (p *process) shutter(c *timeline.ShutdownCall) string {
 	who := lineage(p.callers(c))
-	if who == "" && c.Call != nil {
-		return destructor(c.Call)
+	switch {
+	case who != "" || c.Call == nil:
+		return cmp.Or(who, "the program")
+	case isHandler(c):
+		return "libc"
 	}
-	return cmp.Or(who, "the program")
+	return destructor(c.Call)
+}
+
+// isHandler reports a shutdown call that was itself registered as a destructor.
+func isHandler(c *timeline.ShutdownCall) bool {
+	return c.Call != nil && codeOf(c.Call.Function) == codeOf(c.Function)
 }
 
 // shutdownStep is the step of a shutdown call.
 func (p *process) shutdownStep(c *timeline.ShutdownCall, suffix string) trace.Step {
-	caller := firstOf(p.callers(c))
-	who := cmp.Or(lineage([]spot{caller}), "the program")
+	caller := firstNamed(p.callers(c))
+	who := cmp.Or(lineage([]spot{caller}), p.shutter(c))
 	return step(c.Thread, c.Time, caller.frame, c.Stack, "%s called %s%s", who, function(c.Function), suffix)
 }
 
