@@ -15,7 +15,9 @@ import (
 
 const (
 	maxFrames = 2048
-	maxTable  = 1 << 20
+	// maxShown is what one location of a trace may hold.
+	maxShown = 256
+	maxTable = 1 << 20
 )
 
 // stack is the Python frames of one thread state.
@@ -157,8 +159,14 @@ func (v *view) Calls(handle uint64, native []unwind.Frame, complete bool) interp
 		s := v.stackOf(state)
 		calls.Cut = calls.Cut || s.cut
 		hosts := v.hosts(s, native, complete)
+		shown := 0
 		for i, r := range s.runs {
 			for _, f := range r.frames {
+				shown++
+				if shown > maxShown {
+					calls.Cut = true
+					break
+				}
 				if hosts[i] == len(native) {
 					calls.Beyond = append(calls.Beyond, f.Frame)
 				} else if hosts[i] != unplaced {
