@@ -66,6 +66,8 @@ const (
 	WaitSleep
 	// WaitSyscall is any other system call.
 	WaitSyscall
+	// WaitInterpreterLock is the wait for Python's GIL.
+	WaitInterpreterLock
 )
 
 // Wait is what a thread waits for.

@@ -15,6 +15,8 @@ type Module struct {
 	System bool
 	// Needed names the libraries that the module is linked against.
 	Needed []string
+	// Interpreter marks a file that is an interpreter, such as Python, and nothing else.
+	Interpreter bool
 }
 
 // Frame is a position in source code. Any field may be empty.
@@ -40,6 +42,9 @@ type Location struct {
 	// Signal marks the frame that the kernel makes for a signal. The location before it
 	// in a stack is the handler, and the one after it is the code that was interrupted.
 	Signal bool
+	// Interpreted marks a frame of an interpreter whose Frames are the calls of the interpreted program
+	// that it is running, innermost first. Addr is 0 if the native frame itself was not reached.
+	Interpreted bool
 }
 
 // Stack is a call stack, innermost call first.

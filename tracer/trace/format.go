@@ -71,6 +71,8 @@ var eventTypes = [...]func([]Event){
 	70: allocate[Harm],
 	71: allocate[SanitizerReport],
 	72: allocate[Result],
+	73: allocate[InterpreterThread],
+	74: allocate[InterpreterState],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

@@ -33,7 +33,8 @@ func (r CaptureReason) String() string {
 }
 
 func (k WaitKind) String() string {
-	return spell(k, "none", "join", "mutex", "loader-lock", "rwlock", "condition", "semaphore", "barrier", "once", "futex", "sleep", "syscall")
+	return spell(k, "none", "join", "mutex", "loader-lock", "rwlock", "condition", "semaphore", "barrier", "once",
+		"futex", "sleep", "syscall", "interpreter-lock")
 }
 
 func (a ObjectAction) String() string {

@@ -99,9 +99,11 @@ func (b *Builder) addToProcess(p *Process, at trace.At, event trace.Event) {
 	case *trace.ThreadCreate:
 		b.create(p, at, e)
 	case *trace.ThreadName:
-		if t := p.running(at.TID); t != nil && e.Name != t.Name {
+		if t := p.running(at.TID); t != nil && e.Name != t.Name && !t.hasInterpretedName() {
 			t.Name, t.Named = e.Name, e.Name != p.live.name && e.Name != p.Main().Name
 		}
+	case *trace.InterpreterThread:
+		p.interpret(at.Time, e)
 	case *trace.ThreadExit:
 		if t := p.running(at.TID); t != nil && e.Killed {
 			t.end(at.Time, Killed)
@@ -187,7 +189,7 @@ func known(event trace.Event) bool {
 		*trace.ThreadQuit, *trace.ThreadCreateFailed, *trace.KeyCreate, *trace.KeyDelete, *trace.Throw,
 		*trace.Exit, *trace.Load, *trace.Unload, *trace.Dlclose, *trace.DlcloseReturn, *trace.Object,
 		*trace.Signal, *trace.Shutdown, *trace.ShutdownReturn, *trace.Startup, *trace.Frequent,
-		*trace.Capture, *trace.ThreadCapture, *trace.ProcessExit:
+		*trace.InterpreterThread, *trace.Capture, *trace.ThreadCapture, *trace.ProcessExit:
 		return true
 	}
 	return false

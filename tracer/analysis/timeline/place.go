@@ -1,6 +1,10 @@
 package timeline
 
-import "github.com/ortrace/ortrace/tracer/trace"
+import (
+	"fmt"
+
+	"github.com/ortrace/ortrace/tracer/trace"
+)
 
 // Place is a position in a file, which names code across the unloading and reloading of its library.
 type Place struct {
@@ -14,6 +18,8 @@ func PlaceOf(l *trace.Location) Place {
 	switch {
 	case l == nil:
 		return Place{}
+	case l.Interpreted:
+		return Place{function: fmt.Sprint(l.Frames)}
 	case l.Module == nil:
 		return Place{offset: l.Addr}
 	}

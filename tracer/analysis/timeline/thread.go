@@ -56,6 +56,8 @@ type Thread struct {
 	// Object is the runtime object that owns the thread, or nil.
 	Object      *Object
 	Attachments []Attachment
+	// Interpreted is set for a thread that was seen to run an interpreter's code.
+	Interpreted *Interpreted
 
 	// Group is set for a thread that was folded. It is then not in [Process.Threads],
 	// and has no phases, states, calls, registrations, joins or creator.

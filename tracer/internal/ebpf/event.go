@@ -187,10 +187,10 @@ func (b *Backend) onHit(p *process, raw *bpf.RawHit) {
 	if pr.Kind == probe.Loader {
 		hit.Loader = &backend.Loader{State: int(raw.LoaderState), Libraries: t.libraries[:min(int(raw.Libraries), len(t.libraries))]}
 		t.libraries = nil
-		// The thread runs at most the probed instruction before it stops, and goes on only after this drain.
-		if raw.Signal != 0 && p.held {
-			hit.Memory = p.memory()
-		}
+	}
+	// The thread runs at most the probed instruction before it stops, and goes on only after this drain.
+	if raw.Signal != 0 && p.held {
+		hit.Memory = p.memory()
 	}
 	if has(h, bpf.RawFlagSTACKED) {
 		t.stack.rest = hit.Memory

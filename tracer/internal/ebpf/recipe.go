@@ -43,7 +43,7 @@ func (k *kernel) chain(a *arch.Arch, probes []*probe.Probe, hold kinds) (first u
 			return 0, errTooLarge
 		}
 		recipe.Next = first
-		if hold[probes[i].Kind] {
+		if hold[probes[i].Kind] || probes[i].Hold {
 			recipe.Wants |= uint8(bpf.RawWantHOLD)
 		}
 		if first, err = k.intern(recipe); err != nil {

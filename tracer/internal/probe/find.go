@@ -15,6 +15,8 @@ type Set struct {
 	Probes []*Probe
 	// Missing has a sentence for each thing that this binary should have had but that was not found.
 	Missing []string
+	// Unseen is a sentence on the objects of a runtime that are not recorded, which hides nothing else.
+	Unseen string
 	// Note says which libc this is and how its call sites were found.
 	Note string
 	// Direct lists those of KeyCall, TLSCall, HandlerCall and FiniCall whose call sites were
@@ -90,6 +92,7 @@ func Find(b *symbolize.Binary) *Set {
 	f.threadLocalFallback()
 	f.sanitizerReports()
 	f.onnxRuntime()
+	f.onnxPython()
 	f.markers(ownRuntime)
 	f.wanted()
 	return &f.Set

@@ -80,6 +80,8 @@ type Probe struct {
 	Text *Fetch
 	// Stack asks for the registers and the stack.
 	Stack bool
+	// Hold asks that the thread be held, so that the hit has the process's memory. A back end may be unable to.
+	Hold bool
 	// Guard, if set, silences the probe while that slot is 0.
 	Guard Slot
 	// Save, if set, is the slot that receives Saving after the other fetches.

@@ -98,7 +98,7 @@ func (p *process) stack(hit *backend.Hit) *trace.Stack {
 	}
 	var complete bool
 	p.frames, complete = unwind.Walk(p.space.Arch, hit.Regs, hit.Stack, p.space, p.frames[:0])
-	return p.space.Stack(p.frames, complete)
+	return p.interpret(hit, p.space.Stack(p.frames, complete))
 }
 
 // tailCall returns the function that the stack of a hit lacks because it jumped to the probed one, or nil.

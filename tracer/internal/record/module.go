@@ -103,16 +103,20 @@ func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *
 // load maps an image and puts its probes in place.
 func (p *process) load(at backend.At, im *addrspace.Image, stack *trace.Stack) {
 	p.space.Load(im)
+	p.findInterpreter(at, im)
 	p.emit(&trace.Load{At: p.at(at), Module: im.Module, Stack: stack})
 	if p.placer == nil {
 		return
 	}
 	p.watchCells(im)
 	p.Note(im.Probes.Note, len(im.Probes.Direct) == 0)
+	if im.Probes.Unseen != "" {
+		p.gapOnce(at, im.Probes.Unseen)
+	}
 	for _, missing := range im.Probes.Missing {
 		p.probeGap(at, im, missing)
 	}
-	p.place(at, im, p.spare(im.Probes.Probes))
+	p.place(at, im, p.holding(p.spare(im.Probes.Probes)))
 	for _, kind := range im.Probes.Direct {
 		p.direct[kind] = true
 	}
@@ -215,6 +219,7 @@ func (p *process) isMapped(binary *symbolize.Binary, lib backend.Library) bool {
 
 func (p *process) unload(at backend.At, im *addrspace.Image) {
 	p.space.Unload(im)
+	p.forgetInterpreter(im)
 	if im.Binary != nil && p.placer != nil {
 		p.placer.Forget(p.pid, im.Binary, im.Module.Bias)
 	}

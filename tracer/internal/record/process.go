@@ -22,6 +22,7 @@ type process struct {
 	// root is the path through which the process's files are read.
 	root   string
 	loader *addrspace.Image
+	hosted *hosted
 	// unloading is when the thread unloader began to unmap libraries, or 0.
 	unloading int64
 	unloader  int
@@ -131,6 +132,7 @@ func (r *Recorder) Fork(at backend.At, child int) {
 	p.space, p.root, p.loader, p.keyReturns = parent.space.Fork(), parent.root, parent.loader, parent.keyReturns
 	// Clipping makes the first append on either side a copy.
 	p.registered, p.finished, p.pending = slices.Clip(parent.registered), slices.Clip(parent.finished), parent.pending
+	p.hosted = parent.hosted
 	maps.Copy(p.handles, parent.handles)
 	maps.Copy(p.keys, parent.keys)
 	maps.Copy(p.objects, parent.objects)

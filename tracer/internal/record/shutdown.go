@@ -39,6 +39,9 @@ func (p *process) shutdown(t *thread, w *watch, hit *backend.Hit) {
 	p.shutdowns = append(p.shutdowns[max(0, len(p.shutdowns)-maxShutdowns):], event)
 	p.emitTailCall(event.At, p.tailCall(hit, stack))
 	p.emit(event)
+	if w.Kind == trace.ShutdownInterpreter {
+		p.census(hit)
+	}
 }
 
 // shutdownReturn ends the calls that began at the stack pointer of an exit. There are several if one jumped to another.

@@ -19,6 +19,8 @@ type thread struct {
 	making   *trace.KeyCreate
 	madeBy   *trace.TailCall
 	objects  []objectCall
+	// starting is what an interpreter knows of the thread that is being created.
+	starting *trace.InterpreterThread
 
 	// locals holds the thread_local objects that await their destructors, by address.
 	locals   map[uint64]trace.Pointer
@@ -102,6 +104,7 @@ func (r *Recorder) ThreadStart(at backend.At, child int, tp uint64) {
 	event.At, event.Child = r.at(at), child
 	t := p.startThread(event)
 	t.name = creator.name
+	p.introduce(creator, event)
 	if tp != creator.tp { // A raw clone may leave the creator's thread pointer in place.
 		p.identify(t, tp)
 	}
@@ -151,7 +154,7 @@ func (r *Recorder) Totals(at backend.At, spent [4]time.Duration, now trace.State
 
 func (p *process) threadCreate(t *thread, hit *backend.Hit) {
 	event := &trace.ThreadCreate{Routine: p.space.Function(hit.Values[0]), Detached: hit.Values[1] == 1, Stack: p.stack(hit)}
-	t.creating = event
+	t.creating, t.starting = event, p.starting(hit)
 	p.space.NameRustBody(event, hit.Values[2:4])
 	for _, addr := range hit.Values[2:5] {
 		if im := p.space.Loaded(addr); im != nil && !im.Module.System && im.Executable(addr) {
@@ -192,6 +195,6 @@ func (p *process) threadCreateReturn(t *thread, hit *backend.Hit) {
 	if t.creating != nil {
 		event.Routine, event.Stack = t.creating.Routine, t.creating.Stack
 	}
-	t.creating = nil
+	t.creating, t.starting = nil, nil
 	p.emit(event)
 }

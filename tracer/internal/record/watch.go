@@ -137,7 +137,7 @@ func (p *process) watchAll(at backend.At, candidates []candidate) {
 			p.gapOnce(at, fmt.Sprintf("more than %d functions look like shutdown calls; the rest are not recorded", maxWatched))
 			continue
 		}
-		probes := c.image.Probes.Watch(c.image.Binary, c.entry, c.Role)
+		probes := p.holding(c.image.Probes.Watch(c.image.Binary, c.entry, c.Role))
 		p.watched[entry] = watch{c.Wanted, c.image, probes, allowances[c.Role], c.own}
 		batches[c.image] = append(batches[c.image], probes...)
 	}
