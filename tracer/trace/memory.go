@@ -15,14 +15,30 @@ type Rerun struct {
 	Failed bool
 }
 
-// Origin says that the value which a crashed thread failed on was loaded from Cell. It is
-// read from the program's code, and checked against the fault and the content of the cell.
+// OriginKind is what a cell had to do with a crash.
+type OriginKind uint8
+
+// The kinds of origin.
+const (
+	// OriginPointer held the address that faulted.
+	OriginPointer OriginKind = iota
+	// OriginNull is a null pointer that may be it. The code uses an index on the way, which is no longer known.
+	OriginNull
+	// OriginCheck is all that was tested by the check that failed.
+	OriginCheck
+	// OriginTested was tested on the way to the crash, among other things.
+	OriginTested
+)
+
+// Origin is a cell that a crash came of. It is read from the program's code,
+// and checked against the fault. It belongs to the crashed thread in the latest [Capture].
 type Origin struct {
 	At
+	Kind OriginKind
 	Cell Pointer
 	Size int
-	// Check reports a cell that was not used as an address, but tested by the code that chose to abort.
-	Check bool
+	// Instead is set for a thread that used a null pointer where its code would otherwise have had this address.
+	Instead uint64
 }
 
 // HarmKind is what was done to memory.
@@ -47,10 +63,9 @@ const (
 type Harm struct {
 	At
 	Kind HarmKind
-	// Data is the block or the cell. Size is that of a block, and Offset where in it the thread was, or -1.
-	Data   Pointer
-	Size   uint64
-	Offset int
+	// Data is the block or the cell. Size is that of a block.
+	Data Pointer
+	Size uint64
 	// Holder is a variable that points to the block. It may be zero.
 	Holder Pointer
 	// When the harm was done, by the thread whose pthread_t is Handle. Main reports that this is the main thread.

@@ -219,7 +219,7 @@ func unloadedData(p *process) *draft {
 	for _, m := range slices.Backward(p.Modules) {
 		if fault := p.end.Fault.Addr; m.Unloaded != nil && inRange(m, fault) {
 			d := p.unloading(m, cmp.Or(stableCall(p.victim.Call), innermost(p.victim.Stack).stable()))
-			d.cite(p.end, judgement("nothing else was mapped there in the meantime"))
+			d.cite(p.end, p.pointedInto(m))
 			d.Title = "thread used data of a library that had been unloaded"
 			d.Summary = fmt.Sprintf("%s used the data at %s+%#x %s. A pointer into the library, such as a string or an object's vtable, had outlived it. %s",
 				p.caller(), m.Name(), fault-m.Bias, p.sinceUnload(m), p.died())

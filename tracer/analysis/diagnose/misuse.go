@@ -30,7 +30,9 @@ type misuse struct {
 	report *trace.SanitizerReport
 	// survived reports that the process did not end of it.
 	survived bool
-	cited    []any
+	// doubted reports a judgement among what is cited.
+	cited   []any
+	doubted bool
 }
 
 func (m *misuse) isFree() bool { return m.kind == trace.HarmFreed || m.kind == trace.HarmFreedTwice }
@@ -51,6 +53,10 @@ func observedMisuse(p *process) []*draft {
 		d.Severity, d.stands = trace.SeverityWarning, true
 	case class == "":
 		d.claim = p.overruling(m)
+	case m.doubted && m.report == nil:
+		d.claim = likely
+	case class == "destroyed-twice":
+		d.claim = upstream
 	default:
 		d.claim = direct
 	}
@@ -115,12 +121,17 @@ func (p *process) crashMisuse() *misuse {
 		if m.isFree() {
 			return m
 		}
-		// A check that fails on a count says nothing against whoever counted last. One on a flag does.
-		checked := slices.ContainsFunc(origins, func(o *trace.Origin) bool { return o.Cell.Addr == m.data.Addr && o.Check })
-		flipped := m.kind == trace.HarmCleared || m.kind == trace.HarmSet
-		if !checked || flipped && p.classOf(m) != "" {
-			all = append(all, m)
+		i := slices.IndexFunc(origins, func(o *trace.Origin) bool { return o.Cell.Addr == m.data.Addr })
+		if i < 0 || !p.bearsOnCrash(m, origins[i]) {
+			continue
 		}
+		switch origins[i].Kind {
+		case trace.OriginTested:
+			return m
+		case trace.OriginNull:
+			m.doubt("the null pointer was this one, and not its neighbour in an array")
+		}
+		all = append(all, m)
 	}
 	if len(all) == 0 {
 		return nil
@@ -134,9 +145,31 @@ func (p *process) crashMisuse() *misuse {
 	case i < 0:
 		return nil
 	default:
-		m.cited = append(m.cited, judgement("of the cells that the crash may have come of, it was this one"))
+		m.doubt("of the cells that the crash may have come of, it was this one")
 	}
 	return m
+}
+
+func (m *misuse) doubt(j judgement) { m.cited, m.doubted = append(m.cited, j), true }
+
+// bearsOnCrash reports whether the last write to a cell says anything of the crash.
+// A check that fails on a count holds nothing against whoever counted last. One that fails on a flag does.
+func (p *process) bearsOnCrash(m *misuse, origin *trace.Origin) bool {
+	flipped := m.kind == trace.HarmCleared || m.kind == trace.HarmSet
+	switch origin.Kind {
+	case trace.OriginPointer:
+		return true
+	case trace.OriginNull:
+		return m.kind == trace.HarmCleared && p.classOf(m) != ""
+	case trace.OriginCheck:
+		return flipped && p.classOf(m) != ""
+	}
+	// Code may test a flag of teardown and then fail for any reason. Two cases leave no other: a cleanup
+	// that meets the mark of its own first call, and a null pointer in the place of the static that set the flag.
+	if c := m.culprit.Call; c != nil && c.Object.Addr != 0 && origin.Instead-c.Object.Addr < objectSize(c, 0) {
+		return flipped
+	}
+	return flipped && origin.Instead == 0 && p.repeatsCleanup(m)
 }
 
 // classOf returns the class of a misuse, or nothing if the culprit was tearing nothing down.
@@ -271,4 +304,16 @@ func isCleanup(s spot) bool {
 	name = stableName(name)
 	name = name[strings.LastIndex(name, ":")+1:]
 	return slices.ContainsFunc(nameWord.FindAllString(name, -1), func(word string) bool { return cleanupWords(strings.ToLower(word)) })
+}
+
+// pointedInto returns the evidence that the victim's bad pointer was meant for a library that
+// has been unloaded, and not for something that was mapped there later: it was stored before that.
+func (p *process) pointedInto(m *timeline.Module) any {
+	for _, harm := range evidenceOf[*trace.Harm](p, p.victim.Thread) {
+		stored := harm.Kind == trace.HarmSet || harm.Kind == trace.HarmChanged
+		if stored && m.Loaded.Time <= harm.When && harm.When < m.Unloaded.Since {
+			return harm
+		}
+	}
+	return judgement("nothing else was mapped there in the meantime")
 }

@@ -86,9 +86,9 @@ func (p *process) sanitizedMisuse() *misuse {
 		c := calls[len(calls)-1]
 		m.culprit.Call, m.culprit.Time = c, min(c.Start+1, r.Time)
 		if len(calls) > 1 {
-			m.cited = append(m.cited, judgement("of the destructors that fit the stack, it was the latest"))
+			m.doubt("of the destructors that fit the stack, it was the latest")
 		} else if c.Held[0] != r.Block && !underTeardownCall(r.Freed) {
-			m.cited = append(m.cited, judgement("the function was running as a destructor, and had not been called by hand"))
+			m.doubt("the function was running as a destructor, and had not been called by hand")
 		}
 	}
 	return m

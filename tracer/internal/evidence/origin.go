@@ -13,69 +13,103 @@ import (
 // bad: the last cell that the program can write, and whose content leads to the very address that
 // faulted. For an abort it is the cell that the failed check tested. A rerun watches these cells.
 
+const (
+	// nullArea is how far from 0 a null pointer's fields and elements reach.
+	nullArea = 1 << 16
+	// maxTested bounds the cells that are only a hint, since there are few watchpoints.
+	maxTested = 4
+)
+
 // origins emits the cells that a crashed thread's bad value came from.
 func (c *collector) origins(t *Thread, path []*scope) {
-	var seen []uint64
-	emit := func(cell uint64, check bool) {
-		if cell == 0 || slices.Contains(seen, cell) {
-			return
-		}
-		seen = append(seen, cell)
-		origin := &trace.Origin{At: t.Event.At, Cell: c.pointer(t, cell), Size: int(c.wordSize()), Check: check}
-		if check {
-			origin.Size = c.flagSize(cell)
-		}
-		c.emit(origin)
-	}
 	if len(path) == 0 {
 		return
 	}
+	found := c.badPointers(t, path)
+	if len(found) == 0 {
+		found = c.failedCheck(t, path)
+	}
+	if len(found) == 0 {
+		found = c.nullInstead(t, path)
+	}
+	if _, faulted := FaultAddress(c.Scene, t); len(found) == 0 && !faulted {
+		for _, s := range slices.Backward(path) {
+			found = append(found, c.tested(t, s, s.site.Guards, trace.OriginTested)...)
+		}
+		found = found[:min(len(found), maxTested)]
+	}
+	for i, origin := range found {
+		if !slices.ContainsFunc(found[:i], func(o *trace.Origin) bool { return o.Cell.Addr == origin.Cell.Addr }) {
+			origin.At, origin.Cell = t.Event.At, c.pointer(t, origin.Cell.Addr)
+			c.emit(origin)
+		}
+	}
+}
+
+func (c *collector) badPointers(t *Thread, path []*scope) (found []*trace.Origin) {
 	for _, s := range path {
 		// Of the functions that may have made a tail call, any can be the innermost.
 		if s != path[0] && (s.frame != nil || path[0].frame != nil) {
 			break
 		}
 		for _, v := range s.site.Operands {
-			emit(c.badCell(t, c.evaluate(t, s, v).steps), false)
-		}
-	}
-	if s := c.failedCheck(t, path); s != nil && len(seen) == 0 {
-		for _, v := range s.site.Guards {
-			if tr := c.evaluate(t, s, v); tr.rooted && v.Loads > 0 && len(tr.steps) > 1 && c.writable(tr.steps[len(tr.steps)-2]) {
-				emit(tr.steps[len(tr.steps)-2], true)
+			if origin := c.badPointer(t, s, v); origin != nil {
+				found = append(found, origin)
 			}
 		}
 	}
+	return found
 }
 
-// badCell returns the cell at which a chain of loads went bad, or 0 if the chain does not explain the crash.
-func (c *collector) badCell(t *Thread, steps []uint64) uint64 {
-	const nullArea = 1 << 16
-	if len(steps) < 2 {
-		return 0
+// chain returns the addresses that a value was loaded through, and whether no index is among them. Of an argument it
+// prefers the copy that the frame still has, which is sure. Only one that is itself bad is followed into the caller.
+func (c *collector) chain(t *Thread, s *scope, v disasm.Value) (steps []uint64, exact bool) {
+	alone := *s
+	alone.caller = nil
+	tr := c.evaluate(t, &alone, v)
+	if v.Base == disasm.Argument && s.caller != nil && (len(tr.steps) < 2 || !c.writable(tr.steps[0])) {
+		return c.chain(t, s.caller, s.caller.site.Translate(v))
 	}
+	return tr.steps, !v.Vague
+}
+
+// badPointer returns the cell at which a value's chain of loads went bad, or nil if the chain does not explain the crash.
+func (c *collector) badPointer(t *Thread, s *scope, v disasm.Value) *trace.Origin {
+	steps, exact := c.chain(t, s, v)
 	fault, faulted := FaultAddress(c.Scene, t)
 	bad := slices.IndexFunc(steps, func(addr uint64) bool {
 		if !faulted {
 			return c.enclosing(addr) == "__cxa_pure_virtual"
 		}
-		return !c.readable(addr) && (fault-addr < near || addr < nullArea && fault < nullArea)
+		return addr == fault || !c.readable(addr) && (fault-addr < near || addr < nullArea && fault < nullArea)
 	})
 	// A table of virtual functions is constant. What was written is the object's pointer to it.
 	for _, cell := range slices.Backward(steps[:max(bad, 0)]) {
-		if c.writable(cell) {
-			return cell
+		if !c.writable(cell) {
+			continue
 		}
+		origin := &trace.Origin{Cell: trace.Pointer{Addr: cell}, Size: int(c.wordSize())}
+		// An index cannot have come before the load of a variable that is just this one word.
+		if exact || cell == steps[0] && c.flagSize(cell) == origin.Size {
+			return origin
+		}
+		if content, _ := c.word(cell); content == 0 {
+			origin.Kind = trace.OriginNull
+			return origin
+		}
+		break
 	}
-	return 0
+	return nil
 }
 
-// failedCheck returns the scope whose conditions decided that the thread would fail, or nil.
-func (c *collector) failedCheck(t *Thread, path []*scope) (check *scope) {
+// failedCheck returns the cell that alone decided that the thread would fail, if there is one.
+func (c *collector) failedCheck(t *Thread, path []*scope) []*trace.Origin {
+	var check *scope
 	// A compiler that sees a null pointer being used puts the constant in its place, behind the test.
-	if s := path[0]; !s.site.Final && s.site.Call == nil && len(s.site.Operands) == 1 && isNull(s.site.Operands[0]) {
-		return s
+	if s := path[0]; s.site.Call == nil && len(s.site.Operands) == 1 && isNull(s.site.Operands[0]) {
+		check = s
 	}
+	// Otherwise the check is in the outermost of the functions that never return.
 	for _, s := range path {
 		if !s.site.Final {
 			break
@@ -84,7 +118,44 @@ func (c *collector) failedCheck(t *Thread, path []*scope) (check *scope) {
 			check = s
 		}
 	}
-	return check
+	if check == nil || len(check.site.Guards) != 1 {
+		return nil
+	}
+	return c.tested(t, check, check.site.Guards, trace.OriginCheck)
+}
+
+// tested returns the cells that some conditions were loaded from.
+func (c *collector) tested(t *Thread, s *scope, conditions []disasm.Value, kind trace.OriginKind) (found []*trace.Origin) {
+	for _, v := range conditions {
+		if steps, exact := c.chain(t, s, v); exact && len(steps) > 1 && c.writable(steps[len(steps)-2]) {
+			cell := steps[len(steps)-2]
+			found = append(found, &trace.Origin{Kind: kind, Cell: trace.Pointer{Addr: cell}, Size: c.flagSize(cell)})
+		}
+	}
+	return found
+}
+
+// nullInstead is for an accessor that returns a static, or null once a flag says that the static
+// is gone. The reader knows only the address, and the fault shows that it was the other.
+func (c *collector) nullInstead(t *Thread, path []*scope) (found []*trace.Origin) {
+	fault, faulted := FaultAddress(c.Scene, t)
+	if !faulted || fault >= nullArea || len(path[0].site.Operands) != 1 {
+		return nil
+	}
+	static := c.evaluate(t, path[0], path[0].site.Operands[0]).steps
+	if len(static) == 0 || !c.Mapped(static[0]) {
+		return nil
+	}
+	for _, s := range path[:min(len(path), maxAccessorDepth)] {
+		for _, ref := range slices.Backward(s.site.Before) {
+			cell, exact := ref.Data.Exact()
+			if exact && ref.Access&disasm.Test != 0 && ref.Depth <= maxAccessorDepth && c.writable(cell) && len(found) < maxTested {
+				origin := &trace.Origin{Kind: trace.OriginTested, Cell: trace.Pointer{Addr: cell}, Size: c.flagSize(cell), Instead: static[0]}
+				found = append(found, origin)
+			}
+		}
+	}
+	return found
 }
 
 func isNull(v disasm.Value) bool {

@@ -44,7 +44,7 @@ func (p *process) harms(scene *evidence.Scene, found []trace.Event) (harms []tra
 		}
 		if failed && heap != nil && len(harms) < maxHarms {
 			if free := heap.Find(addr); free != nil {
-				add(t, p.freed(scene, free, addr))
+				add(t, p.freed(scene, free))
 				continue
 			}
 		}
@@ -106,14 +106,12 @@ func (p *process) readHeap(scene *evidence.Scene, library *addrspace.Image) *qua
 	return heap
 }
 
-func (p *process) freed(scene *evidence.Scene, free *quarantine.Free, used uint64) *trace.Harm {
+func (p *process) freed(scene *evidence.Scene, free *quarantine.Free) *trace.Harm {
 	harm := p.harmBy(free.Thread, free.Time)
-	harm.Data, harm.Size, harm.Offset = trace.Pointer{Addr: free.Block}, free.Size, -1
+	harm.Data, harm.Size = trace.Pointer{Addr: free.Block}, free.Size
 	harm.Holder = evidence.PointerTo(scene, free.Block)
 	if free.Again {
 		harm.Kind = trace.HarmFreedTwice
-	} else if used-free.Block < free.Size {
-		harm.Offset = int(used - free.Block)
 	}
 	// The walk starts at an instruction, and the one that called free may be its function's last.
 	returns, _ := free.Regs.Get(p.space.Arch.PC)
