@@ -72,6 +72,8 @@ type flow struct {
 	watch uint64
 	after bool
 	site  *Site
+	// concrete reports that the numbers in registers are those of a real thread, and not of a loop's first turn.
+	concrete bool
 }
 
 func (r *Reader) newFlow(entry uint64, budget int) *flow {

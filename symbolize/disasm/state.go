@@ -171,7 +171,7 @@ func (f *flow) load(s *state, at Value) Value {
 			return v
 		}
 	}
-	if at.Base == Constant && f.rank(at) == 2 {
+	if at.Base == Constant && f.rank(at) == 2 && !f.concrete {
 		return unknown
 	}
 	return at.deref()

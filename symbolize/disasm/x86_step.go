@@ -243,6 +243,9 @@ func (in *instruction) address(mem x86asm.Mem) Value {
 	}
 	index := in.read(mem.Index)
 	in.f.computes(index)
+	if n, exact := index.Exact(); exact && in.f.concrete {
+		return in.f.wrap(at.plus(int64(n) * int64(mem.Scale)))
+	}
 	if mem.Scale == 1 {
 		return in.f.sum(at, index)
 	}

@@ -24,6 +24,8 @@ type misuse struct {
 	// data is the block or the cell, and holder a variable that points to the block.
 	data, holder trace.Pointer
 	size         uint64
+	// origin is how a cell bears on the crash. It is nil for a block.
+	origin *trace.Origin
 	// waiter is set for a user that did not crash, but waits on the block for ever.
 	waiter *timeline.ThreadCapture
 	// report is set where a sanitizer saw it. The culprit's time is then only that of the destructor or the call around it.
@@ -125,7 +127,8 @@ func (p *process) crashMisuse() *misuse {
 		if i < 0 || !p.bearsOnCrash(m, origins[i]) {
 			continue
 		}
-		switch origins[i].Kind {
+		m.origin = origins[i]
+		switch m.origin.Kind {
 		case trace.OriginTested:
 			return m
 		case trace.OriginNull:

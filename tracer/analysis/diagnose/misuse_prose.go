@@ -33,14 +33,14 @@ var misuseTexts = map[string]struct{ title, fix string }{
 		"tear it down last: after the objects that use it are destroyed, and the threads that use it are joined.",
 	},
 	"": {
-		"teardown met memory that ordinary code had left unusable",
-		"start from the two stacks. The order of teardown is not at fault.",
+		"crash during teardown, on memory that no destructor had harmed",
+		"start from the code that freed the memory, or that should have set it.",
 	},
 }
 
 // tell makes the draft of a misuse.
 func (p *process) tell(m *misuse, class string) *draft {
-	culprits, users := p.agents(m.culprit), p.agents(m.user)
+	culprits, users := p.agents(m.culprit), p.users(m)
 	d := &draft{identity: []string{
 		cmp.Or(stableCall(m.culprit.Call), leading(culprits).stable()), cmp.Or(stableCall(m.user.Call), firstNamed(users).stable()),
 	}}
@@ -84,19 +84,29 @@ func (p *process) tell(m *misuse, class string) *draft {
 	return d
 }
 
+// users returns the user's functions. A cleanup that meets its own mark is the user, whatever it then called to abort.
+func (p *process) users(m *misuse) []spot {
+	found := p.agents(m.user)
+	if m.origin == nil || m.origin.Kind != trace.OriginTested || m.origin.Instead != 0 {
+		return found
+	}
+	cleanup := firstNamed(p.agents(m.culprit)).name()
+	return found[max(slices.IndexFunc(found, func(s spot) bool { return s.name() == cleanup }), 0):]
+}
+
 // account is the sentence that names both parties of a misuse.
 func (p *process) account(m *misuse) string {
 	culprits := p.agents(m.culprit)
-	user := p.party(m.user, p.agents(m.user))
+	user := p.party(m.user, p.users(m))
 	if !m.user.Thread.IsMain() {
 		user = fmt.Sprintf("On %s, %s", thread(m.user.Thread), user)
 	}
 	if m.kind == trace.HarmNone {
-		return fmt.Sprintf("%s %s, which nothing had ever set.", capital(user), m.use(m.subject()))
+		return fmt.Sprintf("%s %s, which had never changed.", capital(user), m.use(m.subject()))
 	}
 	culprit := p.party(m.culprit, culprits)
 	if cleanup := leading(culprits); m.culprit.Call == nil && cleanup != firstNamed(culprits) {
-		culprit = aside(compact(cleanup), "in "+culprit)
+		culprit = aside(compact(cleanup), "through "+culprit)
 	}
 	text := fmt.Sprintf("%s %s", capital(user), m.use(m.subject()))
 	if m.report == nil && m.waiter == nil {
@@ -194,6 +204,10 @@ func (m *misuse) use(what string) string {
 	switch {
 	case m.kind == trace.HarmFreedTwice:
 		return "freed " + what + " again"
+	case m.origin != nil && m.origin.Instead != 0:
+		return "got a null pointer by way of " + what
+	case m.origin != nil && m.origin.Kind >= trace.OriginCheck:
+		return "failed on a test of " + what
 	case m.waiter != nil:
 		return fmt.Sprintf("was left waiting %s in %s", waiting(m.waiter), what)
 	}

@@ -26,6 +26,11 @@ func (c *collector) origins(t *Thread, path []*scope) {
 		return
 	}
 	found := c.badPointers(t, path)
+	if !slices.ContainsFunc(found, func(o *trace.Origin) bool { return o.Kind == trace.OriginPointer }) {
+		if sure := c.rewound(t, path[0]); sure != nil {
+			found = sure
+		}
+	}
 	if len(found) == 0 {
 		found = c.failedCheck(t, path)
 	}
@@ -34,7 +39,13 @@ func (c *collector) origins(t *Thread, path []*scope) {
 	}
 	if _, faulted := FaultAddress(c.Scene, t); len(found) == 0 && !faulted {
 		for _, s := range slices.Backward(path) {
-			found = append(found, c.tested(t, s, s.site.Guards, trace.OriginTested)...)
+			// What a cleanup both tests and writes is its mark of having run.
+			whole := c.reader.Function(s.site.Entry, frameBudget)
+			for _, cell := range c.testedBefore(s) {
+				if whole.Does(cell.Cell.Addr)&(disasm.Write|disasm.Clear) != 0 {
+					found = append(found, cell)
+				}
+			}
 		}
 		found = found[:min(len(found), maxTested)]
 	}
@@ -59,6 +70,28 @@ func (c *collector) badPointers(t *Thread, path []*scope) (found []*trace.Origin
 		}
 	}
 	return found
+}
+
+// rewound finds a bad pointer from the thread's registers. It leaves out the function's own frame, which holds only copies.
+func (c *collector) rewound(t *Thread, s *scope) []*trace.Origin {
+	if s.frame == nil {
+		return nil
+	}
+	const redZone = 128
+	sp, _ := s.frame.Regs.Get(c.Space.Arch.SP)
+	for operands := range s.site.Rewind(&s.frame.Regs) {
+		var found []*trace.Origin
+		for _, v := range operands {
+			origin := c.badPointer(t, s, v)
+			if origin != nil && !v.Vague && (origin.Cell.Addr < sp-redZone || origin.Cell.Addr >= s.frame.CFA) {
+				found = append(found, origin)
+			}
+		}
+		if len(found) > 0 {
+			return found
+		}
+	}
+	return nil
 }
 
 // chain returns the addresses that a value was loaded through, and whether no index is among them. Of an argument it
@@ -121,18 +154,12 @@ func (c *collector) failedCheck(t *Thread, path []*scope) []*trace.Origin {
 	if check == nil || len(check.site.Guards) != 1 {
 		return nil
 	}
-	return c.tested(t, check, check.site.Guards, trace.OriginCheck)
-}
-
-// tested returns the cells that some conditions were loaded from.
-func (c *collector) tested(t *Thread, s *scope, conditions []disasm.Value, kind trace.OriginKind) (found []*trace.Origin) {
-	for _, v := range conditions {
-		if steps, exact := c.chain(t, s, v); exact && len(steps) > 1 && c.writable(steps[len(steps)-2]) {
-			cell := steps[len(steps)-2]
-			found = append(found, &trace.Origin{Kind: kind, Cell: trace.Pointer{Addr: cell}, Size: c.flagSize(cell)})
-		}
+	steps, exact := c.chain(t, check, check.site.Guards[0])
+	if !exact || len(steps) < 2 || !c.writable(steps[len(steps)-2]) {
+		return nil
 	}
-	return found
+	cell := steps[len(steps)-2]
+	return []*trace.Origin{{Kind: trace.OriginCheck, Cell: trace.Pointer{Addr: cell}, Size: c.flagSize(cell)}}
 }
 
 // nullInstead is for an accessor that returns a static, or null once a flag says that the static
@@ -147,12 +174,21 @@ func (c *collector) nullInstead(t *Thread, path []*scope) (found []*trace.Origin
 		return nil
 	}
 	for _, s := range path[:min(len(path), maxAccessorDepth)] {
-		for _, ref := range slices.Backward(s.site.Before) {
-			cell, exact := ref.Data.Exact()
-			if exact && ref.Access&disasm.Test != 0 && ref.Depth <= maxAccessorDepth && c.writable(cell) && len(found) < maxTested {
-				origin := &trace.Origin{Kind: trace.OriginTested, Cell: trace.Pointer{Addr: cell}, Size: c.flagSize(cell), Instead: static[0]}
-				found = append(found, origin)
-			}
+		for _, origin := range c.testedBefore(s) {
+			origin.Instead = static[0]
+			found = append(found, origin)
+		}
+	}
+	return found[:min(len(found), maxTested)]
+}
+
+// testedBefore returns the variables that a function has tested on its way to where it is, the nearest first.
+func (c *collector) testedBefore(s *scope) (found []*trace.Origin) {
+	for _, ref := range s.site.Before {
+		cell, exact := ref.Data.Exact()
+		isNew := !slices.ContainsFunc(found, func(o *trace.Origin) bool { return o.Cell.Addr == cell })
+		if exact && isNew && ref.Access&disasm.Test != 0 && ref.Depth <= maxAccessorDepth && c.writable(cell) {
+			found = append(found, &trace.Origin{Kind: trace.OriginTested, Cell: trace.Pointer{Addr: cell}, Size: c.flagSize(cell)})
 		}
 	}
 	return found

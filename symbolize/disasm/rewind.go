@@ -1,0 +1,70 @@
+package disasm
+
+import (
+	"iter"
+	"slices"
+
+	"github.com/ortrace/ortrace/symbolize/arch"
+)
+
+// maxRewind is how many instructions Rewind goes back.
+const maxRewind = 24
+
+// Rewind tells where the operands of a thread's instruction came from, where the reading of the whole function has lost
+// track. It steps back along the only way to the instruction, and runs from there with the thread's real registers, but
+// for those that the run overwrites. It yields the operands once for each step back, so later ones have longer chains.
+func (s *Site) Rewind(regs *arch.Regs) iter.Seq[[]Value] {
+	return func(yield func([]Value) bool) {
+		var way []uint64
+		for pc, ok := s.flow.onlyBefore(s.PC); ok && len(way) < maxRewind; pc, ok = s.flow.onlyBefore(pc) {
+			way = slices.Insert(way, 0, pc)
+			f := s.flow.newFlow(s.Entry, 0)
+			f.concrete = true
+			end := realState(regs, 0)
+			if !f.replay(end, way) {
+				return
+			}
+			now := realState(regs, end.fresh|1<<f.arch.SP)
+			f.replay(now, way)
+			f.pc = s.PC
+			f.observe(now.clone(), f.machine.step(f, now, s.PC))
+			if !yield(f.site.Operands) {
+				return
+			}
+		}
+	}
+}
+
+// onlyBefore returns the instruction before one that nothing else leads to.
+func (f *flow) onlyBefore(pc uint64) (before uint64, ok bool) {
+	ways := 0
+	for from, n := range f.nodes {
+		if slices.Contains(n.next, pc) {
+			before = from
+			ways++
+		}
+	}
+	return before, ways == 1
+}
+
+// realState has the registers that are known, other than those with a bit in lost.
+func realState(regs *arch.Regs, lost uint32) *state {
+	s := new(state)
+	for reg := range s.regs {
+		s.regs[reg] = unknown
+		if n, ok := regs.Get(arch.Reg(reg)); ok && lost&(1<<reg) == 0 {
+			s.regs[reg] = Number(n)
+		}
+	}
+	return s
+}
+
+// replay applies some instructions, and reports false if one of them is a call.
+func (f *flow) replay(s *state, way []uint64) bool {
+	for _, f.pc = range way {
+		if st := f.machine.step(f, s, f.pc); st.size == 0 || st.transfer == calls {
+			return false
+		}
+	}
+	return true
+}
