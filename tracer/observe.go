@@ -19,11 +19,23 @@ import (
 // makes a use of freed memory fault, and addresses are not randomised. The trace then has a [trace.Harm] for
 // a thread that fails on a freed block or on a watched cell. It uses Ptrace.
 type Observation struct {
-	// Spare has the library set freed blocks aside unchanged, so that using them does no harm.
-	Spare bool
+	Frees Frees
 	// Cells are watched for writes. Only the first four are.
 	Cells []Cell
 }
+
+// Frees is what becomes of freed blocks in an observing run.
+type Frees uint8
+
+// The ways to treat a freed block.
+const (
+	// FreesFault makes a use of the block fault.
+	FreesFault Frees = iota
+	// FreesSpared sets it aside unchanged, so that using it does no harm.
+	FreesSpared
+	// FreesSanitized leaves it to the program's sanitizer, which is asked for whole stacks. No library is preloaded.
+	FreesSanitized
+)
 
 // Cell is memory to watch, in every process that loads the file at Path. A [trace.Origin] tells of one.
 type Cell struct {
@@ -37,13 +49,15 @@ type Cell struct {
 
 // prepare gives a command the library. The function that it returns is to be called on the same goroutine, after the run.
 func (o *Observation) prepare(cmd *Command) (undo func(), err error) {
-	library, err := quarantine.Install(o.Spare)
+	if o.Frees == FreesSanitized {
+		cmd.Env = prepend(cmd.Env, "ASAN_OPTIONS", "fast_unwind_on_malloc=0")
+		return fixAddresses(), nil
+	}
+	library, err := quarantine.Install(o.Frees == FreesSpared)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write the library to preload: %w", err)
 	}
 	cmd.Env = prepend(cmd.Env, "LD_PRELOAD", library)
-	// ASan refuses to start behind another library.
-	cmd.Env = prepend(cmd.Env, "ASAN_OPTIONS", "verify_asan_link_order=0")
 	// Python and GLib keep small blocks to themselves unless they are told not to.
 	cmd.Env = append(unset(cmd.Env, "PYTHONMALLOC"), "PYTHONMALLOC=malloc")
 	cmd.Env = prepend(cmd.Env, "G_SLICE", "always-malloc")
@@ -52,7 +66,7 @@ func (o *Observation) prepare(cmd *Command) (undo func(), err error) {
 }
 
 func (o *Observation) request() *record.Observation {
-	request := &record.Observation{Cells: make([]record.Cell, len(o.Cells))}
+	request := &record.Observation{Frees: o.Frees != FreesSanitized, Cells: make([]record.Cell, len(o.Cells))}
 	for i, cell := range o.Cells {
 		request.Cells[i] = record.Cell(cell)
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"time"
 
@@ -54,10 +55,16 @@ func (a *attempt) witness() *diagnose.Failure {
 
 // settled reports a failure that a rerun could add nothing to.
 func (a *attempt) settled() bool {
-	if slices.ContainsFunc(a.failures, func(f diagnose.Failure) bool { return f.Sanitized }) {
-		return true
-	}
 	return len(a.findings) > 0 && a.findings[0].Severity == trace.SeverityError && namesProvenCause(a.findings[0])
+}
+
+var sanitizerRuntime = regexp.MustCompile(`^lib(clang_rt\.)?[atlm]san[.-]`)
+
+// sanitized reports a command with a program whose sanitizer has to be its allocator.
+func (a *attempt) sanitized() bool {
+	isRuntime := func(m *timeline.Module) bool { return sanitizerRuntime.MatchString(m.Name()) }
+	return slices.ContainsFunc(a.failures, func(f diagnose.Failure) bool { return f.Sanitized }) ||
+		slices.ContainsFunc(a.timeline.Processes, func(p *timeline.Process) bool { return slices.ContainsFunc(p.Modules, isRuntime) })
 }
 
 func namesProvenCause(f trace.Finding) bool {
@@ -107,8 +114,13 @@ func (q *inquiry) run(p plan) *attempt {
 
 // conclude makes the reruns, and returns the attempt whose trace is to be kept with a sentence on what they showed.
 func (q *inquiry) conclude(p plan) (kept *attempt, conclusion string) {
-	if len(q.first.failures) == 0 {
+	switch sanitized := q.first.sanitized(); {
+	case len(q.first.failures) == 0 && sanitized:
+		return q.first, "the command was not run again, as a sanitizer has watched its memory."
+	case len(q.first.failures) == 0:
 		return q.check(p)
+	case sanitized:
+		p.Frees = tracer.FreesSanitized
 	}
 	p.Cells = q.first.cells()
 	var elsewhere *attempt
@@ -118,8 +130,8 @@ func (q *inquiry) conclude(p plan) (kept *attempt, conclusion string) {
 		switch {
 		case seen != nil && q.first.repeatedBy(seen):
 			return a, a.aside()
-		case seen != nil && seen.Freed && elsewhere == nil:
-			elsewhere, p.Spare = a, true
+		case seen != nil && seen.Freed && p.Frees == tracer.FreesFault:
+			elsewhere, p.Frees = a, tracer.FreesSpared
 		case len(a.failures) == 0 && elsewhere != nil:
 			return elsewhere, fmt.Sprintf("with freed blocks left intact, run %d did not fail. %s", a.number, elsewhere.aside())
 		case len(a.failures) == 0:

@@ -168,12 +168,14 @@ func (q *inquiry) remarks(kept *attempt, conclusion string) (events []trace.Even
 
 // changes lists what was different in the reruns.
 func (q *inquiry) changes() string {
-	changes := []string{"a library preloaded that holds freed blocks back", "fixed addresses"}
+	changes := []string{"fixed addresses"}
 	had := func(change string, in func(plan) bool) {
 		if slices.ContainsFunc(q.reruns, func(a *attempt) bool { return in(a.plan) }) {
 			changes = append(changes, change)
 		}
 	}
+	had("a library preloaded that holds freed blocks back", func(p plan) bool { return p.Frees != tracer.FreesSanitized })
+	had("ASan's slow unwinder", func(p plan) bool { return p.Frees == tracer.FreesSanitized })
 	had("hardware watchpoints", func(p plan) bool { return len(p.Cells) > 0 })
 	had("shaking", func(p plan) bool { return p.shake })
 	had("no input", func(plan) bool { return !stdinIsFile() })

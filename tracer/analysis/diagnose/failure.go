@@ -40,9 +40,12 @@ func Failures(tl *timeline.Timeline) []Failure {
 		if m := p.misuse(); m != nil {
 			f.Account, f.Freed = p.account(m), m.isFree()
 		}
+		if f.Sanitized {
+			f.places = places(p.agents(reports[0].act), reports[0].act.Call)
+		}
 		if v := p.victim; v != nil {
 			f.Origins = evidenceOf[*trace.Origin](p, v.Thread)
-			f.places = p.places()
+			f.places = append(f.places, places(p.failing(), v.Call)...)
 			// One that crashes in libc may be in malloc, on a heap that was damaged earlier.
 			f.delayed = f.delayed || under(v.Stack, oneOf("malloc", "free", "cfree", "realloc", "calloc", "__libc_malloc", "__libc_free"))
 		}
@@ -51,18 +54,15 @@ func Failures(tl *timeline.Timeline) []Failure {
 	return all
 }
 
-// places lists where the victim failed. That it was under main says nothing, unless it was in main itself.
-func (p *process) places() []string {
-	found := p.failing()
+// places lists where a thread failed. That it was under main says nothing, unless it was in main itself.
+func places(found []spot, running *timeline.Call) []string {
 	places := []string{firstOf(found).name()}
 	for _, s := range found {
 		if s.frame.Function != "main" {
 			places = append(places, s.name())
 		}
 	}
-	if c := p.victim.Call; c != nil {
-		places = append(places, stableCall(c))
-	}
+	places = append(places, stableCall(running))
 	return slices.DeleteFunc(places, oneOf(""))
 }
 

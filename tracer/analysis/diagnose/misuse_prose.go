@@ -33,7 +33,7 @@ var misuseTexts = map[string]struct{ title, fix string }{
 		"tear it down last: after the objects that use it are destroyed, and the threads that use it are joined.",
 	},
 	"": {
-		"crash during teardown, on memory that no destructor had harmed",
+		"crash during teardown",
 		"start from the code that freed the memory, or that should have set it.",
 	},
 }
@@ -41,13 +41,11 @@ var misuseTexts = map[string]struct{ title, fix string }{
 // tell makes the draft of a misuse.
 func (p *process) tell(m *misuse, class string) *draft {
 	culprits, users := p.agents(m.culprit), p.users(m)
-	d := &draft{identity: []string{
-		cmp.Or(stableCall(m.culprit.Call), leading(culprits).stable()), cmp.Or(stableCall(m.user.Call), firstNamed(users).stable()),
-	}}
+	d := &draft{identity: []string{stableParty(m.culprit, leading(culprits)), stableParty(m.user, firstNamed(users))}}
 	d.cite(m.cited...)
 	d.Class, d.Title, d.Fix = cmp.Or(class, "crash-in-teardown"), misuseTexts[class].title, misuseTexts[class].fix
 	d.Summary = p.account(m)
-	if first := m.culprit.Call; first != nil && m.culprit.Thread == m.user.Thread && first != m.user.Call {
+	if first := m.culprit.Call; first != nil && !wrapped(first) && m.culprit.Thread == m.user.Thread && first != m.user.Call {
 		d.Summary += whyFirst(first, m.user.Call)
 	}
 	d.Summary += " " + p.outcomeOf(m)
@@ -57,7 +55,9 @@ func (p *process) tell(m *misuse, class string) *draft {
 		born := spots(locations(m.report.Allocated))
 		d.add(step(nil, p.Start, firstOf(born).frame, m.report.Allocated, "%s allocated the block", cmp.Or(route(born), "the program")))
 	}
-	if c := m.culprit.Call; c != nil {
+	if c := m.culprit.Call; wrapped(c) {
+		d.add(p.began(c))
+	} else if c != nil {
 		d.add(p.registered(c), p.began(c))
 	}
 	if m.shutdown != nil {
@@ -67,7 +67,7 @@ func (p *process) tell(m *misuse, class string) *draft {
 		d.add(step(m.culprit.Thread, m.culprit.Time, firstOf(culprits).frame, m.culprit.Stack,
 			"%s %s %s", cmp.Or(route(culprits), p.party(m.culprit, nil)), m.verb(), m.object()))
 	}
-	if c := m.user.Call; c != nil && c != m.culprit.Call {
+	if c := m.user.Call; c != nil && c != m.culprit.Call && !wrapped(c) {
 		d.add(p.registered(c), ran(c, "%s began", destructor(c)))
 	}
 	if m.user.Thread != m.culprit.Thread {
@@ -82,6 +82,13 @@ func (p *process) tell(m *misuse, class string) *draft {
 		d.Meanwhile = p.meanwhile(m.user.Thread)
 	}
 	return d
+}
+
+func stableParty(a timeline.Act, function spot) string {
+	if a.Call == nil || wrapped(a.Call) {
+		return function.stable()
+	}
+	return stableCall(a.Call)
 }
 
 // users returns the user's functions. A cleanup that meets its own mark is the user, whatever it then called to abort.
@@ -125,10 +132,17 @@ func (p *process) party(a timeline.Act, found []spot) string {
 	switch {
 	case a.Call == nil:
 		return cmp.Or(name, "the program")
-	case name == "" || generated.MatchString(name) || name == stableName(a.Call.Function.Symbol()):
+	case name != "" && wrapped(a.Call):
+		return name + ", in an exit handler,"
+	case name == "" || generated.MatchString(name) || name == compact(spot{a.Call.Function, source(a.Call.Function)}):
 		return introduce(a.Call)
 	}
 	return fmt.Sprintf("%s, in %s,", name, introduce(a.Call))
+}
+
+// wrapped reports an exit handler of TSan's, which stands in for each of the program's own.
+func wrapped(c *timeline.Call) bool {
+	return c != nil && strings.Contains(c.Function.Symbol(), "at_exit_") && system(c.Function)
 }
 
 // leading returns the outermost cleanup among some functions, or else the first that has a name.
@@ -143,10 +157,11 @@ func leading(found []spot) spot {
 
 // compact names a spot without template arguments, for a list of many.
 func compact(s spot) string {
-	if s.frame.Function == "" {
-		return s.name()
+	name := s.name()
+	for innerArgument.MatchString(name) && !strings.HasPrefix(name, "<") {
+		name = innerArgument.ReplaceAllString(name, "")
 	}
-	return stableName(s.frame.Function)
+	return name
 }
 
 // route names the functions that say most of how a thread got somewhere: "dict_free (under agent_quit)".

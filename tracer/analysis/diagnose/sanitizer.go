@@ -68,6 +68,9 @@ func (p *process) sanitizedMisuse() *misuse {
 		m.kind = trace.HarmFreedTwice
 	}
 	m.culprit = timeline.Act{Time: max(r.Time-1, 0), Stack: r.Freed}
+	if c := r.act.Call; c != nil {
+		m.culprit.Time = max(c.Start-1, 0)
+	}
 	// The sanitizer numbers threads as they start, and so does the timeline. TSan's own thread has no number.
 	threads := slices.DeleteFunc(slices.Clone(p.Threads), isSanitizerThread)
 	if r.Freer < len(threads) && r.Freer >= 0 && len(p.Groups) == 0 && !p.Forked || r.Freer == 0 {
@@ -82,49 +85,57 @@ func (p *process) sanitizedMisuse() *misuse {
 			return m
 		}
 	}
-	if calls := freeingCalls(m.culprit.Thread, r.SanitizerReport); len(calls) > 0 {
+	if calls := freeingCalls(m); len(calls) > 0 {
 		c := calls[len(calls)-1]
 		m.culprit.Call, m.culprit.Time = c, min(c.Start+1, r.Time)
-		if len(calls) > 1 {
+		if len(calls) > 1 && !wrapped(c) {
 			m.doubt("of the destructors that fit the stack, it was the latest")
-		} else if c.Held[0] != r.Block && !underTeardownCall(r.Freed) {
-			m.doubt("the function was running as a destructor, and had not been called by hand")
+		} else if !underTeardownCall(r.Freed) {
+			m.doubt("the free was in this destructor, though the sanitizer's stack does not reach that far")
 		}
 	}
 	return m
 }
 
-// freeingCalls returns the destructors of a thread in which a reported free may have been.
-func freeingCalls(t *timeline.Thread, r *trace.SanitizerReport) []*timeline.Call {
-	own := spots(locations(r.Freed))
-	if slices.ContainsFunc(own, func(s spot) bool { return s.frame.Function == "main" }) && !underTeardownCall(r.Freed) {
+// freeingCalls returns the destructors in which a reported free may have been. A sanitizer's quick unwinder
+// needs frame pointers, and misses a destructor that ends in the free. What each destructor was given then tells.
+func freeingCalls(m *misuse) []*timeline.Call {
+	r := m.report
+	if under(r.Freed, oneOf("main")) && !underTeardownCall(r.Freed) {
 		return nil
 	}
-	// A destructor that ends in the free is on no stack.
-	hidden := len(spots(inner(r.Freed))) == 0
 	held := func(c *timeline.Call) bool {
 		return r.Block != 0 && (c.Held[0] == r.Block || c.Held[1] == r.Block || c.Object.Addr == r.Block)
 	}
-	calls := slices.DeleteFunc(slices.Clone(t.Calls), func(c *timeline.Call) bool {
-		return c.Start > r.Time || !runs(r.Freed, c.Function) && !(hidden && held(c))
+	onStack := func(c *timeline.Call) bool { return runs(r.Freed, c.Function) }
+	// The user's own call freed the block only if it got from the one place to the other.
+	earlier := slices.DeleteFunc(slices.Clone(m.culprit.Thread.Calls), func(c *timeline.Call) bool {
+		samePlace := innermost(r.Freed).frame == innermost(r.Stack).frame
+		return c.Start > r.Time || c == m.user.Call && (samePlace || wrapped(c) || !onStack(c))
 	})
-	if slices.ContainsFunc(calls, held) {
-		return slices.DeleteFunc(calls, func(c *timeline.Call) bool { return !held(c) })
+	for _, fits := range []func(*timeline.Call) bool{
+		func(c *timeline.Call) bool { return onStack(c) && held(c) },
+		onStack,
+		held,
+		func(*timeline.Call) bool { return underTeardownCall(r.Freed) },
+	} {
+		if calls := slices.DeleteFunc(slices.Clone(earlier), func(c *timeline.Call) bool { return !fits(c) }); len(calls) > 0 {
+			return calls
+		}
 	}
-	return calls
+	return nil
 }
 
 // runs reports whether a function is on a stack.
 func runs(s *trace.Stack, function *trace.Location) bool {
 	return function != nil && slices.ContainsFunc(locations(s), func(l *trace.Location) bool {
-		return l.Module == function.Module && l.Entry == function.Addr && !system(l)
+		return l.Module == function.Module && l.Entry == function.Addr
 	})
 }
 
-// underTeardownCall reports a stack whose outermost function of the program's own was called by libc, and is not main.
+// underTeardownCall reports a stack that reaches libc's call of a destructor, or TSan's.
 func underTeardownCall(s *trace.Stack) bool {
-	all := locations(s)
-	return len(inner(s)) < len(all) || len(all) > 1 && system(all[len(all)-1]) && !under(s, oneOf("main"))
+	return under(s, func(name string) bool { return teardownCalls(name) || strings.Contains(name, "at_exit_") })
 }
 
 func isSanitizerThread(t *timeline.Thread) bool {

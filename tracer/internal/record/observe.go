@@ -18,6 +18,8 @@ import (
 
 // Observation says what an observing run is to watch.
 type Observation struct {
+	// Frees reports that the library is preloaded.
+	Frees bool
 	Cells []Cell
 }
 
@@ -63,7 +65,7 @@ func (p *process) harms(scene *evidence.Scene, found []trace.Event) (harms []tra
 func (p *process) quarantine(scene *evidence.Scene) *addrspace.Image {
 	images := p.space.Images()
 	i := slices.IndexFunc(images, func(im *addrspace.Image) bool { return im.Module.Main && im.Binary != nil })
-	if i < 0 {
+	if i < 0 || !p.observation.Frees {
 		return nil
 	}
 	program := images[i]
