@@ -74,6 +74,7 @@ in an unmodified Linux program, and states the root cause of a crash or a hang t
 	root.AddCommand(tracingCommands()...)
 	root.AddCommand(
 		newReportCommand(),
+		newDiffCommand(),
 		newUICommand(),
 		newExportCommand(),
 		newExplainCommand(),

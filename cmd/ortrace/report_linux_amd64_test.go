@@ -25,6 +25,9 @@ func TestReportRefusesBadInput(t *testing.T) {
 		"ortrace report --suppressions absent t":         "--suppressions: open absent: no such file",
 		"ortrace run --suppressions . echo started":      "is a directory",
 		"ortrace run --suppressions /dev/zero echo went": "larger than 1 MiB",
+		"ortrace diff t":                                 "needs two traces",
+		"ortrace diff --format xml a b":                  "text or json",
+		"ortrace diff absent b":                          "absent: no such file",
 		"ortrace explain static_order":                   `the nearest is "static-order"`,
 	} {
 		if got := shell(t, script); got.Status != statusFailure || got.Stdout != "" || strings.Count(got.Stderr, "\n") != 1 || !strings.Contains(got.Stderr, says) {

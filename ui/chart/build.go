@@ -61,6 +61,9 @@ func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 	for _, f := range findings {
 		b.addFinding(f)
 	}
+	for _, p := range tl.Processes {
+		b.addCrash(p, findings)
+	}
 	if len(b.Stacks) >= maxNodes {
 		b.Remarks = append(b.Remarks, "some stacks are left out: there are more than "+text.Count(maxNodes, "frame"))
 	}
@@ -82,7 +85,12 @@ func (b *builder) describe() {
 	if begin.UnixNano != 0 {
 		recorded = time.Unix(0, begin.UnixNano).UTC().Format(time.DateTime + " MST")
 	}
-	b.Facts = factLines("Length", text.Duration(tl.End), "Processes", text.Number(counts.Processes), "Threads", text.Number(counts.Threads),
+	stopping := ""
+	if root := tl.Root(); root != nil && root.Stopping() > 0 {
+		stopping = text.Duration(root.Stopping())
+	}
+	b.Facts = factLines("Length", text.Duration(tl.End), "Stopping", stopping,
+		"Processes", text.Number(counts.Processes), "Threads", text.Number(counts.Threads),
 		"Key destructors", text.Number(counts.KeyDestructors), "TLS destructors", text.Number(counts.TLSDestructors),
 		"Exit handlers", text.Number(counts.ExitHandlers), "Back end", begin.Backend, "Recorded", recorded)
 	for _, note := range tl.Notes {
@@ -152,7 +160,7 @@ func (b *builder) groupThreads(p *timeline.Process) (labels []string, members ma
 		members[label] = append(members[label], lane)
 	}
 	for _, t := range p.Threads {
-		lane := Lane{Thread: t, Label: b.text(text.Label(t)), Detail: b.text("tid " + strconv.Itoa(t.TID)), Start: t.Start, End: t.End}
+		lane := Lane{Thread: t, Label: b.text(laneLabel(t)), Detail: b.text("tid " + strconv.Itoa(t.TID)), Start: t.Start, End: t.End}
 		switch {
 		case t.IsMain():
 			add("", lane)
@@ -166,6 +174,14 @@ func (b *builder) groupThreads(p *timeline.Process) (labels []string, members ma
 		add(routine(g.Entry(), g.Stack), b.foldedLane(g))
 	}
 	return labels, members
+}
+
+// laneLabel keeps the number of a thread that has a name, which a pool's threads often share.
+func laneLabel(t *timeline.Thread) string {
+	if !t.IsMain() && t.Named && t.Name != "" {
+		return t.Name + " #" + strconv.Itoa(t.Number)
+	}
+	return text.Label(t)
 }
 
 // placeLone places a thread that needs no group, and reports whether it was one.

@@ -21,6 +21,8 @@ type Chart struct {
 	// Teardown is the end of the process that matters most.
 	Teardown Focus     `json:"teardown"`
 	Sections []Section `json:"sections,omitempty"`
+	// Crashes are the processes that crashed or hung with no finding.
+	Crashes  []Crash   `json:"crashes,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
 	Gaps     []Gap     `json:"gaps,omitempty"`
 	Remarks  []string  `json:"notes,omitempty"`
@@ -100,6 +102,9 @@ const (
 	kindExit
 	kindELF
 	kindDlclose
+	kindShutdown
+	kindInterpreter
+	kindHandler
 	kindLibrary
 	kindUnmapped
 	kindObject
@@ -110,7 +115,8 @@ const (
 // Kinds returns the name of each [Kind].
 func Kinds() []string {
 	return []string{"on-cpu", "runnable", "blocked", "stopped", "tls-destructors", "key-destructors", "exit-handlers",
-		"elf-destructors", "dlclose", "library", "unmapped", "object", "folded", "event"}
+		"elf-destructors", "dlclose", "shutdown", "interpreter-shutdown", "signal-handler",
+		"library", "unmapped", "object", "folded", "event"}
 }
 
 // Note is what there is to know about an item or a lane.
@@ -199,6 +205,12 @@ type Finding struct {
 	// Lanes are those of the threads, libraries and objects involved.
 	Lanes []int `json:"lanes,omitempty"`
 	Focus Focus `json:"focus"`
+}
+
+// Crash is a bad end that no finding explains.
+type Crash struct {
+	Text  string `json:"text"`
+	Focus Focus  `json:"focus"`
 }
 
 // Step is one line of a finding's evidence.

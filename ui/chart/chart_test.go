@@ -51,7 +51,7 @@ func TestCrash(t *testing.T) {
 	equal(t, "lanes involved", c.Findings[0].Lanes, []int{0, 1, 2})
 	equal(t, "library", names(c, c.Lanes[2].Bar), []string{"libcache.so mapped", "libcache.so unmapped"})
 	equal(t, "worker's teardown", names(c, c.Lanes[1].Nested...), []string{"key-destructors", "cache_release"})
-	equal(t, "arrows", arrows(c), []string{"main create io"})
+	equal(t, "arrows", arrows(c), []string{"main create io #2"})
 	equal(t, "gaps", c.Gaps, []chart.Gap{{From: crash - 600*time.Microsecond, To: crash - 500*time.Microsecond, Text: "7 events were lost", HidesEvents: true}})
 
 	note := c.Notes[c.Lanes[1].Nested[1][0].Note]
@@ -63,7 +63,7 @@ func TestDeadlock(t *testing.T) {
 	main := c.Lanes[0]
 	equal(t, "depth", len(main.Nested), 4)
 	equal(t, "nesting", names(c, main.Nested...), []string{"exit-handlers", "unload_cache", "dlclose(libcache.so)", "cache_release"})
-	equal(t, "arrows", arrows(c), []string{"main create io", "main joins io", "io waits for loader-lock main"})
+	equal(t, "arrows", arrows(c), []string{"main create io #2", "main joins io #2", "io #2 waits for loader-lock main"})
 	equal(t, "wait", names(c, c.Lanes[1].Bar)[3], "waiting for the loader lock, held by main")
 	equal(t, "the view leaves out the run and the wait", c.Teardown, chart.Focus{From: sample.Late, To: sample.Late + time.Millisecond})
 }

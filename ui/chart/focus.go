@@ -1,12 +1,14 @@
 package chart
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/internal/stopping"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -21,7 +23,7 @@ func (b *builder) protagonist() *timeline.Process {
 	var first *timeline.Process
 	for _, p := range b.tl.Processes {
 		c := p.Final()
-		if failed(p.Outcome) && c != nil && crashed(c) && (first == nil || p.End < first.End) {
+		if failed(p.Outcome) && stopping.Crashed(c) && (first == nil || p.End < first.End) {
 			first = p
 		}
 	}
@@ -29,6 +31,27 @@ func (b *builder) protagonist() *timeline.Process {
 		return b.tl.Root()
 	}
 	return first
+}
+
+// maxCrashes bounds the list of crashes. Each still has its flag on the timeline.
+const maxCrashes = 20
+
+// addCrash lists a process that crashed or hung, and opens its section, unless an error says why it did.
+func (b *builder) addCrash(p *timeline.Process, findings []trace.Finding) {
+	c := p.Final()
+	failed := stopping.Crashed(c) || c != nil && c.Reason == trace.CaptureTimeout
+	if !failed || len(b.Crashes) == maxCrashes || stopping.Explained(p, findings) {
+		return
+	}
+	fate := "timed out"
+	if stopping.Crashed(c) {
+		fate = "was killed by " + trace.SignalName(c.Signal)
+	}
+	if tc := c.Of(c.Thread); tc != nil && text.Site(tc.Stack) != "" {
+		fate += " in " + text.Site(tc.Stack)
+	}
+	b.Sections[b.processes[p]].Collapsed = false
+	b.Crashes = append(b.Crashes, Crash{text.Safe(fmt.Sprintf("%s (pid %d) %s", p.Name(), p.PID, fate)), b.teardown(p)})
 }
 
 // moments returns the times at which a process tore something down, up to the last time that it made progress.
@@ -59,7 +82,7 @@ func (b *builder) moments(p *timeline.Process) (moments []time.Duration, last ti
 			return moments, min(call.End, c.Time)
 		}
 	}
-	if c.Reason == trace.CaptureExit || crashed(c) {
+	if c.Reason == trace.CaptureExit || stopping.Crashed(c) {
 		return moments, c.Time
 	}
 	for _, t := range c.Threads {
@@ -86,6 +109,9 @@ func (b *builder) teardown(p *timeline.Process) Focus {
 	}
 	if len(p.Exits) > 0 {
 		focus.From = min(focus.From, p.Exits[0].Time)
+	}
+	if p.Stop != nil {
+		focus.From = min(focus.From, p.Stop.Time)
 	}
 	if focus.From == last {
 		return Focus{p.Start, last, focus.Lane}.withRoom(p)

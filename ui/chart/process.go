@@ -7,6 +7,7 @@ import (
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/internal/stopping"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -52,6 +53,7 @@ func (b *builder) fillProcess(p *timeline.Process) {
 	for _, t := range p.Throws {
 		b.mark(p, t.Act, "throw "+text.Short(t.Type))
 	}
+	b.markStops(p)
 	for _, c := range p.Captures {
 		b.addCapture(p, c)
 	}
@@ -94,16 +96,10 @@ func (b *builder) addCapture(p *timeline.Process, c *timeline.Capture) {
 			label = "joins"
 		}
 		// A crash is not about who was waiting at the time, and the states say that anyway.
-		if !crashed(c) {
+		if !stopping.Crashed(c) {
 			b.arrow(Wait, t.Thread, since, t.Owner, t.Time, label)
 		}
 	}
-}
-
-// crashed tells a fault or an abort from a signal that someone sent, perhaps to end a hang.
-func crashed(c *timeline.Capture) bool {
-	name := trace.SignalName(c.Signal)
-	return c.Reason == trace.CaptureSignal && !slices.Contains([]string{"SIGHUP", "SIGINT", "SIGQUIT", "SIGKILL", "SIGTERM", "SIGALRM", "SIGPIPE"}, name)
 }
 
 func (b *builder) ending(p *timeline.Process) *Ending {

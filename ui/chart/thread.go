@@ -20,7 +20,7 @@ func (b *builder) fillThread(t *timeline.Thread, dlcloses []*timeline.Dlclose, e
 	}
 	lane.Note = b.ownNote(b.capturedStack(last), b.origin("Created", t.Created), "Thread id", strconv.Itoa(t.TID), "Start routine", routine, "End", fate(t))
 	lane.Bar = b.states(t, last)
-	lane.Nested = nest(slices.Concat(b.phases(t, exit), b.dlcloses(dlcloses), b.calls(t, exit, last)))
+	lane.Nested = nest(slices.Concat(b.phases(t, exit), b.dlcloses(dlcloses), b.calls(t, exit, last), b.shutdowns(t)))
 
 	b.arrow(Create, t.Created.Thread, t.Created.Time, t, t.Start, "create")
 	for _, j := range t.Joins {
@@ -117,14 +117,14 @@ func (b *builder) states(t *timeline.Thread, last *timeline.ThreadCapture) []Ite
 		case s.Join != nil:
 			item.Name, item.Note = b.text("joining "+text.Label(s.Join.Target)), b.note(b.stack(s.Join.Stack), Origin{})
 		case s.Futex.Variable != nil:
-			item.Name = b.text("waiting on " + text.Short(s.Futex.Name()))
+			item.Name = b.text("waiting on " + text.Short(text.Data(s.Futex)))
 		}
 		items = append(items, item)
 	}
 	return items
 }
 
-// phases returns the outermost stretches of teardown. A phase that a destructor
+// phases returns the outermost stretches of destructors. A phase that a destructor
 // enters by calling dlclose or exit does not interrupt the one around it.
 func (b *builder) phases(t *timeline.Thread, exit *timeline.Exit) []Item {
 	var items []Item
@@ -237,10 +237,10 @@ func (b *builder) describeCall(c callLook) Item {
 		origin = b.origin("Key created", c.key.Created)
 	}
 	if c.object != (trace.Pointer{}) {
-		object = text.Short(c.object.Name())
+		object = text.Short(text.Data(c.object))
 	}
 	name := b.symbol(c.function)
-	if c.kind != trace.KeyDestructor && c.object.Variable != nil && c.object.Variable.Name != "" {
+	if c.kind != trace.KeyDestructor && c.object.Variable != nil && c.object.Variable.Name+c.object.Variable.Maker != "" {
 		name = b.text(b.Strings[name] + " on " + object)
 	}
 	note := b.ownNote(c.stack, origin, "Kind", text.Kind(c.kind), "Key", key, "Argument", object, "Returned", never(c.finished))

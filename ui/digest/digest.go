@@ -37,6 +37,7 @@ type Summary struct {
 	Command    []string         `json:"command"`
 	Backend    string           `json:"backend"`
 	Duration   time.Duration    `json:"duration_ns"`
+	Shutdown   time.Duration    `json:"shutdown_ns"`
 	Outcome    report.Outcome   `json:"outcome"`
 	Counts     report.Counts    `json:"counts"`
 	Gaps       []report.Gap     `json:"gaps"`
@@ -76,8 +77,8 @@ func rank(severity string) int { return slices.Index([]string{"error", "warning"
 // Add takes in the report on a trace. The last report has the final word on which suppressions are unused.
 func (d *Digest) Add(path string, r *report.Report) {
 	d.Traces = append(d.Traces, &Trace{Path: path, Summary: &Summary{
-		Command: r.Command, Backend: r.Backend, Duration: r.Duration, Outcome: r.Outcome, Counts: r.Counts,
-		Gaps: r.Gaps, Suppressed: r.Suppressed, Failures: r.Failures, Text: r.Ending(),
+		Command: r.Command, Backend: r.Backend, Duration: r.Duration, Shutdown: r.Shutdown, Outcome: r.Outcome,
+		Counts: r.Counts, Gaps: r.Gaps, Suppressed: r.Suppressed, Failures: r.Failures, Text: r.Ending(),
 	}})
 	d.Suppressed, d.UnusedSuppressions = d.Suppressed+r.Suppressed, r.UnusedSuppressions
 	groups := map[string]*Group{}

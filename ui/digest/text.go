@@ -13,7 +13,6 @@ import (
 const (
 	maxFindings = 50
 	maxPlaces   = 10
-	maxLines    = 50
 )
 
 // JSON writes the digest as one object.
@@ -56,31 +55,18 @@ func (d *Digest) Text(w io.Writer, options report.Options) error {
 			failures = append(failures, t.Path+": "+f.Summary)
 		}
 	}
-	section(&b, "Failed with no finding", failures)
-	section(&b, "Not read", unreadable)
-	section(&b, "Unused suppressions", d.UnusedSuppressions)
+	text.Section(&b, "Failed with no finding", failures)
+	text.Section(&b, "Not read", unreadable)
+	text.Section(&b, "Unused suppressions", d.UnusedSuppressions)
 	for _, group := range d.Gaps() {
 		var gaps []string
 		for _, gap := range group.Gaps {
 			gaps = append(gaps, gap.Text)
 		}
-		section(&b, "Gaps: "+strings.ToLower(group.Title), gaps)
+		text.Section(&b, "Gaps: "+strings.ToLower(group.Title), gaps)
 	}
 	_, err := io.WriteString(w, b.String())
 	return err
-}
-
-func section(b *strings.Builder, title string, lines []string) {
-	if len(lines) > 0 {
-		b.WriteString("\n" + title + ":\n")
-	}
-	for i, line := range lines {
-		if i == maxLines {
-			b.WriteString("  ... and " + text.Number(len(lines)-i) + " more, which the JSON report lists.\n")
-			break
-		}
-		b.WriteString(text.Line("  "+line) + "\n")
-	}
 }
 
 // Suppressions returns a suppressions file that matches every finding and every crashed child.

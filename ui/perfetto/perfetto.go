@@ -116,6 +116,8 @@ func (w *writer) writeProcess(section int) {
 		w.tracks = append(w.tracks, t)
 
 		if lane.Thread != nil {
+			// Perfetto shows a thread's id beside its name, which needs no number then.
+			name = text.Safe(text.Label(lane.Thread))
 			w.slice(event{track: t, Name: name, Category: "thread", Args: w.args(lane.Note)}, lane.Start, lane.End)
 			if lane.Section != section {
 				name += " (" + w.Sections[lane.Section].Label + ")"

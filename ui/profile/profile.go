@@ -3,7 +3,6 @@
 package profile
 
 import (
-	"fmt"
 	"io"
 	"math"
 	"slices"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/internal/stopping"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -49,6 +49,7 @@ func Build(tl *timeline.Timeline, findings []trace.Finding, filter Filter) *ppro
 	p := &pprof.Profile{
 		SampleType: []*pprof.ValueType{
 			{Type: "wall", Unit: "nanoseconds"}, {Type: "teardown", Unit: "nanoseconds"}, {Type: "events", Unit: "count"},
+			{Type: "findings", Unit: "count"},
 		},
 		DefaultSampleType: "wall",
 		PeriodType:        &pprof.ValueType{Type: "wall", Unit: "nanoseconds"},
@@ -86,9 +87,12 @@ func Build(tl *timeline.Timeline, findings []trace.Finding, filter Filter) *ppro
 		}
 	}
 	p.Sample = b.samples.export()
+	if all && filter.End == 0 {
+		p.Sample = append(p.Sample, b.findingSamples(tl, findings)...)
+	}
 
 	for _, f := range findings {
-		p.Comments = append(p.Comments, text.Safe(fmt.Sprintf("%s: %s [%s] %s", f.Severity, f.Title, f.Class, f.Summary)))
+		p.Comments = append(p.Comments, text.Safe(headline(f)+" "+f.Summary))
 	}
 	for _, gap := range tl.Gaps[:min(len(tl.Gaps), 10)] {
 		p.Comments = append(p.Comments, text.Safe("gap: "+gap.Text))
@@ -166,7 +170,22 @@ func (b *builder) callNode(phase *node, c *timeline.Call) *node {
 	if d := c.Dlclose; d != nil && (c.Parent == nil || c.Parent.Dlclose != d) {
 		parent = b.tree.stack(parent, d.Stack)
 	}
+	// Many globals share one destructor, such as ~unique_ptr.
+	if v := c.Object.Variable; c.Kind != trace.KeyDestructor && v != nil && v.Name+v.Maker != "" {
+		parent = b.tree.named(parent, "destroy "+text.Short(text.Data(c.Object)))
+	}
 	return b.tree.function(parent, c.Function)
+}
+
+// spanNode adds the frame of a shutdown call or a signal handler. The outermost call comes with its callers.
+func (b *builder) spanNode(parent *node, s stopping.Span, outermost bool) (*node, kind) {
+	switch {
+	case s.Signal != nil:
+		return b.tree.function(b.tree.named(parent, trace.SignalName(s.Signal.Number)), s.Function), kindSignal
+	case outermost && s.Call.Stack != nil:
+		return b.tree.stack(parent, s.Call.Stack), kindShutdown
+	}
+	return b.tree.function(parent, s.Function), kindShutdown
 }
 
 func (b *builder) addThread(t *timeline.Thread) {
@@ -178,7 +197,7 @@ func (b *builder) addThread(t *timeline.Thread) {
 		}
 		return phases[phase]
 	}
-	for piece := range t.Pieces() {
+	for piece, spans := range stopping.Pieces(t) {
 		if piece.End <= b.start {
 			continue
 		} else if piece.Start >= b.end {
@@ -188,13 +207,17 @@ func (b *builder) addThread(t *timeline.Thread) {
 		switch join := piece.Span.Join; {
 		case piece.Call != nil:
 			k.node, k.kind = b.callNode(k.node, piece.Call), kind(piece.Call.Kind)+firstDestructor
+		case len(spans) > 0:
 		case join != nil && join.Stack.Caller() != nil:
 			k.node = b.tree.stack(k.node, join.Stack)
-		case piece.Phase == timeline.Running && t.Entry() != nil:
+		case piece.Phase <= timeline.Shutdown && t.Entry() != nil:
 			k.node = b.tree.function(k.node, t.Entry())
 		}
+		for i, s := range spans {
+			k.node, k.kind = b.spanNode(k.node, s, i == 0 && piece.Call == nil)
+		}
 		if piece.Span.Join != nil {
-			if k.node = b.tree.named(k.node, "pthread_join"); piece.Call == nil {
+			if k.node = b.tree.named(k.node, "pthread_join"); k.kind == kindNone {
 				k.kind = kindJoin
 			}
 		}
@@ -269,6 +292,12 @@ func (b *builder) addEvents(p *timeline.Process) {
 	for _, e := range p.Exits {
 		b.addEvent(p, e.Act, kindExit, "")
 	}
+	for _, s := range p.Signals {
+		b.addEvent(p, timeline.Act{Time: s.Taken, Thread: s.Thread}, kindSignal, trace.SignalName(s.Number))
+	}
+	for _, c := range p.Shutdowns {
+		b.addEvent(p, c.Act, kindShutdown, "")
+	}
 	for _, t := range p.Throws {
 		b.addEvent(p, t.Act, kindThrow, "throw "+t.Type)
 	}
@@ -310,7 +339,7 @@ func (b *builder) addGroup(p *timeline.Process, g *timeline.Group) {
 			k := key{owner: o, phase: phase, node: b.tree.named(o.root, phase.String())}
 			if call != nil {
 				k.node, k.kind = b.tree.function(k.node, call.Function), kind(call.Kind)+firstDestructor
-			} else if phase == timeline.Running && entry != nil {
+			} else if phase <= timeline.Shutdown && entry != nil {
 				k.node = b.tree.function(k.node, entry)
 			}
 			for start, end := range b.samples.slices(max(g.Start, b.start), min(g.Start+length, b.end)) {

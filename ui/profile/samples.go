@@ -40,6 +40,8 @@ const (
 	kindThrow
 	kindObjectCreate
 	kindObjectRelease
+	kindSignal
+	kindShutdown
 	// firstDestructor plus a [trace.DestructorKind] is the kind of a destructor.
 	firstDestructor
 )
@@ -49,7 +51,7 @@ func (k kind) String() string {
 		return trace.DestructorKind(k - firstDestructor).String()
 	}
 	return [...]string{"thread", "thread-create", "join", "key-create", "key-delete", "register", "load", "unload",
-		"dlclose", "exit", "throw", "object-create", "object-release"}[k]
+		"dlclose", "exit", "throw", "object-create", "object-release", "signal", "shutdown-call"}[k]
 }
 
 // key is everything about a sample but its time.
@@ -167,7 +169,7 @@ func (s *samples) export() []*pprof.Sample {
 		o := each.owner
 		sample := &pprof.Sample{
 			Location: s.tree.named(each.node, each.state.String()).locations(),
-			Value:    []int64{int64(each.wall), int64(teardown), each.events},
+			Value:    []int64{int64(each.wall), int64(teardown), each.events, 0},
 			Label: map[string][]string{
 				"thread": {text.Safe(o.thread)}, "phase": {each.phase.String()}, "state": {each.state.String()}, "kind": {each.kind.String()},
 			},

@@ -38,14 +38,14 @@ func home(c *timeline.Call) *trace.Module {
 	return nil
 }
 
-// routineCall reports a call that every program makes.
-func routineCall(c *timeline.Call) bool {
+// IsRoutine reports a call that every program makes.
+func IsRoutine(c *timeline.Call) bool {
 	m := home(c)
 	return m != nil && m.System || slices.Contains(boilerplate, c.Function.Symbol())
 }
 
-// callEnd leaves out the time that a process takes to be examined and to die.
-func callEnd(c *timeline.Call) time.Duration {
+// CallEnd returns when a call ended. It leaves out the time that a process takes to be examined and to die.
+func CallEnd(c *timeline.Call) time.Duration {
 	if final := c.Thread.Process.Final(); !c.Finished && final != nil && final.Time >= c.Start {
 		return min(c.End, final.Time)
 	}
@@ -61,7 +61,7 @@ func describeCall(c *timeline.Call) string {
 			s += parenthesis(text.Brief(c.Key.Holder.Name()))
 		}
 	case c.Kind != trace.KeyDestructor && c.Object.Variable != nil:
-		s += " for " + text.Brief(c.Object.Name())
+		s += " for " + text.Brief(text.Data(c.Object))
 	}
 	if c.Kind == trace.KeyDestructor && c.Round > 1 {
 		s += ", round " + strconv.Itoa(c.Round)
@@ -83,8 +83,8 @@ const (
 func collapse(calls []*timeline.Call) []Calls {
 	own := make(map[*timeline.Call]time.Duration, len(calls))
 	for _, c := range calls {
-		if own[c] += callEnd(c) - c.Start; c.Parent != nil {
-			own[c.Parent] -= callEnd(c) - c.Start
+		if own[c] += CallEnd(c) - c.Start; c.Parent != nil {
+			own[c.Parent] -= CallEnd(c) - c.Start
 		}
 	}
 	// Telling calls are never merged, and the last that finished before a failure only with their equals.
@@ -95,7 +95,7 @@ func collapse(calls []*timeline.Call) []Calls {
 	for i, c := range slices.Backward(calls) {
 		if !c.Finished {
 			for _, before := range calls[max(i-latest, 0):i] {
-				last[before] = !routineCall(before)
+				last[before] = !IsRoutine(before)
 			}
 			for ; c != nil; c = c.Parent {
 				telling[c] = true
@@ -139,7 +139,7 @@ func slowCalls(calls []*timeline.Call, own map[*timeline.Call]time.Duration) []*
 	cost := map[*timeline.Call]time.Duration{}
 	calls = slices.DeleteFunc(slices.Clone(calls), func(c *timeline.Call) bool {
 		if own[c] >= slow {
-			times := c.Thread.Times(c.Start, callEnd(c))
+			times := c.Thread.Times(c.Start, CallEnd(c))
 			cost[c] = own[c] - times[trace.Runnable] - times[trace.Stopped]
 		}
 		return cost[c] < slow
@@ -157,7 +157,7 @@ func alike(a, b *timeline.Call, level likeness) bool {
 	switch {
 	case level == anyCalls:
 		return true
-	case (routineCall(a) || nameless(a)) && (routineCall(b) || nameless(b)):
+	case (IsRoutine(a) || nameless(a)) && (IsRoutine(b) || nameless(b)):
 		return true
 	case level == sameModule:
 		return home(a) == home(b)
@@ -173,9 +173,9 @@ func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration, tellin
 	var modules []string
 	seen := map[*trace.Module]bool{nil: true}
 	for _, c := range run {
-		line.Duration, line.Finished, line.System = line.Duration+own[c], line.Finished && c.Finished, line.System && routineCall(c)
+		line.Duration, line.Finished, line.System = line.Duration+own[c], line.Finished && c.Finished, line.System && IsRoutine(c)
 		oneFunction, oneKind = oneFunction && address(c.Function) == address(first.Function), oneKind && c.Kind == first.Kind
-		if m := home(c); !seen[m] && !routineCall(c) {
+		if m := home(c); !seen[m] && !IsRoutine(c) {
 			seen[m], modules = true, append(modules, m.Name())
 		}
 		rounds = max(rounds, c.Round)
@@ -190,8 +190,8 @@ func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration, tellin
 	}
 	switch {
 	case len(run) == 1 && (!line.System || telling):
-		if line.Text, line.Duration = describeCall(first), callEnd(first)-first.Start; telling && own[first] >= slow {
-			line.States = describeStates(first.Thread.Times(first.Start, callEnd(first)))
+		if line.Text, line.Duration = describeCall(first), CallEnd(first)-first.Start; telling && own[first] >= slow {
+			line.States = describeStates(first.Thread.Times(first.Start, CallEnd(first)))
 		}
 	case line.System:
 		line.Text, line.Function = text.Count(len(run), noun)+" of the C and C++ runtimes", nil

@@ -7,6 +7,7 @@ package report
 import (
 	"io"
 	"path"
+	"strings"
 	"time"
 
 	"github.com/ortrace/ortrace/ui/text"
@@ -22,6 +23,8 @@ type Report struct {
 	Verb          string        `json:"verb"`
 	Command       []string      `json:"command"`
 	Duration      time.Duration `json:"duration_ns"`
+	// Shutdown is how long the root command took to stop.
+	Shutdown time.Duration `json:"shutdown_ns"`
 	// CutShort reports that the file ends before the recording did.
 	CutShort   bool      `json:"cut_short"`
 	Outcome    Outcome   `json:"outcome"`
@@ -37,8 +40,8 @@ type Report struct {
 	Processes []Process `json:"processes"`
 	Others    []Others  `json:"other_processes,omitempty"`
 
-	// outcome is the sentence that says how the root command ended.
-	outcome string
+	// outcome is the sentence that says how the root command ended, and stopping the one on how long that took.
+	outcome, stopping string
 }
 
 // Outcome is how a process ended. Code is set for an exit only, and Signal for a signal only.
@@ -138,6 +141,9 @@ type Process struct {
 	Outcome Outcome  `json:"outcome"`
 	// Summary says how the process ended, and for a crash, where.
 	Summary string `json:"summary"`
+	// Shutdown is how long the process took to stop. For one that stopped cleanly, Stopping says from what and why.
+	Shutdown time.Duration `json:"shutdown_ns"`
+	Stopping string        `json:"shutdown_summary,omitempty"`
 	// Message is that of a failed assertion or of libc's own abort, or else the program's last words.
 	Message         string    `json:"message,omitempty"`
 	Teardown        []Episode `json:"teardown"`
@@ -160,9 +166,9 @@ type Others struct {
 	text string
 }
 
-// Episode is one thread's run of destructors: at its own end, in dlclose or in exit.
+// Episode is one thread's run of destructors, at its own end, in dlclose or in exit, or a stretch of shutdown.
 type Episode struct {
-	// Kind is "thread-exit", "dlclose" or "exit".
+	// Kind is "thread-exit", "dlclose", "exit", "shutdown-call", or "shutdown" for the time from a stop signal to exit.
 	Kind     string        `json:"kind"`
 	Time     time.Duration `json:"time_ns"`
 	Duration time.Duration `json:"duration_ns"`
@@ -246,8 +252,8 @@ type Thread struct {
 // JSON writes the report as one object.
 func (r *Report) JSON(w io.Writer) error { return text.WriteJSON(w, r) }
 
-// Ending returns the sentence that says how the root command ended.
-func (r *Report) Ending() string { return r.outcome }
+// Ending says how the root command ended and, if it did so cleanly, how long it took to stop.
+func (r *Report) Ending() string { return strings.TrimSpace(r.outcome + " " + r.stopping) }
 
 // Program returns the name of the program that has the bug.
 func (f Finding) Program() string {

@@ -146,7 +146,8 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 			account := newProcess(p, outcome, fate, tl.Begin.Verb)
 			account.root, account.failed, shown[key] = p == root, ranks[p] <= rankFailed, true
 			if r.Processes = append(r.Processes, account); p == root {
-				r.outcome = account.Summary
+				r.outcome, r.stopping = account.Summary, account.Stopping
+				r.Shutdown = account.Shutdown
 			}
 			continue
 		}
@@ -184,6 +185,11 @@ func newProcess(p *timeline.Process, outcome trace.Outcome, fate, verb string) P
 		if c.Reason == trace.CaptureSignal {
 			out.Summary += crashSite(p, c)
 		}
+	}
+	out.Shutdown = p.Stopping()
+	// A program may end its shutdown by dying of the signal that began it.
+	if outcome.Kind == trace.OutcomeExit || p.Stop != nil && outcome.Signal == p.Stop.Number {
+		out.Stopping = describeStopping(p)
 	}
 	out.Teardown, out.OmittedEpisodes = newTeardown(p)
 
@@ -247,7 +253,7 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 		case c.Code == siKernel:
 			s += ", on a malformed or misaligned address"
 		case c.Fault.Variable != nil:
-			s += fmt.Sprintf(", on address %#x in %s", c.Fault.Addr, text.Short(c.Fault.Name()))
+			s += fmt.Sprintf(", on address %#x in %s", c.Fault.Addr, text.Short(text.Data(c.Fault)))
 		case c.Fault.Addr < 4096:
 			s += fmt.Sprintf(", on a null pointer (address %#x)", c.Fault.Addr)
 		default:

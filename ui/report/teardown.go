@@ -132,7 +132,6 @@ func newTeardown(p *timeline.Process) (account []Episode, omitted int) {
 		}
 		all = all[:maxEpisodes]
 	}
-	slices.SortStableFunc(all, func(a, b episode) int { return cmp.Compare(a.start, b.start) })
 
 	account = []Episode{}
 	for i, g := range p.Groups {
@@ -142,13 +141,17 @@ func newTeardown(p *timeline.Process) (account []Episode, omitted int) {
 			omitted += g.Count
 		}
 	}
+	folded := len(account)
+	shutdowns, more := shutdownEpisodes(p)
+	account = append(account, shutdowns...)
 	for _, e := range all {
 		account = append(account, Episode{
 			Kind: e.kind, Time: e.start, Duration: e.end - e.start, Finished: e.finished, TID: e.thread.TID, Text: e.describe(),
 			Count: e.count, Total: e.total, Calls: collapse(e.calls), Meanwhile: meanwhile(p, e),
 		})
 	}
-	return account, omitted
+	slices.SortStableFunc(account[folded:], func(a, b Episode) int { return cmp.Compare(a.Time, b.Time) })
+	return account, omitted + more
 }
 
 func foldedEpisode(g *timeline.Group) Episode {
@@ -176,13 +179,15 @@ func parenthesis(s string) string {
 // who names a thread with its routine.
 func who(t *timeline.Thread) string { return text.Thread(t) + parenthesis(routine(t)) }
 
-func (e episode) describe() string {
-	from := func(s *trace.Stack) string {
-		if site := text.Site(s); site != "" {
-			return " from " + site
-		}
-		return ""
+// from says where a call came from, or returns "".
+func from(s *trace.Stack) string {
+	if site := text.Site(s); site != "" {
+		return " from " + site
 	}
+	return ""
+}
+
+func (e episode) describe() string {
 	t := e.thread
 	switch {
 	case e.dlclose != nil:
@@ -289,7 +294,7 @@ func activity(t *timeline.Thread, e episode) string {
 		return "was joining " + text.Thread(m.Join.Target)
 	case m.Call != nil:
 		return "was in " + text.Kind(m.Call.Kind) + " " + text.Brief(m.Call.Function.Symbol())
-	case m.Phase.Teardown():
+	case m.Phase.Teardown() && m.Phase != timeline.Shutdown:
 		return "was in phase " + m.Phase.String()
 	case times[trace.Stopped] > times.Sum()/2:
 		return "was stopped"
@@ -301,7 +306,7 @@ func activity(t *timeline.Thread, e episode) string {
 	case m.Span.Futex.Variable != nil && m.Span.Futex.Variable.Name == "_rtld_global":
 		return "was waiting for the loader lock"
 	case m.Span.Futex.Variable != nil:
-		return "was waiting on " + text.Brief(m.Span.Futex.Name())
+		return "was waiting on " + text.Brief(text.Data(m.Span.Futex))
 	case active > times.Sum()/20:
 		return "was running at times"
 	}

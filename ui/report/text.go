@@ -46,15 +46,18 @@ func (r *Report) Text(w io.Writer, options Options) error {
 	// A crash that no finding explains is the verdict itself.
 	unexplained := !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity == "error" }) &&
 		slices.ContainsFunc(r.Processes, func(process Process) bool { return process.root && process.failed })
-	if unexplained {
+	// So is the end of a run in which nothing went wrong.
+	clean := !slices.ContainsFunc(r.Findings, func(f Finding) bool { return f.Severity != "note" }) &&
+		!slices.ContainsFunc(r.Failures, Failure.isOfChild)
+	if unexplained || clean {
 		p.outcome()
 	}
 	p.crashedChildren()
 	p.findings(r.Counts.Processes > 1)
-	if !unexplained || len(p.Findings) > 0 {
+	if len(p.Findings) > 0 {
 		p.paragraph()
 	}
-	if !unexplained {
+	if !unexplained && !clean {
 		p.outcome()
 	}
 	p.totals()
@@ -159,15 +162,20 @@ func (p *printer) outcome() {
 		}
 		defer p.message(process)
 	}
-	s := p.Report.outcome
+	verdict := ""
 	switch {
 	case p.Suppressed > 0:
 	case label.text != "":
-		s += " " + noCause
+		verdict = " " + noCause
 	case len(p.Findings) == 0 && !slices.ContainsFunc(p.Failures, Failure.isOfChild):
-		s += " No findings."
+		verdict = " No findings."
 	}
-	p.prose(0, 2, label, span{text: s})
+	if p.stopping == "" {
+		p.prose(0, 2, label, span{text: p.Report.outcome + verdict})
+		return
+	}
+	// This line is not wrapped, so that "head -1" gives all of it.
+	p.line(0, span{text: p.Report.outcome + verdict + " " + p.stopping})
 }
 
 // noCause follows a crash or a hang, where "No findings" would read as a clean bill of health.
@@ -269,7 +277,7 @@ func (p *printer) process(process Process) {
 		p.heading(fmt.Sprintf("== pid %d: %s", process.PID, text.Clip(cmp.Or(text.Command(process.Command), process.Name), width)))
 	}
 	if !process.root {
-		p.prose(0, 2, span{}, span{text: process.Summary})
+		p.prose(0, 2, span{}, span{text: process.Summary + " " + process.Stopping})
 		p.message(process)
 	}
 	if !p.brief {
@@ -297,6 +305,14 @@ func (p *printer) teardown(process Process) {
 		switch {
 		case e.TID == 0:
 			head = e.Text
+		case e.Kind == "shutdown" && e.Finished:
+			head = e.Text + ", and shutdown took " + text.Duration(e.Duration)
+		case e.Kind == "shutdown-call" && !e.Finished:
+			head = e.Text + ", which never returned"
+		case e.Kind == "shutdown-call":
+			head = e.Text + ", which took " + text.Duration(e.Duration)
+		case e.Kind == "shutdown":
+			head = e.Text + ", and " + text.Duration(e.Duration) + " later exit had not been called"
 		case !e.Finished:
 			head = e.Text + ", and teardown never finished"
 		case e.Kind == "dlclose":

@@ -32,6 +32,9 @@ func Short(name string) string {
 // Brief is [Short] for a name in a sentence or a narrow column. It also drops outer scopes, down to the last two.
 func Brief(name string) string {
 	const briefWidth = 40
+	if strings.HasPrefix(name, madeBy) {
+		return name
+	}
 	name = Short(name)
 	var scopes []int
 	for i, depth := 0, 0; i < len(name); i++ {
@@ -203,6 +206,16 @@ func Routine(entry *trace.Location, created *trace.Stack) string {
 	return ""
 }
 
+const madeBy = "the static made by "
+
+// Data names what a pointer points to. A variable without a name is known by the function that made it.
+func Data(p trace.Pointer) string {
+	if v := p.Variable; v != nil && v.Name == "" && v.Maker != "" {
+		return madeBy + Brief(v.Maker)
+	}
+	return p.Name()
+}
+
 // Object names a runtime object, as in "ONNX Runtime session 2".
 func Object(o *timeline.Object) string { return fmt.Sprintf("%s %s %d", o.Runtime, o.Type, o.Number) }
 
@@ -240,7 +253,7 @@ func Kind(k trace.DestructorKind) string {
 func Wait(c *timeline.ThreadCapture) string {
 	w, on, owner := c.Wait, "", ""
 	if w.On.Addr != 0 || w.On.Variable != nil {
-		on = " " + Brief(w.On.Name())
+		on = " " + Brief(Data(w.On))
 	}
 	switch o := c.Owner; {
 	case o == nil && w.Owner != 0:

@@ -1,7 +1,7 @@
 // Package text turns what a trace holds into words and figures, and makes text
 // from a traced program safe to print. It is internal to ortrace.
 //
-// Only [Safe], [Line] and [WriteJSON] escape. Call one last, on whatever goes to a terminal or a log.
+// Only [Safe], [Line], [Section] and [WriteJSON] escape. Call one last, on whatever goes to a terminal or a log.
 package text
 
 import (
@@ -153,4 +153,18 @@ func Command(args []string) string {
 		}
 	}
 	return strings.Join(quoted, " ")
+}
+
+// Section writes a titled list, safe to print, unless it is empty. It leaves the end of a long one to JSON.
+func Section(b *strings.Builder, title string, lines []string) {
+	const maxLines = 50
+	if len(lines) > 0 {
+		b.WriteString("\n" + Line(title) + ":\n")
+	}
+	for _, line := range lines[:min(len(lines), maxLines)] {
+		b.WriteString(Line("  "+line) + "\n")
+	}
+	if len(lines) > maxLines {
+		b.WriteString("  ... and " + Number(len(lines)-maxLines) + " more, which the JSON report lists.\n")
+	}
 }

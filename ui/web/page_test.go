@@ -128,6 +128,54 @@ func TestPage(t *testing.T) {
 		t.click("#theme")
 		t.until(`getComputedStyle(document.body).colorScheme === "dark"`)
 		t.find("unmapped")
+		t.open(serveCrash(t, sample.Plain(), web.Options{}))
+		t.until(`getComputedStyle(document.body).colorScheme === "dark"`)
+		t.click("#theme")
+	})
+
+	run("back undoes a step", url, func(t tab) {
+		atTheCrash(t)
+		t.press("0")
+		t.view("from < 0")
+		t.until(`history.back() ?? true`)
+		atTheCrash(t)
+		t.until(`history.forward() ?? true`)
+		t.view("from < 0")
+	})
+
+	run("the address holds the table's page", export(t, chart.Build(sample.Churn(t, 20), nil))+"#time=0_9000000&table=2", func(t tab) {
+		t.shows("#caption", "101 to 200 of")
+		t.click("#later")
+		t.until(`location.hash.includes("table=3")`)
+		t.until(`history.back() ?? true`)
+		t.shows("#caption", "101 to 200 of")
+	})
+
+	run("shutdown, and a crash with no finding", export(t, chart.Build(sample.Stop(t), nil)), func(t tab) {
+		atTheCrash(t)
+		t.shows("#findings", "did not find the cause", "app (pid 100) was killed by SIGSEGV in unload_cache")
+		t.until(`!document.body.innerText.includes("No findings")`)
+		x, y := t.find("signal-handler")
+		t.do(chromedp.MouseClickXY(x, y))
+		t.shows("#details", "on_term", "SIGTERM", "init (pid 1)")
+		t.press("/cache.c:7 " + kb.Enter)
+		t.shows("#details h3", "cache_close")
+		t.press(kb.Escape)
+		t.until(`document.getElementById("search").value === "" && document.getElementById("found").innerText === ""`)
+	})
+
+	run("a small window reaches every control", url, func(t tab) {
+		t.do(chromedp.EmulateViewport(400, 400))
+		defer t.do(chromedp.EmulateViewport(1440, 900))
+		t.until(`[...document.querySelectorAll(".control")].every((c) => c.getBoundingClientRect().right <= 400)`)
+		t.until(`document.getElementById("scroller").clientHeight > 100`)
+	})
+
+	run("pprof leads back to the selection", url, func(t tab) {
+		t.do(chromedp.Navigate(url + "/pprof/time/1000000-3000000/lanes/1-2/flamegraph"))
+		t.shows("#timeline", `thread 2 "io", 1.00 ms to 3.00 ms`)
+		t.follow("#timeline")
+		t.view("from == 1e6 && to == 3e6")
 	})
 
 	run("a range leads to its flame graph", url, func(t tab) {

@@ -1,7 +1,9 @@
 package web
 
 import (
+	"cmp"
 	"fmt"
+	"html"
 	"net/http"
 	"net/url"
 	"os/exec"
@@ -10,7 +12,10 @@ import (
 	"strings"
 	"time"
 
+	pprof "github.com/google/pprof/profile"
+
 	"github.com/ortrace/ortrace/ui/profile"
+	"github.com/ortrace/ortrace/ui/text"
 )
 
 // keptProfiles is the number of selections whose profiles stay ready.
@@ -27,6 +32,7 @@ The flame graph, top, peek and source views work without it.`
 
 type mounted struct {
 	selection string
+	profile   *pprof.Profile
 	views     map[string]http.Handler
 }
 
@@ -61,11 +67,11 @@ func (s *server) servePprof(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		fallthrough
-	case "", "flamegraph", "top", "peek", "download":
-		var views map[string]http.Handler
-		if views, err = s.views(r.PathValue("time")+"/"+r.PathValue("lanes"), filter); err == nil {
-			views["/"+view].ServeHTTP(w, r)
-		}
+	case "", "flamegraph", "top", "peek":
+		err = s.serveView(w, r, filter)
+	case "download":
+		w.Header().Set("Content-Disposition", "attachment;filename=profile.pb.gz")
+		err = profile.Build(s.tl, s.findings, filter).Write(w)
 	default:
 		http.NotFound(w, r)
 	}
@@ -74,15 +80,73 @@ func (s *server) servePprof(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *server) views(selection string, filter profile.Filter) (map[string]http.Handler, error) {
+func (s *server) serveView(w http.ResponseWriter, r *http.Request, filter profile.Filter) error {
+	m, err := s.mounted(r.PathValue("time")+"/"+r.PathValue("lanes"), filter)
+	if err != nil {
+		return err
+	}
+	// pprof would divide by a total of zero. A type that does not exist is for it to refuse.
+	shown := cmp.Or(r.URL.Query().Get("si"), m.profile.DefaultSampleType)
+	exists := slices.ContainsFunc(m.profile.SampleType, func(t *pprof.ValueType) bool { return t.Type == shown })
+	if exists && !profile.Has(m.profile, shown) {
+		w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		fmt.Fprintf(w, `<!doctype html><title>ortrace</title><p>This selection has no samples of the type %s.<p>%s`, shown, wayBack(filter))
+		return nil
+	}
+	m.views["/"+r.PathValue("view")].ServeHTTP(renamer{w, strings.NewReplacer(withWayBack(filter)...)}, r)
+	return nil
+}
+
+// wayBack is a link to the timeline that names the selection.
+func wayBack(filter profile.Filter) string {
+	address, name := "/", "the whole trace"
+	if filter.End > 0 {
+		address = fmt.Sprintf("/#time=%[1]d_%[2]d&range=%[1]d_%[2]d", filter.Start, filter.End)
+		name = text.Time(filter.Start) + " to " + text.Time(filter.End)
+	}
+	if n := len(filter.Threads); n == 1 && len(filter.Groups) == 0 {
+		name = text.Thread(filter.Threads[0]) + ", " + name
+	} else if n+len(filter.Groups) > 0 {
+		name = text.Count(n+len(filter.Groups), "lane") + ", " + name
+	}
+	return fmt.Sprintf(`<a id="timeline" href="%s">Timeline: %s</a>`, html.EscapeString(address), html.EscapeString(text.Safe(name)))
+}
+
+// withWayBack returns the replacement that adds the link to the header of pprof's pages.
+func withWayBack(filter profile.Filter) []string {
+	const next = `<div class="description">`
+	return []string{next, `<div style="margin: 0 1em; white-space: nowrap">` + wayBack(filter) + `</div>` + next}
+}
+
+func (s *server) mounted(selection string, filter profile.Filter) (*mounted, error) {
 	if i := slices.IndexFunc(s.recent, func(m *mounted) bool { return m.selection == selection }); i >= 0 {
-		return s.recent[i].views, nil
+		return s.recent[i], nil
 	}
-	views, err := mount(profile.Build(s.tl, s.findings, filter))
-	if err == nil {
-		s.recent = append(s.recent[max(0, len(s.recent)-keptProfiles+1):], &mounted{selection, views})
+	p := s.profile(filter)
+	views, err := mount(p)
+	if err != nil {
+		return nil, err
 	}
-	return views, err
+	m := &mounted{selection, p, views}
+	s.recent = append(s.recent[max(0, len(s.recent)-keptProfiles+1):], m)
+	return m, nil
+}
+
+// profile returns a selection's profile as pprof's pages need it.
+func (s *server) profile(filter profile.Filter) *pprof.Profile {
+	p := profile.Build(s.tl, s.findings, filter)
+	if filter.End == 0 && len(filter.Threads)+len(filter.Groups) == 0 {
+		p.DefaultSampleType = profile.Telling(p)
+	}
+	// The flame graph takes what comes before a dot or "::" for a package, and drops it to save room. In
+	// the names of processes, threads and steps, which are the two outermost frames, look-alikes stand in.
+	lookAlikes := strings.NewReplacer(".", "\u2024", "::", "\u2237")
+	for _, sample := range p.Sample {
+		for _, l := range sample.Location[max(len(sample.Location)-2, 0):] {
+			l.Line[0].Function.Name = lookAlikes.Replace(l.Line[0].Function.Name)
+		}
+	}
+	return p
 }
 
 // filter reads a selection: nanoseconds as FROM-TO, and lanes as FIRST-END. Either may be "all".

@@ -125,6 +125,32 @@ func TestSelectionCutsTheProfile(t *testing.T) {
 	}
 }
 
+func TestPprofOpensOnWhatSuitsTheTrace(t *testing.T) {
+	crash := serveCrash(t, sample.Names{Thread: "io.worker", Function: "cache_release"}, web.Options{}) + "/pprof/"
+	expect(t, "GET", crash+"top", 200, "unloaded [code-unloaded] (suspected)")
+	expect(t, "GET", crash+"flamegraph?si=wall", 200, "io\u2024worker")
+	expect(t, "GET", crash+"time/1000-2000/lanes/all/top?si=teardown", 200, "no samples of the type teardown")
+	expect(t, "GET", crash+"time/1000-2000/lanes/1-2/flamegraph", 200, "no samples of the type wall")
+	expect(t, "GET", serve(t, sample.Stop(t), nil, web.Options{})+"/pprof/top", 200, "main took SIGSEGV")
+	expect(t, "GET", serve(t, sample.Churn(t, 2), nil, web.Options{})+"/pprof/top", 200, "Type: teardown")
+}
+
+func TestSourceIsNoOtherFileOfTheSameName(t *testing.T) {
+	dir := t.TempDir()
+	must(t, os.Mkdir(filepath.Join(dir, "src"), 0o755))
+	must(t, os.WriteFile(filepath.Join(dir, "src", "main.c"), []byte(strings.Repeat("in main\n", 9)), 0o644))
+	must(t, os.WriteFile(filepath.Join(dir, "cache.c"), []byte(strings.Repeat("in the cache\n", 9)), 0o644))
+	root, err := os.OpenRoot(dir)
+	must(t, err)
+	defer root.Close()
+	for file, shown := range map[string]bool{"/build/cache.c": true, "/vendor/lru/cache.c": false, "/usr/include/cache.c": false} {
+		url := serveCrash(t, sample.Names{Function: "cache_release", File: file}, web.Options{Sources: root})
+		if page := expect(t, "GET", url+"/pprof/source", 200, "in main"); strings.Contains(page, "in the cache") != shown {
+			t.Errorf("for %s the page shows cache.c: %v", file, !shown)
+		}
+	}
+}
+
 func TestWithoutGraphvizOrHome(t *testing.T) {
 	for _, variable := range []string{"PATH", "HOME", "XDG_CONFIG_HOME"} {
 		t.Setenv(variable, "")

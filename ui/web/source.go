@@ -1,6 +1,7 @@
 package web
 
 import (
+	"maps"
 	"net/http"
 	"os"
 	"path"
@@ -12,6 +13,7 @@ import (
 	pprof "github.com/google/pprof/profile"
 
 	"github.com/ortrace/ortrace/ui/profile"
+	"github.com/ortrace/ortrace/ui/text"
 )
 
 // pprof opens a source file by whatever name the profile gives, and looks for a
@@ -35,7 +37,7 @@ func (s *server) serveSource(w http.ResponseWriter, r *http.Request, filter prof
 		return err
 	}
 
-	p := profile.Build(s.tl, s.findings, filter)
+	p := s.profile(filter)
 	shown, err := s.copySources(p, copies)
 	if err != nil {
 		return err
@@ -46,7 +48,7 @@ func (s *server) serveSource(w http.ResponseWriter, r *http.Request, filter prof
 	}
 	views, err := mount(p)
 	if err == nil {
-		views["/source"].ServeHTTP(renamer{w, strings.NewReplacer(shown...)}, r)
+		views["/source"].ServeHTTP(renamer{w, strings.NewReplacer(append(shown, withWayBack(filter)...)...)}, r)
 	}
 	return err
 }
@@ -54,14 +56,14 @@ func (s *server) serveSource(w http.ResponseWriter, r *http.Request, filter prof
 // copySources copies the profile's files that it finds, points the profile at the copies, and
 // drops every other frame. It returns pairs of a copy's folder and what to show in its place.
 func (s *server) copySources(p *pprof.Profile, copies string) (shown []string, err error) {
-	copied := map[string]string{}
+	copied, sources := map[string]string{}, s.findSources(p)
 	for _, f := range p.Function {
 		name, seen := copied[f.Filename]
 		if !seen {
-			if content, found := s.readSource(f.Filename); found != "" {
+			if content, err := s.Sources.ReadFile(sources[f.Filename]); err == nil {
 				// A folder for each keeps two files of one name apart.
 				folder := filepath.Join(copies, strconv.Itoa(len(copied))) + string(filepath.Separator)
-				name, shown = folder+filepath.Base(found), append(shown, folder, "")
+				name, shown = folder+filepath.Base(sources[f.Filename]), append(shown, folder, "")
 				if err := os.Mkdir(folder, 0o700); err != nil {
 					return nil, err
 				}
@@ -84,24 +86,53 @@ func (s *server) copySources(p *pprof.Profile, copies string) (shown []string, e
 	return shown, nil
 }
 
-// readSource finds a file that was compiled somewhere else by the longest end of its path that is under Sources.
-func (s *server) readSource(compiled string) (content []byte, name string) {
-	for rest, more := path.Clean("/" + compiled)[1:], true; more; _, rest, more = strings.Cut(rest, "/") {
+// findSources says where under Sources the profile's files are, which may have been compiled somewhere else. A file is
+// found by the longest end of its path that exists, and what is cut off is where the sources were then. A bare
+// name could be any project's, so it counts only under the one such place that accounts for the most files.
+func (s *server) findSources(p *pprof.Profile) map[string]string {
+	sources, roots, votes := map[string]string{}, map[string]string{}, map[string]int{}
+	for _, f := range p.Function {
+		if _, seen := roots[f.Filename]; seen {
+			continue
+		}
+		root, name := s.findSource(f.Filename)
+		roots[f.Filename] = root
+		if name != "" && !isSystemSource(f.Filename) {
+			sources[f.Filename] = name
+			votes[root]++
+		}
+	}
+	maps.DeleteFunc(sources, func(compiled, name string) bool {
+		for other, n := range votes {
+			if name == filepath.Base(name) && other != roots[compiled] && n >= votes[roots[compiled]] {
+				return true
+			}
+		}
+		return false
+	})
+	return sources
+}
+
+func isSystemSource(compiled string) bool {
+	return strings.HasPrefix(compiled, "/usr/include/") || strings.HasPrefix(compiled, "/usr/lib/") || text.Standard("", compiled)
+}
+
+// findSource splits a path at the longest end of it that is a file under Sources.
+func (s *server) findSource(compiled string) (root, name string) {
+	whole := path.Clean("/" + compiled)[1:]
+	for rest, more := whole, true; more; _, rest, more = strings.Cut(rest, "/") {
 		name, err := filepath.Localize(rest)
 		if err != nil {
 			continue
 		}
-		if info, err := s.Sources.Stat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxSourceSize {
-			continue
-		}
-		if content, err := s.Sources.ReadFile(name); err == nil {
-			return content, name
+		if info, err := s.Sources.Stat(name); err == nil && info.Mode().IsRegular() && info.Size() <= maxSourceSize {
+			return strings.TrimSuffix(whole, rest), name
 		}
 	}
-	return nil, ""
+	return "", ""
 }
 
-// renamer hides the folder of the copies. pprof writes a page in one piece.
+// renamer edits a page, as to hide the folder of the copies. pprof writes a page in one piece.
 type renamer struct {
 	http.ResponseWriter
 	names *strings.Replacer

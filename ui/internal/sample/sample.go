@@ -123,6 +123,23 @@ func Deadlock(tb testing.TB) *timeline.Timeline {
 	)))
 }
 
+// Stop is a program that takes SIGTERM in a handler, closes a library, and then crashes with no finding.
+func Stop(tb testing.TB) *timeline.Timeline {
+	p, events := begin(Plain())
+	handler, outcome := code(p.app, "on_term", "/build/src/main.c", 7), trace.Outcome{Kind: trace.OutcomeSignal, Signal: 11}
+	closing := code(p.library, "cache_close", "/build/src/cache.c", 7)
+	return read(tb, slices.Values(append(events,
+		&trace.Signal{At: at(Late, pid), Number: 15, Step: trace.SignalHandled, Sender: 1, SenderName: "init", Handler: handler},
+		&trace.Signal{At: at(Late+200*us, pid), Number: 15, Step: trace.SignalReturned},
+		&trace.Shutdown{At: at(Late+300*us, pid), Function: closing, Stack: stack(closing, p.main)},
+		&trace.ShutdownReturn{At: at(Late+800*us, pid)},
+		&trace.Capture{At: at(Late+1000*us, pid), Reason: trace.CaptureSignal, Signal: 11},
+		&trace.ThreadCapture{At: at(Late+1000*us, pid), Stack: p.closing},
+		&trace.ProcessExit{At: at(Late+1050*us, pid), Outcome: outcome},
+		&trace.End{At: trace.At{Time: Late + 1050*us}, Outcome: outcome},
+	)))
+}
+
 // EventsPerThread is the number of events that each thread adds to a [Churn].
 const EventsPerThread = 20
 

@@ -72,6 +72,7 @@ export interface Header {
   strings: string[];
   frames: Frame[];
   sections?: Section[];
+  crashes?: { text: string; focus: Focus }[];
   findings?: Finding[];
   gaps?: Gap[];
   notes?: string[];

@@ -55,7 +55,7 @@ export function mountKeys(timeline: Timeline, pointer: () => number | undefined)
     e: () => byId("expand").click(),
     "/": () => byId("search").focus(),
     "?": () => byId("help").togglePopover(),
-    Escape: () => view.set({ selection: undefined, range: undefined }),
+    Escape: () => view.set({ selection: undefined, range: undefined, query: "" }),
   };
   const onLanes: Record<string, () => void> = {
     ArrowLeft: () => stepAcross(timeline, -1),

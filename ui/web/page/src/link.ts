@@ -20,7 +20,7 @@ export function fragment(view: View): string {
     hide: [...view.hidden].join("_"),
     expand: view.expanded && 1,
     toggle: [...view.toggled].join("_"),
-    table: view.table && 1,
+    table: view.table && view.page + 1,
   };
   const given = Object.entries(fields).filter(([, value]) => value);
   return `#${new URLSearchParams(given.map(([key, value]) => [key, String(value)]))}`;
@@ -49,6 +49,8 @@ export function restore(view: View): boolean {
     filter: laneFilters.find((filter) => filter === fields.get("lanes")) ?? "all",
     expanded: fields.has("expand"),
     table: fields.has("table"),
+    page: Math.max(0, (numbers("table")[0] ?? 1) - 1),
+    restored: true,
   });
   view.hidden.clear();
   for (const kind of words("hide")) view.hidden.add(kind);
@@ -57,16 +59,40 @@ export function restore(view: View): boolean {
   return true;
 }
 
+/** Names the fields in which two fragments differ. */
+function difference(a: string, b: string): string {
+  const [before, after] = [a, b].map((text) => new URLSearchParams(text.slice(1)));
+  const keys = new Set([...before.keys(), ...after.keys()]);
+  return [...keys].filter((key) => before.get(key) !== after.get(key)).join();
+}
+
+/** Gives each step its own entry in the history. Typing a word, or one stretch of zooming or scrolling, is one step. */
 export function keepInAddress(view: View): void {
-  // Browsers limit how often the address may change, so it waits for the view to come to rest.
   let timer = 0;
-  view.watch(
-    () => fragment(view),
-    () => {
+  let latest = { fields: "", at: 0 };
+  const record = () => {
+    const fields = difference(location.hash, fragment(view));
+    if (!fields) return;
+    const goesOn = fields === latest.fields && /^(time|y|search)$/.test(fields) && performance.now() - latest.at < 1000;
+    history[goesOn ? "replaceState" : "pushState"](null, "", fragment(view));
+    latest = { fields, at: performance.now() };
+  };
+  let shown = "";
+  view.onFrame(() => {
+    const now = fragment(view);
+    if (!shown || view.restored) {
       clearTimeout(timer);
-      timer = setTimeout(() => history.replaceState(null, "", fragment(view)), 150);
-    },
-  );
+      latest.fields = "";
+      // This also drops the token, which the cookie has by now.
+      history.replaceState(null, "", location.pathname + now);
+    } else if (now !== shown) {
+      // Browsers limit how often the address may change, so it waits for the view to come to rest.
+      clearTimeout(timer);
+      timer = setTimeout(record, 150);
+    }
+    shown = now;
+    view.restored = false;
+  });
   addEventListener("hashchange", () => restore(view));
 }
 

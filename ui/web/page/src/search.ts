@@ -10,11 +10,13 @@ export class Matches {
   readonly all: number[];
 
   constructor(chart: Chart, query: string) {
-    const wanted = query.toLowerCase();
+    const wanted = query.trim().toLowerCase();
     const has = (text = "") => text.toLowerCase().includes(wanted);
     const { lanes, tracks, items, notes, stacks } = chart;
     const strings = chart.strings.map((text) => has(text));
-    const frames = chart.header.frames.map((frame) => has(frame.function) || has(frame.file));
+    const frames = chart.header.frames.map(
+      (frame) => has(frame.function) || has(frame.file && `${frame.file}:${frame.line}`),
+    );
     // A caller always comes before its callees.
     const inStack = new Uint8Array(stacks.frame.length);
     for (let i = 1; i < inStack.length; i++) inStack[i] = Number(frames[stacks.frame[i]]) | inStack[stacks.caller[i]];
@@ -45,7 +47,7 @@ export class Matches {
 let latest: { query: string; matches: Matches } | undefined;
 
 export function search(chart: Chart, query: string): Matches | undefined {
-  if (!query) return undefined;
+  if (!query.trim()) return undefined;
   if (latest?.query !== query) latest = { query, matches: new Matches(chart, query) };
   return latest.matches;
 }

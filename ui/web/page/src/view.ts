@@ -28,6 +28,10 @@ export class View implements Interval {
   query = "";
   filter: LaneFilter = "all";
   table = false;
+  /** The table's page, counted from 0. */
+  page = 0;
+  /** Set for the frame in which the view comes from the address, and not from something that the user did. */
+  restored = false;
   /** The kinds of item, and "arrows", that the legend has turned off. */
   readonly hidden = new Set<string>();
   /** The sections that are not as they began. With expanded, all begin open. */
@@ -133,6 +137,7 @@ export class View implements Interval {
   /** Selects an item, and zooms in if it is too small to see. */
   goToItem(item: number): void {
     const [time, end] = [this.chart.items.start[item], this.chart.items.end[item]];
+    this.hidden.delete(this.chart.kind(item));
     if (end > time && (end - time) * 200 < this.span) this.zoom(((end - time) * 20) / this.span, time);
     this.goTo({ lane: this.chart.laneOf(item), time, item, step: -1 });
   }

@@ -26,7 +26,14 @@ export function drawRows(surface: Surface, view: View, rows: Rows): void {
       drawLabel(surface, view, id, y + thickness / 2, matches?.named[id] === 1);
       for (let track = chart.lanes.track[id]; track < chart.lanes.track[id + 1]; track++) {
         const draw = chart.tracks.role[track] === Role.marks ? drawMarks : drawSpans;
-        draw({ surface, view, track, y: y + rows.offset(id, track), hidden, matches });
+        draw({
+          surface,
+          view,
+          track,
+          y: y + rows.offset(id, track),
+          hidden,
+          matches: matches?.named[id] ? undefined : matches,
+        });
       }
       surface.context.globalAlpha = 1;
     }
@@ -70,6 +77,11 @@ interface TrackScene {
   matches?: Matches;
 }
 
+/** One shape stands for the items up to end, and fades only if none of them matches. */
+function strengthOf(matches: Matches | undefined, item: number, end: number): number {
+  return !matches || matches.items.subarray(item, end).includes(1) ? 1 : faded;
+}
+
 /** Visits about one item for each pixel at most, so a frame costs the same however many items are in view. */
 function drawSpans({ surface, view, track, y, hidden, matches }: TrackScene): void {
   const { items, tracks, strings, header } = view.chart;
@@ -85,10 +97,11 @@ function drawSpans({ surface, view, track, y, hidden, matches }: TrackScene): vo
     const right = Math.max(left + least, Math.round(surface.edge(items.end[item])));
     const next = right - left > least ? item + 1 : firstAbove(items.end, surface.time(right), item + 1, high);
     if (!hidden[items.kind[item]]) {
-      const strength = matches && !matches.items[item] ? faded : 1;
+      const strength = strengthOf(matches, item, next);
       const width = right - left - (role !== Role.bar && right - left > least ? 1 : 0);
       context.fillStyle = fills[items.kind[item]];
-      context.globalAlpha = strength * (role === Role.phases && width > 12 ? 0.3 : 1);
+      const tinted = role === Role.phases && width > 12 && !matches?.items[item];
+      context.globalAlpha = strength * (tinted ? 0.3 : 1);
       context.fillRect(left, y, width, thickness);
       context.globalAlpha = strength;
       if (role === Role.phases) context.fillRect(left, y + thickness - 2, width, 2);
@@ -107,7 +120,7 @@ function drawSpans({ surface, view, track, y, hidden, matches }: TrackScene): vo
           const x = outside === after ? right + 4 : left - 6 - Math.min(surface.measure(label), outside - 10);
           written = x + surface.text(label, "text", x, y + thickness / 2, outside - 10);
         } else {
-          const ink = role === Role.phases ? "text" : `on-${header.kinds[items.kind[item]]}`;
+          const ink = tinted ? "text" : `on-${header.kinds[items.kind[item]]}`;
           surface.text(fit(width - 8), ink, left + 4, y + thickness / 2, width - 8);
         }
       }
@@ -122,8 +135,9 @@ function drawMarks({ surface, view, track, y, hidden, matches }: TrackScene): vo
   for (let item = firstAbove(items.start, view.from, tracks.item[track], high); item < high; ) {
     if (items.start[item] > view.to) break;
     const x = surface.x(items.start[item]);
-    surface.context.globalAlpha = matches && !matches.items[item] ? faded : 1;
+    const next = firstAbove(items.start, surface.time(x + 4), item + 1, high);
+    surface.context.globalAlpha = strengthOf(matches, item, next);
     if (!hidden[items.kind[item]]) surface.triangle(header.kinds[items.kind[item]], x, y - 0.5, Math.PI / 2, 4);
-    item = firstAbove(items.start, surface.time(x + 4), item + 1, high);
+    item = next;
   }
 }

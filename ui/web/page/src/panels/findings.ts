@@ -54,12 +54,18 @@ export function mountFindings(view: View): void {
       button("gap", () => view.fit(gap), element("span", "swatch hatched"), gap.text),
     ),
   );
+  const crashes = (header.crashes ?? []).map(({ text, focus }) => {
+    const link = button("crash", () => view.focus(focus), text);
+    return element("li", "", link);
+  });
   const notes = (header.notes ?? []).slice(0, mostListed).map((note) => element("li", "", note));
   fill(
     byId("findings"),
-    element("h2", "", findings.length > 0 ? count(findings.length, "finding") : "No findings"),
-    findings.length === 0 && element("p", "muted", "ortrace saw no teardown bug in this run."),
-    ...cards,
+    ...(findings.length > 0 ? [element("h2", "", count(findings.length, "finding")), ...cards] : []),
+    ...list("Failed, and ortrace did not find the cause", crashes, crashes.length),
+    ...(findings.length + crashes.length === 0
+      ? [element("h2", "", "No findings"), element("p", "muted", "ortrace saw no teardown bug in this run.")]
+      : []),
     ...list("Not seen", gapLines, distinct.length),
     ...list("Notes", notes, header.notes?.length ?? 0),
     element("h2", "", "Trace"),

@@ -49,7 +49,8 @@ export function mountTable(view: View): void {
     return node;
   };
   const turnTo = (index: number) => {
-    first = index - (index % pageSize);
+    view.set({ page: Math.floor(clamp(index, 0, Math.max(0, items.length - 1)) / pageSize) });
+    first = view.page * pageSize;
     fill(body, ...items.slice(first, first + pageSize).map(row));
     const shown = items.length > pageSize ? `${first + 1} to ${first + body.rows.length} of ` : "";
     const when = `from ${moment(Math.max(0, view.from))} to ${moment(view.to)}`;
@@ -79,7 +80,8 @@ export function mountTable(view: View): void {
     () => view.table && [view.from, view.to, view.query, view.filter, view.finding, [...view.hidden]],
     () => {
       items = view.table ? itemsInView(view) : [];
-      turnTo(0);
+      turnTo(view.restored ? view.page * pageSize : 0);
     },
   );
+  view.onFrame(() => first === view.page * pageSize || turnTo(view.page * pageSize));
 }

@@ -18,7 +18,11 @@ function mountSearch(view: View): void {
     view.set({ query: input.value });
   });
   input.addEventListener("keydown", (event) => {
-    if (event.key === "Escape") input.blur();
+    if (event.key === "Escape") {
+      current = -1;
+      view.set({ query: "" });
+      byId("scroller").focus();
+    }
     const all = search(chart, view.query)?.all ?? [];
     if (event.key !== "Enter" || all.length === 0) return;
     current = (event.shiftKey ? Math.max(0, current) - 1 + all.length : current + 1) % all.length;
@@ -59,6 +63,25 @@ function mountLegend(view: View): void {
   );
 }
 
+/** A server's port differs from run to run, and with it the storage but not the cookies. A file has no cookies. */
+function themeChoice(served: boolean): { get(): string | undefined; set(theme: string): void } {
+  const key = "ortrace-theme";
+  return {
+    get() {
+      try {
+        return (served ? document.cookie.match(`${key}=(\\w+)`)?.[1] : localStorage.getItem(key)) ?? undefined;
+      } catch {
+        return undefined; // A sandboxed page, as CI servers show artifacts in, has neither.
+      }
+    },
+    set(theme) {
+      // biome-ignore lint/suspicious/noDocumentCookie: the cookie store is missing outside secure contexts.
+      if (served) document.cookie = `${key}=${theme}; path=/; max-age=31536000; samesite=lax`;
+      else localStorage.setItem(key, theme);
+    },
+  };
+}
+
 function mountTheme(view: View): void {
   const system = matchMedia("(prefers-color-scheme: dark)");
   const { dataset } = document.documentElement;
@@ -67,18 +90,22 @@ function mountTheme(view: View): void {
     forgetColours();
     view.changed();
   };
-  apply(system.matches);
-  system.addEventListener("change", () => apply(system.matches));
-  byId("theme").addEventListener("click", () => apply(dataset.theme !== "dark"));
+  const choice = themeChoice(view.chart.served);
+  const follow = () => apply(choice.get() ? choice.get() === "dark" : system.matches);
+  follow();
+  system.addEventListener("change", follow);
+  byId("theme").addEventListener("click", () => {
+    apply(dataset.theme !== "dark");
+    choice.set(dataset.theme ?? "");
+  });
 }
 
 function mountCopy(view: View): void {
   const copy = byId("copy");
   const label = copy.textContent;
   copy.addEventListener("click", async () => {
-    history.replaceState(null, "", fragment(view));
     try {
-      await navigator.clipboard.writeText(location.href);
+      await navigator.clipboard.writeText(new URL(fragment(view), location.href).href);
       copy.textContent = "Copied";
     } catch {
       copy.textContent = "Copy the address bar";
