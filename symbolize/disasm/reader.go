@@ -174,7 +174,12 @@ func (r *Reader) CallBefore(ret uint64, regs *arch.Regs) (Call, bool) {
 	if !ok {
 		return Call{}, false
 	}
-	return f.resolve(s, pc, st), true
+	call := f.resolve(s, pc, st)
+	// The registers may point into the heap, where a number that the code holds is otherwise taken for no address.
+	if !call.Target.Known() && st.through != 0 {
+		call.Target = Number(st.through).deref()
+	}
+	return call, true
 }
 
 // Same reports whether two functions have the same instructions and make the same calls.

@@ -53,6 +53,8 @@ type Cue struct {
 	At
 	Kind CueKind
 	Data Pointer
+	// Value is the first byte of a tested word at the capture.
+	Value uint8
 }
 
 // Member names an address of a [Wait], a [Poll] or a [Cue] that is inside a struct.

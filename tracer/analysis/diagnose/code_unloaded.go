@@ -233,7 +233,7 @@ func unloadedData(p *process) *draft {
 // parkedThread: a thread is blocked under the library's code, and would crash if it woke.
 func parkedThread(p *process, c *timeline.ThreadCapture, seen map[code]*draft) *draft {
 	l, m := p.lostFrame(c)
-	if l == nil || p.lostBetween(m.Unloaded.Since, p.End) {
+	if l == nil || c == p.victim || p.lostBetween(m.Unloaded.Since, p.End) {
 		return nil
 	}
 	if d := seen[codeOf(l)]; d != nil {

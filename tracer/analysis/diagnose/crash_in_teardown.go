@@ -31,7 +31,7 @@ func crashInTeardown(p *process) []*draft {
 			return p.tearsDown(c) && (c.Call != nil || c.Phase >= timeline.ExitHandlers)
 		})
 		if i < 0 {
-			return nil
+			return crashInWorkerCleanup(p)
 		}
 		tearing = p.end.Threads[i]
 	}

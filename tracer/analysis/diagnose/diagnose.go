@@ -95,11 +95,13 @@ func (d *draft) add(steps ...trace.Step) {
 func Findings(tl *timeline.Timeline) []trace.Finding {
 	gaps := gapsByProcess(tl.Gaps)
 	var all []*draft
-	rerun := tl.Rerun()
+	rerun, parents := tl.Rerun(), parentsOfTheLiving(tl)
 	for _, tp := range tl.Processes {
 		p := newProcess(tp, gaps)
-		p.rerun = rerun
-		all = append(all, examine(p)...)
+		p.rerun, p.hasChildren = rerun, parents[tp]
+		if !p.passedDeathTest() {
+			all = append(all, examine(p)...)
+		}
 	}
 	survivedFirst(rerun, all)
 	// Among errors, one that names a cause comes first, and then the earliest death.
@@ -119,6 +121,17 @@ func Findings(tl *timeline.Timeline) []trace.Finding {
 		index[d.Fingerprint], findings = len(findings), append(findings, d.Finding)
 	}
 	return findings
+}
+
+// parentsOfTheLiving returns the processes that had a child when they were last captured.
+func parentsOfTheLiving(tl *timeline.Timeline) map[*timeline.Process]bool {
+	parents := map[*timeline.Process]bool{}
+	for _, p := range tl.Processes {
+		if p.Parent != nil && p.Parent.Final() != nil && p.End >= p.Parent.Final().Time {
+			parents[p.Parent] = true
+		}
+	}
+	return parents
 }
 
 // examine applies every rule to a process, and settles which draft explains its death.

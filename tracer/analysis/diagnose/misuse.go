@@ -1,9 +1,7 @@
 package diagnose
 
 import (
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -292,21 +290,14 @@ func (p *process) agents(a timeline.Act) []spot {
 	return found
 }
 
-var (
-	nameWord     = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
-	cleanupWords = oneOf("shutdown", "shut", "stop", "close", "cleanup", "clean", "quit", "terminate", "term", "finalize", "finalise",
-		"fini", "deinit", "deinitialize", "uninit", "uninitialize", "teardown", "tear", "destroy", "dispose", "unload", "exit")
+var cleanupWords = oneOf(
+	"shutdown", "shut", "stop", "close", "cleanup", "clean", "quit", "terminate", "term", "finalize", "finalise",
+	"fini", "deinit", "deinitialize", "uninit", "uninitialize", "teardown", "tear", "destroy", "dispose", "unload", "exit",
 )
 
 // isCleanup reports a destructor of the program's own, or a function whose name says that it ends something.
 func isCleanup(s spot) bool {
-	name := s.frame.Function
-	if strings.Contains(name, "::~") || strings.HasPrefix(name, "~") || strings.HasSuffix(name, "Drop>::drop") {
-		return true
-	}
-	name = stableName(name)
-	name = name[strings.LastIndex(name, ":")+1:]
-	return slices.ContainsFunc(nameWord.FindAllString(name, -1), func(word string) bool { return cleanupWords(strings.ToLower(word)) })
+	return signOfName(s.frame.Function) == inDestructor || slices.ContainsFunc(nameWords(s.frame.Function), cleanupWords)
 }
 
 // pointedInto returns the evidence that the victim's bad pointer was meant for a library that

@@ -356,7 +356,7 @@ func routine(t *timeline.Thread) string {
 	if own(t.Routine) && named(t.Routine) {
 		return function(t.Routine)
 	}
-	if own(t.Body) && named(t.Body) {
+	if own(t.Body) && named(t.Body) && !anonymous(t.Body.Symbol()) {
 		return function(t.Body)
 	}
 	for _, stack := range workingStacks(t) {

@@ -19,6 +19,8 @@ const (
 	sigSYS  = 31
 )
 
+const sigTERM = 15
+
 var crashSignals = []int{sigILL, sigTRAP, sigABRT, sigBUS, sigFPE, sigSEGV, sigSYS}
 
 // process is what the rules see: a process, how it ended, and its evidence.
@@ -30,12 +32,16 @@ type process struct {
 	victim *timeline.ThreadCapture
 	// rerun is nil unless --prove made the trace.
 	rerun *trace.Rerun
+	// hasChildren reports a child process that was alive at the last capture.
+	hasChildren bool
 
 	gaps      [2][]*trace.Gap
 	evidence  map[*timeline.Thread][]trace.Event
 	effects   map[code][]*trace.Effect
 	tailCalls map[moment]*trace.TailCall
 	unloads   map[*trace.Module]*timeline.Module
+	// members has the names of the addresses in structs that the last capture refers to.
+	members map[uint64]string
 
 	link   *link
 	linked bool
@@ -64,13 +70,20 @@ func newProcess(tp *timeline.Process, gaps map[int][]*trace.Gap) *process {
 		Process: tp, end: tp.Final(), gaps: [2][]*trace.Gap{gaps[0], gaps[tp.PID]},
 		evidence: map[*timeline.Thread][]trace.Event{}, effects: map[code][]*trace.Effect{},
 		tailCalls: map[moment]*trace.TailCall{}, unloads: map[*trace.Module]*timeline.Module{},
+		members: map[uint64]string{},
 	}
 	for _, x := range tp.Extras {
 		switch e := x.Event.(type) {
 		case *trace.Effect:
 			p.effects[codeOf(e.Function)] = append(p.effects[codeOf(e.Function)], e)
 		case *trace.TailCall:
-			p.tailCalls[moment{x.Thread, e.Time}] = e
+			if p.end != nil && x.Capture == p.end && e.Time == p.end.Time {
+				p.evidence[x.Thread] = append(p.evidence[x.Thread], e)
+			} else {
+				p.tailCalls[moment{x.Thread, e.Time}] = e
+			}
+		case *trace.Member:
+			p.members[e.Addr] = e.Name
 		default:
 			if x.Capture == p.end {
 				p.evidence[x.Thread] = append(p.evidence[x.Thread], e)

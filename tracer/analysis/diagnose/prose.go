@@ -128,7 +128,11 @@ func (p *process) started(t *timeline.Thread) trace.Step {
 // exiting is the step in which a thread called exit.
 func (p *process) exiting(e *timeline.Exit) trace.Step {
 	if who := innermost(e.Stack); who.location != nil && !startsProgram(e.Stack) {
-		return step(e.Thread, e.Time, who.frame, e.Stack, "%s called exit(%d)", who.name(), e.Status)
+		s := step(e.Thread, e.Time, who.frame, e.Stack, "%s called exit(%d)", who.name(), e.Status)
+		if handler, interrupted, ok := signalHandler(e.Stack); ok && handler.location != nil {
+			s.Text = fmt.Sprintf("the signal handler %s interrupted %s, and %s", handler.name(), cmp.Or(interrupted.name(), "libc"), s.Text)
+		}
+		return s
 	}
 	if e.Thread != nil && !e.Thread.IsMain() {
 		return step(e.Thread, e.Time, trace.Frame{}, e.Stack, "the last thread ended, and libc called exit")
@@ -275,48 +279,56 @@ func (p *process) crashed() trace.Step {
 
 // waiting says what a thread waits for: "joining thread 2", "on the mutex queue_lock".
 func waiting(c *timeline.ThreadCapture) string {
-	const guard = "guard variable for "
-	w := c.Wait
-	on := func(noun string) string {
-		if w.On.Variable != nil && !libraryOwns(w.On.Variable) {
-			if strings.HasPrefix(w.On.Variable.Type, "pthread_") || strings.HasPrefix(w.On.Variable.Type, "std::") || w.On.Variable.Size <= 64 {
-				return "on the " + noun + " " + variable(w.On)
-			}
-			return "on a " + noun + " in " + variable(w.On)
-		}
-		return "on a " + noun
-	}
-	switch w.Kind {
-	case trace.WaitJoin:
+	const guard, largestLock = "guard variable for ", 64
+	w, noun := c.Wait, lockNoun(c)
+	v := w.On.Variable
+	switch {
+	case w.Kind == trace.WaitJoin:
 		return "joining " + briefly(c.Owner)
-	case trace.WaitMutex:
-		return on("mutex")
-	case trace.WaitLoaderLock:
+	case w.Kind == trace.WaitLoaderLock:
 		return "on the dynamic loader's lock"
-	case trace.WaitRWLock:
-		return on("read-write lock")
-	case trace.WaitCondition:
-		return on("condition variable")
-	case trace.WaitSemaphore:
-		return on("semaphore")
-	case trace.WaitBarrier:
-		return on("barrier")
-	case trace.WaitOnce:
-		if v := w.On.Variable; v != nil && strings.HasPrefix(v.Name, guard) {
-			return "on the unfinished initialisation of " + short(strings.TrimPrefix(v.Name, guard))
-		}
-		return on("one-time initialisation")
-	case trace.WaitFutex:
-		return on(futexKind(c.Stack))
+	case noun == "":
+		return "in " + w.Syscall
+	case v != nil && strings.HasPrefix(v.Name, guard):
+		return "on the unfinished initialisation of " + short(strings.TrimPrefix(v.Name, guard))
+	case v == nil || libraryOwns(v):
+		return "on a " + noun
+	case strings.HasPrefix(v.Type, "pthread_") || strings.HasPrefix(v.Type, "std::") || v.Size <= largestLock:
+		return "on the " + noun + " " + variable(w.On)
 	}
-	return "in " + w.Syscall
+	return "on a " + noun + " in " + variable(w.On)
 }
 
-// futexKind names a bare futex after the part of a language's library that waits on it.
-func futexKind(s *trace.Stack) string {
-	for _, k := range [][2]string{{"::condvar::", "condition variable"}, {"::mutex::", "mutex"}, {"::rwlock::", "read-write lock"}, {"::mpmc::", "channel"}, {"_State_baseV2::wait", "future"}} {
-		if under(s, func(f string) bool { return plumbing.MatchString(f) && strings.Contains(f, k[0]) }) {
-			return k[1]
+var lockNouns = map[trace.WaitKind]string{
+	trace.WaitMutex:     "mutex",
+	trace.WaitRWLock:    "read-write lock",
+	trace.WaitCondition: "condition variable",
+	trace.WaitSemaphore: "semaphore",
+	trace.WaitBarrier:   "barrier",
+	trace.WaitOnce:      "one-time initialisation",
+}
+
+// futexNouns name a bare futex after the part of a language's library, or of GLib, that waits on it.
+var futexNouns = []struct{ part, noun string }{
+	{"::condvar::", "condition variable"},
+	{"::mutex::", "mutex"},
+	{"::rwlock::", "read-write lock"},
+	{"::mpmc::", "channel"},
+	{"_State_baseV2::wait", "future"},
+	{"thread::scoped::", "scope of threads"},
+	{"::park", "call of thread::park"},
+	{"g_cond_wait", "condition variable"},
+	{"g_mutex_lock", "mutex"},
+}
+
+// lockNoun names the kind of object in memory that a thread waits on, or returns nothing.
+func lockNoun(c *timeline.ThreadCapture) string {
+	if c.Wait.Kind != trace.WaitFutex {
+		return lockNouns[c.Wait.Kind]
+	}
+	for _, k := range futexNouns {
+		if under(c.Stack, func(f string) bool { return f == k.part || plumbing.MatchString(f) && strings.Contains(f, k.part) }) {
+			return k.noun
 		}
 	}
 	return "futex"

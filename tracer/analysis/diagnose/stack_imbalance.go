@@ -2,9 +2,7 @@ package diagnose
 
 import (
 	"fmt"
-	"slices"
 
-	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -41,7 +39,7 @@ func stackImbalance(p *process) []*draft {
 	// A worker that dies on its way out is often one that another thread is shutting down.
 	for _, c := range p.captured() {
 		if c.Wait.Kind == trace.WaitJoin {
-			d.add(joining(p, c))
+			d.add(p.waits(c))
 			break
 		}
 	}
@@ -49,22 +47,4 @@ func stackImbalance(p *process) []*draft {
 	d.Fix = "declare the function and the pointer to it with one calling convention, and remove the cast between them."
 	d.Parties = []string{e.Function.Symbol(), moduleOf(e.Function).Name(), caller.name()}
 	return []*draft{p.blame(d, strength)}
-}
-
-// joining is the step in which a thread began the join that it is blocked in.
-func joining(p *process, c *timeline.ThreadCapture) trace.Step {
-	var names []string
-	for _, s := range spots(inner(c.Stack)) {
-		if len(names) < 3 && !slices.Contains(names, s.name()) && (len(names) == 0 || s.name() != "main") {
-			names = append(names, s.name())
-		}
-	}
-	if len(names) == 0 {
-		return trace.Step{}
-	}
-	text := names[0]
-	if len(names) > 1 {
-		text += ", under " + list(names[1:], 2) + ","
-	}
-	return step(c.Thread, p.waitingSince(c), innermost(c.Stack).frame, c.Stack, "%s began to join %s", text, briefly(c.Owner))
 }

@@ -42,6 +42,7 @@ func TestJoinableThreadDestroyed(t *testing.T) {
 	for thrown, verdict := range map[bool]string{false: "error joinable-thread-destroyed", true: "error crash-in-teardown"} {
 		s := newStory()
 		scheduler, destroy, ticker := s.global(s.app, "scheduler"), s.fn(s.app, "Scheduler::~Scheduler"), s.spawn(s.fn(s.app, "tick_loop"))
+		destroy.Frames[0].File = "" // With debug information, an inlined ~thread would show.
 		s.exit(s.main)
 		s.enter(s.main, trace.ExitHandler, destroy, scheduler)
 		says := "tick_loop"
@@ -137,7 +138,7 @@ func TestSnapshotReadsThePhaseFromTheStack(t *testing.T) {
 		if inExit {
 			s.want(t, "error teardown-deadlock", "running the exit handlers", "flush")
 		} else {
-			s.wantNothing(t)
+			s.want(t, "error teardown-deadlock", "The main thread is blocked on a mutex, which thread 2 holds")
 		}
 	}
 }

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -34,6 +33,8 @@ type chain struct {
 	ending  ending
 }
 
+func (ch chain) head() *timeline.ThreadCapture { return ch.threads[0] }
+
 func (ch chain) last() *timeline.ThreadCapture { return ch.threads[len(ch.threads)-1] }
 
 func blocked(c *timeline.ThreadCapture) bool {
@@ -61,45 +62,6 @@ func (p *process) follow(c *timeline.ThreadCapture) chain {
 		break
 	}
 	return ch
-}
-
-// teardownOf says what teardown a captured thread is in, or nothing. A process that was
-// joined late has no history, so its stacks are read too.
-func (p *process) teardownOf(c *timeline.ThreadCapture) string {
-	if p.tearsDown(c) {
-		return phaseNames[c.Phase]
-	}
-	switch {
-	case under(c.Stack, oneOf("dlclose")):
-		return phaseNames[timeline.InDlclose]
-	case under(c.Stack, oneOf("exit", "quick_exit", "__run_exit_handlers")):
-		return phaseNames[timeline.ExitHandlers]
-	case under(c.Stack, oneOf("__call_tls_dtors")):
-		return phaseNames[timeline.TLSDestructors]
-	case under(c.Stack, oneOf("__nptl_deallocate_tsd")) || p.inKeyDestructor(c):
-		return phaseNames[timeline.KeyDestructors]
-	case c.Thread.Quit != nil || under(c.Stack, oneOf("pthread_exit")):
-		return "in pthread_exit"
-	}
-	return ""
-}
-
-// inKeyDestructor reports a thread whose outermost function of the program's own is a key's destructor, where libc's has no name.
-func (p *process) inKeyDestructor(c *timeline.ThreadCapture) bool {
-	if !c.Thread.Recovered || c.Thread.IsMain() {
-		return false
-	}
-	for _, l := range slices.Backward(locations(c.Stack)) {
-		if l.Module != nil && !system(l) {
-			return slices.ContainsFunc(p.Keys[:min(len(p.Keys), 1024)], func(k *timeline.Key) bool { return k.Destructor != nil && k.Destructor.Addr == l.Entry })
-		}
-	}
-	return false
-}
-
-// inDestructor reports a thread under the destructor of any object, such as a local of main.
-func inDestructor(c *timeline.ThreadCapture) bool {
-	return under(c.Stack, func(f string) bool { return strings.Contains(f, "::~") || strings.Contains(f, "drop_in_place") })
 }
 
 // waitingSince returns when a captured thread began its wait, as far as the trace tells.

@@ -71,10 +71,12 @@ type Space struct {
 	later    func(job func())
 	loaded   []*Image // by address
 	unloaded []*Image // no two overlap
-	widest   uint64   // the greatest extent of any image
-	nowhere  map[site]*trace.Location
-	stacks   map[string]*trace.Stack
-	key      []byte
+	// reclaimed are the ranges in which generated code has taken the place of an unloaded image.
+	reclaimed [][2]uint64
+	widest    uint64 // the greatest extent of any image
+	nowhere   map[site]*trace.Location
+	stacks    map[string]*trace.Stack
+	key       []byte
 }
 
 // New returns an empty space. Naming jobs are handed to later.
@@ -109,6 +111,16 @@ func (s *Space) Unload(im *Image) {
 		return old.Module.Start < im.Module.End && im.Module.Start < old.Module.End
 	})
 	s.unloaded = append(s.unloaded, im)
+	s.reclaimed = nil
+}
+
+// HasUnloaded reports whether any address still resolves to an image that is gone.
+func (s *Space) HasUnloaded() bool { return len(s.unloaded) > 0 }
+
+// Reclaim gives the ranges, each a start and an end, that now hold code of no image. No unloaded image answers for them.
+func (s *Space) Reclaim(ranges [][2]uint64) {
+	s.reclaimed = ranges
+	clear(s.stacks)
 }
 
 // Images returns the loaded images by address. The slice is valid until the next Load or Unload.
@@ -128,6 +140,9 @@ func (s *Space) Loaded(addr uint64) *Image {
 func (s *Space) Image(addr uint64) *Image {
 	if im := s.Loaded(addr); im != nil {
 		return im
+	}
+	if slices.ContainsFunc(s.reclaimed, func(r [2]uint64) bool { return r[0] <= addr && addr < r[1] }) {
+		return nil
 	}
 	for _, im := range s.unloaded {
 		if im.Contains(addr) {

@@ -2,7 +2,6 @@ package evidence
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ortrace/ortrace/symbolize/disasm"
@@ -129,26 +128,4 @@ func (c *collector) usesNear(t *Thread, wanted, tested []uint64) []trace.Use {
 		list = append(list, *use)
 	}
 	return list
-}
-
-// hiddenCalls emits the functions that a thread has called and that its stack lacks. They
-// ended in a tail call, or went on in a part of their code to which no symbol reaches.
-func (c *collector) hiddenCalls(t *Thread) {
-	frames := t.Frames[:min(len(t.Frames), maxFrames)]
-	for i := 1; i < len(frames); i++ {
-		caller := &frames[i]
-		if caller.Exact || caller.Guessed || !c.own(inside(caller)) {
-			continue
-		}
-		call, ok := c.reader.CallBefore(caller.PC, &caller.Regs)
-		if !ok {
-			continue
-		}
-		entry, _ := c.evaluate(t, &scope{}, call.Target).value()
-		name, own := c.Symbol(entry)
-		// gcc names the unlikely part of f "f.cold".
-		if own && name != "" && !strings.HasPrefix(c.enclosing(inside(&frames[i-1])), name) {
-			c.emit(&trace.TailCall{At: t.Event.At, Frame: i, Function: c.Space.Function(entry)})
-		}
-	}
 }

@@ -20,16 +20,41 @@ func (c *collector) loops(path []*scope) []*scope {
 	})
 }
 
-// watched returns the address of the word that an exit of a loop tests, or 0 if that cannot be worked out.
-// It reports false if the exit may come by itself: it tests a counter, a result, or a word that the loop changes.
-func (c *collector) watched(t *Thread, s *scope, exit disasm.Value) (addr uint64, external bool) {
+// testedWord returns where the word is that an exit of a loop tests. It reports false for a counter or a result.
+func testedWord(exit disasm.Value) (disasm.Value, bool) {
 	from, loaded := exit.Source()
-	changes := func(r disasm.Ref) bool { return r.Access&damage != 0 && r.Data.Root() == from.Root() }
-	if !loaded || exit.Base == disasm.Stack || slices.ContainsFunc(s.site.Loop.Refs, changes) {
-		return 0, false
+	return from, loaded && exit.Base != disasm.Stack
+}
+
+// changes reports whether a loop writes to any address that matches.
+func changes(loop *disasm.Loop, match func(disasm.Value) bool) bool {
+	return slices.ContainsFunc(loop.Refs, func(r disasm.Ref) bool { return r.Access&damage != 0 && match(r.Data) })
+}
+
+// address works out a value of a function, or returns 0. The argument that a value came from may be long gone, as that of
+// a thread's start routine is, while the frame still holds the pointer that was read from it, such as this.
+func (c *collector) address(t *Thread, s *scope, v disasm.Value) uint64 {
+	if addr, ok := c.evaluate(t, s, v).value(); ok {
+		return addr
 	}
-	addr, _ = c.evaluate(t, s, from).value()
-	return addr, true
+	if !v.Known() || v.Vague {
+		return 0
+	}
+	for word, held := range c.held(t, s) {
+		if withoutOffset(held) == withoutOffset(v) {
+			return word - lastOffset(held) + lastOffset(v)
+		}
+	}
+	return 0
+}
+
+func withoutOffset(v disasm.Value) disasm.Value {
+	if v.Loads > 0 {
+		v.Then[v.Loads-1] = 0
+	} else {
+		v.Offset = 0
+	}
+	return v
 }
 
 // polls emits the loop that a thread is in, if only another thread can end it, and returns the words that it watches.
@@ -46,11 +71,11 @@ func (c *collector) polls(t *Thread, path []*scope) []uint64 {
 	s := loops[0]
 	var words []uint64
 	for _, exit := range s.site.Loop.Exits {
-		addr, external := c.watched(t, s, exit)
-		if !external {
+		from, ok := testedWord(exit)
+		if !ok || changes(s.site.Loop, func(v disasm.Value) bool { return v.Root() == from.Root() }) {
 			return nil
 		}
-		if addr != 0 && !slices.Contains(words, addr) {
+		if addr := c.address(t, s, from); addr != 0 && !slices.Contains(words, addr) {
 			words = append(words, addr)
 		}
 	}
@@ -72,11 +97,16 @@ func (c *collector) flags(t *Thread, path []*scope, names *members) []uint64 {
 			continue
 		}
 		for _, exit := range s.site.Loop.Exits {
-			addr, _ := c.watched(t, s, exit)
+			from, ok := testedWord(exit)
+			if !ok || changes(s.site.Loop, func(v disasm.Value) bool { return v == from }) {
+				continue
+			}
+			addr := c.address(t, s, from)
 			if addr != 0 && !slices.Contains(words, addr) && len(words) < maxFlags {
 				words = append(words, addr)
-				c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueTested, Data: c.pointer(t, addr)})
-				names.ofFlag(t, s, exit, addr)
+				value, _ := c.word(addr)
+				c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueTested, Data: c.pointer(t, addr), Value: uint8(value)})
+				names.ofFlag(t, s, from, addr)
 			}
 		}
 	}
@@ -96,7 +126,7 @@ func (c *collector) cues(t *Thread, tested []uint64) (signalled []uint64) {
 			if ref.Access&(disasm.Write|disasm.Clear) == 0 || c.isMain(s) {
 				continue
 			}
-			if addr, _ := c.evaluate(t, s, ref.Data).value(); slices.Contains(tested, addr) && !slices.Contains(written, addr) {
+			if addr := c.address(t, s, ref.Data); slices.Contains(tested, addr) && !slices.Contains(written, addr) {
 				written = append(written, addr)
 				c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueWritten, Data: c.pointer(t, addr)})
 			}
@@ -124,6 +154,5 @@ func (c *collector) firstArgument(t *Thread, s *scope, call disasm.Call) uint64 
 	if site == nil {
 		return 0
 	}
-	addr, _ := c.evaluate(t, s, site.Args[0]).value()
-	return addr
+	return c.address(t, s, site.Args[0])
 }

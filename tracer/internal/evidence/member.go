@@ -48,18 +48,18 @@ func (m *members) ofWait(t *Thread, path []*scope) {
 		if passed.Base == disasm.Stack && passed.Loads == 0 {
 			passed = s.site.Args[1]
 		}
-		addr, known := m.evaluate(t, s, passed).value()
+		addr := m.address(t, s, passed)
 		const largestLock = 64
-		if passed.Known() && !passed.Vague && (!known || w.On.Addr-addr < largestLock) {
+		if passed.Known() && !passed.Vague && (addr == 0 || w.On.Addr-addr < largestLock) {
 			m.Space.NamePointedMember(member, s.site.PC, lastOffset(passed), typeWords[w.Kind])
 		}
 	}
 }
 
-// ofFlag names the word at addr, whose value a function tests.
-func (m *members) ofFlag(t *Thread, s *scope, tested disasm.Value, addr uint64) {
+// ofFlag names the word at addr, which a function tests and knows as from.
+func (m *members) ofFlag(t *Thread, s *scope, from disasm.Value, addr uint64) {
 	m.ofVariables(t, []uint64{addr})
-	if from, ok := tested.Source(); ok && !m.named[addr] {
+	if !m.named[addr] {
 		m.Space.NamePointedMember(m.add(t, addr), s.site.PC, lastOffset(from), []string{"bool", "atomic", "int"})
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"strings"
 
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -20,13 +21,22 @@ func (c *collector) sources(t *Thread, f *files) {
 		found = []trace.Source{{Name: "signal", Feeder: trace.FedByStranger, Descriptor: -1}}
 	case kind == trace.WaitSyscall:
 		found = f.sources(c.descriptors(t, call), call.awaits == roomInFile)
-	case typeWords[kind] != nil && c.syscallArgument(t, 1)&futexPrivate == 0:
+	case c.sharesFutex(t):
 		found = []trace.Source{{Name: "shared memory", Feeder: trace.FedByPeer, Descriptor: -1}}
 	}
 	for _, source := range found {
 		source.At = t.Event.At
 		c.emit(&source)
 	}
+}
+
+// sharesFutex reports a wait on a futex that another process may wake. A join, and libstdc++'s futures, only look like one.
+func (c *collector) sharesFutex(t *Thread) bool {
+	w := t.Event.Wait
+	if w.On.Addr == 0 || w.Kind == trace.WaitJoin || c.syscallArgument(t, 1)&futexPrivate != 0 {
+		return false
+	}
+	return len(t.Frames) < 2 || !strings.Contains(c.enclosing(inside(&t.Frames[1])), "__atomic_futex")
 }
 
 // descriptors returns the descriptors that a system call waits on, up to one more than maxDescriptors.

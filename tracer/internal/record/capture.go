@@ -20,6 +20,9 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 	if p.unloading != 0 {
 		p.finishUnloading(capture)
 	}
+	if p.space.HasUnloaded() {
+		p.space.Reclaim(p.generatedCode())
+	}
 	scene := &evidence.Scene{
 		At: r.at(capture.At), Space: p.space, Capture: capture,
 		Finished: p.finished, Registered: p.registered, Shutdowns: p.shutdowns, Keys: p.keys, Handles: p.handles,

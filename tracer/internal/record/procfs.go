@@ -178,6 +178,21 @@ func (p *procfs) mappingAt(addr uint64) (mapping, bool) {
 	return mapping{}, false
 }
 
+// generatedCode returns the start and end of each executable mapping that has no file, as a JIT compiler makes.
+func (p *procfs) generatedCode() [][2]uint64 {
+	var ranges [][2]uint64
+	for line := range strings.Lines(p.read("maps")) {
+		var start, end uint64
+		var access string
+		_, err := fmt.Sscanf(line, "%x-%x %s", &start, &end, &access)
+		hasFile := strings.Contains(line, " /")
+		if err == nil && strings.Contains(access, "x") && !hasFile {
+			ranges = append(ranges, [2]uint64{start, end})
+		}
+	}
+	return ranges
+}
+
 // rootID tells one view of the file system from another.
 type rootID struct{ namespace, device, inode uint64 }
 

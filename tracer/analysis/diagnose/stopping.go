@@ -1,0 +1,206 @@
+package diagnose
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// A thread that waits for ever is idle, unless it is trying to stop something. This file tells the two apart.
+
+// sign is what shows that a thread is stopping something.
+type sign uint8
+
+// The signs, weakest first.
+const (
+	noSign sign = iota
+	// inDestructor is the destructor of any object, such as a local of main. One that only joins
+	// a thread is also a way to keep a server running, so it does not show that anything was meant to stop.
+	inDestructor
+	// afterSignal is the time after a stop signal, in which a server may go on serving the clients that it has.
+	afterSignal
+	// inStopFunction is a function whose name says that it stops something.
+	inStopFunction
+	// inTeardown is exit, dlclose, the end of a thread or a library's shutdown call.
+	inTeardown
+)
+
+// stopping is the teardown that a captured thread is in.
+type stopping struct {
+	sign sign
+	// since is when it began or, where that was not recorded, when the thread began to wait.
+	since time.Duration
+	// At most one of these says where the thread is. The phase is in words, as in "running the exit handlers".
+	phase    string
+	call     *timeline.ShutdownCall
+	function spot
+}
+
+func (p *process) stoppingOf(c *timeline.ThreadCapture) stopping {
+	s := stopping{sign: inTeardown, since: p.waitingSince(c), phase: p.libcTeardown(c)}
+	if s.phase != "" {
+		if c.Call != nil {
+			s.since = c.Call.Start
+		}
+		return s
+	}
+	// A library's inner shutdown calls say less than the one that the program made.
+	for call := c.Thread.ShutdownAt(c.Time); call != nil; call = call.Parent {
+		if !awaitsStop(nameWords(call.Function.Symbol())) {
+			s.call, s.since = call, call.Time
+		}
+	}
+	if s.call != nil {
+		if !s.call.Teardown() {
+			s.sign = inStopFunction
+		}
+		return s
+	}
+	if s.function, s.sign = p.stopFunction(c); s.sign < afterSignal && p.answersSignal(c) {
+		s.sign, s.since = afterSignal, p.Stop.Time
+	}
+	return s
+}
+
+// libcTeardown says which of libc's teardowns a captured thread is in, or nothing. A process
+// that was joined late has no history, so its stacks are read too.
+func (p *process) libcTeardown(c *timeline.ThreadCapture) string {
+	switch {
+	case c.Phase >= timeline.TLSDestructors && p.tearsDown(c):
+		return phaseNames[c.Phase]
+	case under(c.Stack, oneOf("dlclose")):
+		return phaseNames[timeline.InDlclose]
+	case under(c.Stack, oneOf("exit", "quick_exit", "__run_exit_handlers")):
+		return phaseNames[timeline.ExitHandlers]
+	case under(c.Stack, oneOf("__call_tls_dtors")):
+		return phaseNames[timeline.TLSDestructors]
+	case under(c.Stack, oneOf("__nptl_deallocate_tsd")) || p.inKeyDestructor(c):
+		return phaseNames[timeline.KeyDestructors]
+	case c.Thread.Quit != nil || under(c.Stack, oneOf("pthread_exit")):
+		return "in pthread_exit"
+	}
+	return ""
+}
+
+// inKeyDestructor reports a thread whose outermost function of the program's own is a key's destructor, where libc's has no name.
+func (p *process) inKeyDestructor(c *timeline.ThreadCapture) bool {
+	const maxKeys = 1024
+	if !c.Thread.Recovered || c.Thread.IsMain() {
+		return false
+	}
+	for _, l := range slices.Backward(locations(c.Stack)) {
+		if l.Module != nil && !system(l) {
+			isDestructor := func(k *timeline.Key) bool { return k.Destructor != nil && k.Destructor.Addr == l.Entry }
+			return slices.ContainsFunc(p.Keys[:min(len(p.Keys), maxKeys)], isDestructor)
+		}
+	}
+	return false
+}
+
+// answersSignal reports a thread whose wait holds up the answer to a stop signal. Every thread
+// is in the phase of shutdown then, but most are idle workers that nobody means to wait for.
+func (p *process) answersSignal(c *timeline.ThreadCapture) bool {
+	if p.Stop == nil || p.Stop.Time > c.Time {
+		return false
+	}
+	// A program may shrug off SIGINT, and go back to what it was doing.
+	if p.Stop.Number != sigTERM {
+		return p.joinedSince(c, p.Stop.Time) && (c.Thread.IsMain() || c.Thread == p.Stop.Thread)
+	}
+	return c.Thread.IsMain() || c.Thread == p.Stop.Thread && c.Wait.Kind == trace.WaitJoin
+}
+
+func (p *process) joinedSince(c *timeline.ThreadCapture, moment time.Duration) bool {
+	return c.Wait.Kind == trace.WaitJoin && p.waitingSince(c) >= moment
+}
+
+// stopFunction returns the function on a thread's stack that best shows it to be stopping something.
+func (p *process) stopFunction(c *timeline.ThreadCapture) (found spot, best sign) {
+	own := spots(p.calls(c))
+	for i, s := range own {
+		sign := signOfName(s.frame.Function)
+		// A worker may well be named after what it is for, as cleanup_loop is.
+		isWork := !c.Thread.IsMain() && (c.Wait.Kind != trace.WaitJoin || i == len(own)-1 && s.name() == routine(c.Thread))
+		if sign == inStopFunction && isWork {
+			continue
+		}
+		if sign > best {
+			found, best = s, sign
+		}
+	}
+	// The destructors of a language's library are not the program's own: those of std::jthread and std::future wait.
+	if best == noSign && under(c.Stack, func(name string) bool { return signOfName(name) == inDestructor }) {
+		return firstOf(own), inDestructor
+	}
+	return found, best
+}
+
+var (
+	stopWords = []string{
+		"close", "cleanup", "deinit", "destroy", "dispose", "fini", "finalise", "finalize", "free",
+		"quit", "shut", "shutdown", "stop", "teardown", "term", "terminate", "uninit",
+	}
+	// waitWords are those of a function that runs or waits until something else stops it, as run_until_shutdown does.
+	waitWords  = []string{"await", "block", "listen", "loop", "main", "run", "serve", "until", "wait", "watch"}
+	wordOfName = regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`)
+)
+
+func signOfName(function string) sign {
+	if strings.Contains(function, "::~") || strings.Contains(function, "drop_in_place") || strings.HasSuffix(function, "Drop>::drop") {
+		return inDestructor
+	}
+	words := nameWords(function)
+	if slices.ContainsFunc(words, oneOf(stopWords...)) && !awaitsStop(words) {
+		return inStopFunction
+	}
+	return noSign
+}
+
+// awaitsStop tells wait_for_shutdown from stop_and_wait and uv_loop_close.
+func awaitsStop(words []string) bool {
+	first := slices.IndexFunc(words, oneOf(waitWords...))
+	if first < 0 || slices.ContainsFunc(words[:first], oneOf(stopWords...)) {
+		return false
+	}
+	namesLoop := words[first] == "loop" || words[first] == "main"
+	return !namesLoop || slices.Contains(words, "until")
+}
+
+// nameWords splits the name of a function, without its scopes and template arguments, into lower-case words.
+func nameWords(function string) []string {
+	name := stableName(function)
+	words := wordOfName.FindAllString(name[strings.LastIndex(name, ":")+1:], -1)
+	for i, word := range words {
+		words[i] = strings.ToLower(word)
+	}
+	return words
+}
+
+// calls returns the locations of a captured thread inside its teardown, with the functions that tail calls have hidden.
+func (p *process) calls(c *timeline.ThreadCapture) []*trace.Location {
+	all := slices.Clone(inner(c.Stack))
+	hidden := evidenceOf[*trace.TailCall](p, c.Thread)
+	for _, tail := range slices.Backward(hidden) {
+		if tail.Function != nil && tail.Frame > 0 && tail.Frame < len(all) {
+			all = slices.Insert(all, tail.Frame, tail.Function)
+		}
+	}
+	return all
+}
+
+// signalHandler returns the handler that a stack is in, and the program's code that the signal interrupted. Either may be zero.
+func signalHandler(s *trace.Stack) (handler, interrupted spot, ok bool) {
+	all := locations(s)
+	i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Signal })
+	if i < 0 {
+		return handler, interrupted, false
+	}
+	if inside := spots(all[:i]); len(inside) > 0 {
+		handler = inside[len(inside)-1]
+	}
+	return handler, firstOf(spots(all[i+1:])), true
+}
