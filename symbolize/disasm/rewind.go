@@ -10,27 +10,27 @@ import (
 // maxRewind is how many instructions Rewind goes back.
 const maxRewind = 24
 
-// Rewind tells where the operands of a thread's instruction came from, where the reading of the whole function has lost
-// track. It steps back along the only way to the instruction, and runs from there with the thread's real registers, but
-// for those that the run overwrites. It yields the operands once for each step back, so later ones have longer chains.
-func (s *Site) Rewind(regs *arch.Regs) iter.Seq[[]Value] {
-	return func(yield func([]Value) bool) {
-		var way []uint64
-		for pc, ok := s.flow.onlyBefore(s.PC); ok && len(way) < maxRewind; pc, ok = s.flow.onlyBefore(pc) {
-			way = slices.Insert(way, 0, pc)
-			f := s.flow.newFlow(s.Entry, 0)
+// Rewind tells where the operands and the target of a thread's instruction came from, where the reading of the whole
+// function has lost track. It steps back along the only way to the instruction, and runs from there with the thread's real
+// registers, but for those that the run overwrites. It yields a site for each step, so later ones have longer chains of loads.
+func (s *Site) Rewind(regs *arch.Regs) iter.Seq[*Site] {
+	return func(yield func(*Site) bool) {
+		for way := []uint64{s.PC}; len(way) < maxRewind; {
+			f, before := s.flow.newFlow(s.Entry, 0), way[:len(way)-1]
 			f.concrete = true
-			end := realState(regs, 0)
-			if !f.replay(end, way) {
+			trial := realState(regs, 0)
+			if !f.replay(trial, before) {
 				return
 			}
-			now := realState(regs, end.fresh|1<<f.arch.SP)
-			f.replay(now, way)
+			now := realState(regs, trial.fresh|1<<f.arch.SP)
+			f.replay(now, before)
 			f.pc = s.PC
 			f.observe(now.clone(), f.machine.step(f, now, s.PC))
-			if !yield(f.site.Operands) {
+			pc, ok := s.flow.onlyBefore(way[0])
+			if !yield(f.site) || !ok {
 				return
 			}
+			way = slices.Insert(way, 0, pc)
 		}
 	}
 }

@@ -223,7 +223,8 @@ func (p *process) repeatsCleanup(m *misuse) bool {
 func (p *process) cleansUp(m *misuse) bool {
 	culprits, users := p.agents(m.culprit), p.agents(m.user)
 	sameThread := m.culprit.Thread == m.user.Thread
-	byMain := len(culprits) == 1 && culprits[0].frame.Function == "main"
+	depth := slices.IndexFunc(culprits, func(s spot) bool { return s.frame.Function == "main" })
+	byMain, disposedByMain := depth == 0, depth > 0 && isDisposal(culprits[depth-1])
 	switch {
 	case sameThread && m.kind != trace.HarmFreedTwice && firstOf(culprits).name() == firstOf(users).name() && m.shutdown == nil:
 		// As in a loop that frees a node and then reads its link.
@@ -232,9 +233,11 @@ func (p *process) cleansUp(m *misuse) bool {
 		return true
 	case m.report == nil && p.inTeardown(m.culprit), slices.ContainsFunc(culprits, isCleanup):
 		return true
+	case p.inTeardown(m.user) && (byMain || slices.ContainsFunc(culprits, isDisposal)), disposedByMain:
+		// Programs dispose of things all the time. It is a cleanup where main does it, or where teardown follows.
+		return true
 	case sameThread:
-		// What main itself frees or clears before it returns, it is cleaning up.
-		return byMain && m.user.Call != nil
+		return false
 	}
 	return byMain || p.waitsForUser(m)
 }
@@ -299,6 +302,11 @@ var cleanupWords = oneOf(
 func isCleanup(s spot) bool {
 	return signOfName(s.frame.Function) == inDestructor || slices.ContainsFunc(nameWords(s.frame.Function), cleanupWords)
 }
+
+var disposalWords = oneOf("free", "delete", "release", "unref", "done", "end", "finish")
+
+// isDisposal reports a function whose name says that it gives something up, which need not be teardown.
+func isDisposal(s spot) bool { return slices.ContainsFunc(nameWords(s.frame.Function), disposalWords) }
 
 // pointedInto returns the evidence that the victim's bad pointer was meant for a library that
 // has been unloaded, and not for something that was mapped there later: it was stored before that.

@@ -79,9 +79,9 @@ func (c *collector) rewound(t *Thread, s *scope) []*trace.Origin {
 	}
 	const redZone = 128
 	sp, _ := s.frame.Regs.Get(c.Space.Arch.SP)
-	for operands := range s.site.Rewind(&s.frame.Regs) {
+	for site := range s.site.Rewind(&s.frame.Regs) {
 		var found []*trace.Origin
-		for _, v := range operands {
+		for _, v := range site.Operands {
 			origin := c.badPointer(t, s, v)
 			if origin != nil && !v.Vague && (origin.Cell.Addr < sp-redZone || origin.Cell.Addr >= s.frame.CFA) {
 				found = append(found, origin)

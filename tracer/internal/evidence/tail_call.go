@@ -10,25 +10,56 @@ import (
 
 // WithTailCalls returns a stack with the functions put back that left it by a jump, as cleanups that end in free do.
 // Each return address follows a call. If the function called is not the next frame's, it has jumped there.
-// With inFree, the first frame is the caller of free, which has no frame of its own.
-func WithTailCalls(scene *Scene, frames []unwind.Frame, inFree bool) []unwind.Frame {
-	p := newProgram(scene.Space, scene.Capture.Memory)
+// If freed is a block, the first frame is the caller of its free, which has no frame of its own.
+func WithTailCalls(scene *Scene, frames []unwind.Frame, freed uint64) []unwind.Frame {
+	c := &collector{Scene: scene, program: newProgram(scene.Space, scene.Capture.Memory)}
 	var whole []unwind.Frame
 	for i, frame := range frames {
 		var callee *unwind.Frame
 		if i > 0 {
 			callee = &frames[i-1]
 		}
-		if (i > 0 || inFree) && i < maxFrames && !frame.Exact && !frame.Guessed {
-			call, _ := p.reader.CallBefore(frame.PC, nil)
-			jumps, _ := p.jumpsTo(call, callee, 0)
-			for _, jump := range slices.Backward(jumps) {
+		if (i > 0 || freed != 0) && i < maxFrames && !frame.Exact && !frame.Guessed && c.own(inside(&frame)) {
+			for _, jump := range slices.Backward(c.jumpsBetween(frame, callee, freed)) {
 				whole = append(whole, unwind.Frame{PC: jump})
 			}
 		}
 		whole = append(whole, frame)
 	}
 	return whole
+}
+
+// jumpsBetween returns the ends of the jumps between a frame's call and the next frame, outermost first.
+func (c *collector) jumpsBetween(caller unwind.Frame, callee *unwind.Frame, freed uint64) []uint64 {
+	call, _ := c.reader.CallBefore(caller.PC, nil)
+	if _, direct := call.Target.Exact(); direct {
+		jumps, _ := c.jumpsTo(call, callee, 0)
+		return jumps
+	}
+	site := c.anyhow(&caller)
+	if site == nil || site.Call == nil {
+		return nil
+	}
+	// A function that is called through a pointer to free a block is mostly given that block.
+	if callee == nil {
+		caller.Regs.Set(c.Space.Arch.Args[0], freed)
+	}
+	// The pointer is read now, and may have changed. It is believed only if its function does jump to the next frame's.
+	leadsThere := func(target disasm.Value) (jumps []uint64, leads bool) {
+		entry, _ := c.evaluate(nil, &scope{site: site, frame: &caller}, target).value()
+		return c.jumpsTo(disasm.Call{Target: disasm.Number(entry)}, callee, 0)
+	}
+	for rewound := range site.Rewind(&caller.Regs) {
+		if jumps, leads := leadsThere(rewound.Call.Target); leads {
+			return jumps
+		}
+	}
+	if target := site.Call.Target; target.Base == disasm.Constant {
+		if jumps, leads := leadsThere(target); leads {
+			return jumps
+		}
+	}
+	return nil
 }
 
 // jumpsTo returns the ends of the jumps that are sure to lie between a call and a frame, outermost

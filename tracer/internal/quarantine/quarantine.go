@@ -59,7 +59,7 @@ const (
 	numberShift = 20
 	numberBits  = 24
 
-	recordSize = 72
+	recordSize = 112
 	guardedAt  = 24
 	poisonedAt = guardedAt + guardedCount*recordSize
 	deepAt     = poisonedAt + poisonedCount*recordSize
@@ -71,6 +71,7 @@ type header struct{ Again, DeepHead, ShallowHead uint64 }
 type record struct {
 	Block, Time, Thread uint64
 	PC, SP, FP          uint64
+	Kept                [5]uint64
 	Stack               uint64
 	Size, Number        uint32
 	StackSize, Deep     uint32
@@ -143,6 +144,9 @@ func (h *Heap) free(r *record) *Free {
 	f.Regs.Set(arch.RIP, r.PC)
 	f.Regs.Set(arch.RSP, r.SP)
 	f.Regs.Set(arch.RBP, r.FP)
+	for i, reg := range []arch.Reg{arch.RBX, arch.R12, arch.R13, arch.R14, arch.R15} {
+		f.Regs.Set(reg, r.Kept[i])
+	}
 	ring, size, head := uint64(shallowAt), uint64(shallowBytes), h.header.ShallowHead
 	if r.Deep != 0 {
 		ring, size, head = deepAt, deepBytes, h.header.DeepHead

@@ -124,7 +124,7 @@ func (p *process) lastWrite(scene *evidence.Scene, origin *trace.Origin) *trace.
 		}
 		harm := p.harmBy(cell.last.tp, cell.last.time)
 		harm.Kind, harm.Data = cell.last.kind, origin.Cell
-		harm.Stack = p.space.Stack(evidence.WithTailCalls(scene, cell.last.frames, false), cell.last.complete)
+		harm.Stack = p.space.Stack(evidence.WithTailCalls(scene, cell.last.frames, 0), cell.last.complete)
 		return harm
 	}
 	return nil

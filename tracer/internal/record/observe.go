@@ -31,7 +31,7 @@ func (p *process) harms(scene *evidence.Scene, found []trace.Event) (harms []tra
 	library := p.quarantine(scene)
 	add := func(t *evidence.Thread, harm *trace.Harm) {
 		harm.At = t.Event.At
-		harm.Use = p.space.Stack(evidence.WithTailCalls(scene, t.Frames[t.Event.Interrupted:], false), t.Event.Stack.Complete)
+		harm.Use = p.space.Stack(evidence.WithTailCalls(scene, t.Frames[t.Event.Interrupted:], 0), t.Event.Stack.Complete)
 		harms = append(harms, harm)
 	}
 	const maxHarms = 16
@@ -124,7 +124,7 @@ func (p *process) freed(scene *evidence.Scene, free *quarantine.Free) *trace.Har
 	if i := slices.IndexFunc(frames, func(f unwind.Frame) bool { return f.Guessed }); i > 0 {
 		frames, complete = frames[:i], false
 	}
-	harm.Stack = p.space.Stack(evidence.WithTailCalls(scene, frames, true), complete)
+	harm.Stack = p.space.Stack(evidence.WithTailCalls(scene, frames, free.Block), complete)
 	return harm
 }
 

@@ -21,8 +21,8 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define CALLER \
-    ((struct caller){(uint64_t)__builtin_return_address(0), (uint64_t)__builtin_frame_address(0) + 16, \
-                     *(uint64_t *)__builtin_frame_address(0)})
+    (&(struct caller){(uint64_t)__builtin_return_address(0), (uint64_t)__builtin_frame_address(0) + 16, \
+                      *(uint64_t *)__builtin_frame_address(0)})
 #define fetch_add(counter, n) __atomic_fetch_add(counter, n, __ATOMIC_RELAXED)
 
 EXPORT struct state ortrace_state;
@@ -88,9 +88,9 @@ static void start(void) {
 
 // seen counts the calls from one place, up to 255. The depth of the stack and the size tell
 // apart the callers of a wrapper such as operator new. A place that loses its entry starts again.
-static unsigned seen(struct caller from, size_t size) {
+static unsigned seen(const struct caller *from, size_t size) {
     static uint16_t places[1 << 17];
-    uint64_t hash = (from.pc ^ from.sp << 20 ^ size << 44) * 0x9e3779b97f4a7c15;
+    uint64_t hash = (from->pc ^ from->sp << 20 ^ size << 44) * 0x9e3779b97f4a7c15;
     uint16_t *entry = &places[hash >> 47], tag = hash >> 31 & 0xff00;
     unsigned count = (*entry & 0xff00) == tag ? *entry & 0xff : 0;
     if (count < 0xff) *entry = tag | (count + 1);
@@ -123,14 +123,14 @@ static uint64_t now(void) {
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
-static void remember(struct record *r, struct caller from, bool deep) {
-    uint64_t size = stack_end(from.sp) - from.sp, most = deep ? DEEP : SHALLOW;
+static void remember(struct record *r, const struct caller *from, bool deep) {
+    uint64_t size = stack_end(from->sp) - from->sp, most = deep ? DEEP : SHALLOW;
     if (size > most) size = most;
     r->stack = fetch_add(deep ? &state.deep_head : &state.shallow_head, size);
-    memcpy(deep ? &state.deep[r->stack % DEEP_BYTES] : &state.shallow[r->stack % SHALLOW_BYTES], (void *)from.sp, size);
+    memcpy(deep ? &state.deep[r->stack % DEEP_BYTES] : &state.shallow[r->stack % SHALLOW_BYTES], (void *)from->sp, size);
     r->stack_size = size;
     r->deep = deep;
-    r->caller = from;
+    r->caller = *from;
     r->thread = thread_pointer();
     r->time = now();
 }
@@ -155,7 +155,7 @@ static struct record *guarded(void *block) {
 }
 
 // guard returns a zeroed block, or NULL if this one is not to be guarded.
-static void *guard(size_t size, struct caller from) {
+static void *guard(size_t size, const struct caller *from) {
     enum { EVERY_BLOCK = GUARDED / 4, EACH_PLACE = 2, LARGEST = 16 << 20 };
     // The upper half counts blocks and the lower half pages, so that one addition takes both.
     static uint64_t taken;
@@ -175,13 +175,15 @@ static void *guard(size_t size, struct caller from) {
     return block;
 }
 
-static void revoke(struct record *r, void *block, struct caller from) {
+static void revoke(struct record *r, void *block, const struct caller *from) {
     // libc aborts on a pointer that is not the start of a block.
     if (r->block != (uint64_t)block) __builtin_trap();
     if (r->time) freed_again(block, r->block);
     remember(r, from, true);
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED;
-    raw_syscall(SYS_mmap, r->block & -PAGE, pages_for(r->size) * PAGE, PROT_NONE, flags, -1);
+    uint64_t first = r->block & -PAGE, size = pages_for(r->size) * PAGE;
+    raw_syscall(SYS_mprotect, first, size, PROT_NONE, 0, 0);
+    // The first page keeps its content for the tracer, which looks there for the function that was called to free it.
+    if (size > PAGE) raw_syscall(SYS_madvise, first + PAGE, size - PAGE, MADV_DONTNEED, 0, 0);
 }
 
 // Poisoned blocks.
@@ -226,7 +228,7 @@ static bool affordable(void) {
     return ration > 0 && ration--;
 }
 
-static void poison(void *block, struct caller from) {
+static void poison(void *block, const struct caller *from) {
     enum { DEEP_EACH_PLACE = 4, BUSY = 16 };
     check_not_poisoned(block);
     unsigned earlier = seen(from, 0);
@@ -250,7 +252,7 @@ static void poison(void *block, struct caller from) {
 
 // The allocator's interface.
 
-static void release(void *block, struct caller from) {
+__attribute__((noinline)) static void release(void *block, const struct caller *from) {
     if (!block) return;
     if (!started) start();
     struct record *r = guarded(block);
@@ -258,14 +260,20 @@ static void release(void *block, struct caller from) {
     else poison(block, from);
 }
 
-static void *allocate(size_t size, struct caller from) {
+static void *allocate(size_t size, const struct caller *from) {
     void *block = guard(size, from);
     return block || !real.malloc ? block : real.malloc(size);
 }
 
 EXPORT void *malloc(size_t size) { return allocate(size, CALLER); }
 
-EXPORT void free(void *block) { release(block, CALLER); }
+// free is so short that the compiler has no use for the registers that its caller keeps.
+EXPORT void free(void *block) {
+    struct caller *from = CALLER;
+    __asm__("mov %%rbx, %0; mov %%r12, %1; mov %%r13, %2; mov %%r14, %3; mov %%r15, %4"
+            : "=m"(from->kept[0]), "=m"(from->kept[1]), "=m"(from->kept[2]), "=m"(from->kept[3]), "=m"(from->kept[4]));
+    release(block, from);
+}
 
 EXPORT void *calloc(size_t count, size_t size) {
     size_t total;

@@ -3,7 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-// The sizes bound the library's memory: 64 MB of guarded pages, 48 MB of poisoned blocks, 96 MB of stacks and 10 MB of records.
+// The sizes bound the library's memory: 64 MB of guarded pages, 48 MB of poisoned blocks, 96 MB of stacks and 16 MB of records.
 enum {
     PAGE = 4096,
     GUARDED = 1 << 14,
@@ -24,6 +24,8 @@ enum { NUMBER_SHIFT = 20, NUMBER_MASK = (1 << 24) - 1 };
 // A caller is the registers from which the stack of a call can be unwound.
 struct caller {
     uint64_t pc, sp, fp;
+    // kept are rbx and r12 to r15, through which the caller may have called a function that jumped to free. They may all be 0.
+    uint64_t kept[5];
 };
 
 struct record {

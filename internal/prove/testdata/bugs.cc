@@ -1,0 +1,166 @@
+// One small bug for each argument. With a second argument, the program first allocates so much that
+// its later blocks get no pages of their own, and are only poisoned.
+#include <atomic>
+#include <cassert>
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <fcntl.h>
+#include <map>
+#include <mutex>
+#include <string>
+#include <sys/wait.h>
+#include <thread>
+#include <unistd.h>
+#include <vector>
+
+#define FUNCTION __attribute__((noipa))
+
+struct Sink {
+    virtual void put() { puts("put"); }
+    long lines = 0;
+};
+static Sink *sink;
+static volatile long total;
+
+FUNCTION void sink_close() { delete sink; }
+FUNCTION void sink_rotate() { delete sink; }
+FUNCTION void sink_forget() { sink = nullptr; }
+FUNCTION void sink_cleanup() {
+    if (getenv("NEVER_SET")) sink = nullptr;
+}
+FUNCTION void last_line() { sink->put(); total = 0; }
+FUNCTION void count_lines() { total = sink->lines; }
+FUNCTION void peek(const long *value) { total = *value; }
+
+struct Link { Sink *sinks[4]; };
+FUNCTION Link *link_new() { return new Link{{new Sink, new Sink, new Sink, new Sink}}; }
+FUNCTION void link_shutdown(Link *link) { link->sinks[2] = nullptr; }
+FUNCTION void link_send(Link *link, long n) { total = link->sinks[n]->lines; }
+
+struct Queue { long items; std::mutex lock; };
+FUNCTION void queue_stop(Queue *queue) { delete queue; }
+FUNCTION void queue_push(Queue *queue) {
+    std::lock_guard<std::mutex> hold(queue->lock);
+    queue->items++;
+}
+
+struct Scratch {
+    Sink *own = new Sink;
+    FUNCTION ~Scratch() { delete own; }
+};
+
+static bool running;
+FUNCTION void engine_stop() { running = false; }
+FUNCTION void engine_step() { assert(running); }
+
+static long open_files = 2;
+FUNCTION void close_one() { open_files--; }
+FUNCTION void check_none_open() { assert(open_files == 0); }
+
+FUNCTION void crowd() {
+    for (int size = 0; size < 20000; size++) total = (long)malloc(size % 10000 + 1);
+}
+
+static const std::map<std::string, void (*)()> bugs = {
+    {"healthy", [] {
+         sink = new Sink;
+         atexit(sink_close);
+         atexit(last_line);
+     }},
+    {"order", [] {
+         sink = new Sink;
+         atexit(last_line);
+         atexit(sink_close);
+     }},
+    {"handled", [] {
+         signal(SIGSEGV, [](int) { _exit(3); });
+         sink = new Sink;
+         atexit(last_line);
+         atexit(sink_close);
+     }},
+    {"child", [] {
+         sink = new Sink;
+         sink_close();
+         if (fork() == 0) last_line();
+         wait(nullptr);
+     }},
+    {"survived", [] {
+         sink = new Sink;
+         puts("once");
+         atexit(count_lines);
+         atexit(sink_close);
+     }},
+    {"ordinary", [] {
+         sink = new Sink;
+         sink_rotate();
+         last_line();
+     }},
+    {"ordinary-survived", [] {
+         sink = new Sink;
+         sink_rotate();
+         count_lines();
+     }},
+    {"twice", [] {
+         sink = new Sink;
+         sink_close();
+         atexit(sink_close);
+     }},
+    {"member", [] {
+         Link *link = link_new();
+         link_shutdown(link);
+         link_send(link, 2);
+     }},
+    {"withdrawn", [] {
+         sink = new Sink;
+         sink_forget();
+         atexit(last_line);
+         atexit(sink_cleanup);
+     }},
+    {"two-bugs", [] {
+         Link *link = link_new();
+         Sink *gone = link->sinks[0];
+         delete gone;
+         peek(&gone->lines);
+         sink = new Sink;
+         atexit(last_line);
+         atexit(sink_forget);
+     }},
+    {"dead-thread", [] {
+         std::thread([] {
+             static thread_local Scratch scratch;
+             sink = scratch.own;
+         }).join();
+         last_line();
+     }},
+    {"mutex", [] {
+         Queue *queue = new Queue();
+         std::atomic<bool> stopped{false};
+         std::thread pusher([&] {
+             while (!stopped) usleep(1000);
+             queue_push(queue);
+         });
+         queue_stop(queue);
+         stopped = true;
+         pusher.join();
+     }},
+    {"flag", [] {
+         running = true;
+         atexit(engine_step);
+         atexit(engine_stop);
+     }},
+    {"count", [] {
+         atexit(check_none_open);
+         atexit(close_one);
+     }},
+    {"once", [] {
+         if (open("ran", O_CREAT | O_EXCL, 0600) >= 0) atexit(last_line);
+     }},
+};
+
+int main(int argc, char **argv) {
+    if (argc > 2) crowd();
+    bugs.at(argv[1])();
+    return 0;
+}
