@@ -30,7 +30,7 @@ type layout struct {
 	InterpreterNext, InterpreterThreads, InterpreterGIL uint64
 	GILHolder, GILLocked, GILSize                       uint64
 	ThreadNext, ThreadID, ThreadFrame, ThreadCFrame     uint64
-	CFramePrevious, CFrameCurrent                       uint64
+	ThreadSize, CFramePrevious, CFrameCurrent           uint64
 
 	FramePrevious, FrameCode, FrameInstruction, FrameLocals, FrameOwner, FrameIsEntry uint64
 	// OwnerNative is the owner of a frame that lives on the C stack.

@@ -2,6 +2,7 @@ package cpython
 
 import (
 	"encoding/binary"
+	"slices"
 	"strings"
 )
 
@@ -37,7 +38,8 @@ func (v *view) text(object uint64) string {
 	const compact, ascii = 1 << 5, 1 << 6
 	length, state := v.word(object+v.StringLength), v.number(object+v.StringState, 1)
 	width := state >> 2 & 7
-	if v.flags(object)&stringType == 0 || state&compact == 0 || length > maxString || width == 0 || width > 4 {
+	isString := v.flags(object)&stringType != 0 && state&compact != 0
+	if !isString || length > maxString || !slices.Contains([]uint64{1, 2, 4}, width) {
 		return ""
 	}
 	start := v.StringCompact

@@ -100,8 +100,12 @@ func (s *stack) end(current *run) {
 // anchor pairs the runs with the thread's list of C frames, whose last one is part of the thread state.
 func (v *view) anchor(s *stack, state uint64) {
 	anchors, _ := v.list(v.word(state+v.ThreadCFrame), v.CFramePrevious, maxFrames+1)
+	// In 3.10 the last one's link is not initialised.
+	if last := slices.IndexFunc(anchors, span{state, v.ThreadSize}.contains); last >= 0 {
+		anchors = anchors[:last]
+	}
 	// The two lists differ for an instant as a call begins or ends.
-	if len(anchors) <= len(s.runs) || !s.cut && len(anchors) != len(s.runs)+1 {
+	if len(anchors) < len(s.runs) || !s.cut && len(anchors) != len(s.runs) {
 		return
 	}
 	for i := range s.runs {

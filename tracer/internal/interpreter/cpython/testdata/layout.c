@@ -65,6 +65,7 @@ int main(void) {
 #endif
 #if V == 10 || V == 11
     FIELD(ThreadCFrame, PyThreadState, cframe);
+    VALUE(ThreadSize, sizeof(PyThreadState));
 #endif
 #if V == 10
     FIELD(CFramePrevious, CFrame, previous);

@@ -1,0 +1,4 @@
+// A program that embeds Python.
+#include <Python.h>
+
+int main(int argc, char **argv) { return Py_BytesMain(argc, argv); }
