@@ -98,7 +98,7 @@ func park(t *testing.T, program string) (*python, io.ReaderAt, uint64) {
 		fixture.Missing(t, err.Error())
 	}
 	t.Cleanup(func() { memory.Close() })
-	b, err := symbolize.NewCache().Open("", program)
+	b, err := symbolize.NewCache(symbolize.Options{}).Open("", program)
 	if err != nil {
 		t.Fatal(err)
 	}
