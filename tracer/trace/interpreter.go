@@ -13,6 +13,8 @@ type InterpreterThread struct {
 	Awaited bool
 	// Stack is set when the interpreter begins to shut down, which destroys it. It has interpreted frames only.
 	Stack *Stack
+	// Iterating reports that the thread is inside a loop over a collection or a range, which may well end by itself.
+	Iterating bool
 }
 
 // InterpreterState is the state of the interpreter in the latest [Capture] of its process.

@@ -46,6 +46,8 @@ type Thread struct {
 	Body trace.Frame
 	// Awaited marks a thread that the interpreter waits for before it shuts down.
 	Awaited bool
+	// Iterating reports that it is inside a loop over a collection or a range, which may well end by itself.
+	Iterating bool
 	// Joins is the thread that this one is joining in the interpreter's own way, or 0.
 	Joins uint64
 	// JoinsAll reports that it is waiting for every thread that is Awaited.

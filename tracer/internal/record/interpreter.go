@@ -90,7 +90,7 @@ func (p *process) merge(view interpreter.View, handle uint64, stack *trace.Stack
 }
 
 func (p *process) describe(t interpreter.Thread) *trace.InterpreterThread {
-	event := &trace.InterpreterThread{Name: t.Name, Awaited: t.Awaited}
+	event := &trace.InterpreterThread{Name: t.Name, Awaited: t.Awaited, Iterating: t.Iterating}
 	if t.Body.Function != "" {
 		event.Body = p.hosted.Location(0, []trace.Frame{t.Body})
 	}
@@ -177,9 +177,12 @@ func (p *process) interpretWait(t *evidence.Thread, state interpreter.State, joi
 	for _, lock := range state.Locks {
 		// The wait for the lock has a time-out, but only so as to ask its holder to let go.
 		if evidence.Futex(p.space.Arch, t)-lock.Addr < lock.Size {
-			*w = trace.Wait{
-				Kind: trace.WaitInterpreterLock, Syscall: "futex", On: trace.Pointer{Addr: lock.Addr}, Owner: p.handles[lock.Holder],
+			*w = trace.Wait{Kind: trace.WaitInterpreterLock, Syscall: "futex", On: trace.Pointer{Addr: lock.Addr}}
+			// A holder is itself in that wait as it hands the lock over.
+			if holder := p.handles[lock.Holder]; holder != t.TID {
+				w.Owner = holder
 			}
+			w.Timed = w.Owner == 0
 			return
 		}
 	}

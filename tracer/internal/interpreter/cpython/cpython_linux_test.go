@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +25,7 @@ func TestLayoutsMatchTheHeaders(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, want := range read {
-		if got := layouts()[want.Minor-oldest]; got != want {
+		if got := layouts()[want.Minor-oldest]; !reflect.DeepEqual(got, want) {
 			t.Errorf("layouts.json has %+v\nthe headers give %+v", got, want)
 		}
 	}

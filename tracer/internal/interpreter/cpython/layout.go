@@ -37,6 +37,9 @@ type layout struct {
 	OwnerNative uint64
 
 	CodeFile, CodeName, CodeFirstLine, CodeLines, CodeInstructions uint64
+	// These are opcodes. ForIter has every specialised form of FOR_ITER.
+	ExtendedArg int
+	ForIter     []int
 
 	ObjectType, ObjectSize, BytesData, IntegerDigits           uint64
 	StringLength, StringState, StringASCII, StringCompact      uint64

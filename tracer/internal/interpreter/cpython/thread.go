@@ -1,6 +1,7 @@
 package cpython
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/ortrace/ortrace/tracer/internal/interpreter"
@@ -93,6 +94,7 @@ func (v *view) Thread(handle uint64) (interpreter.Thread, bool) {
 			t.Body = v.start(v.placeOf(frames[n-3].addr).code)
 		}
 	}
+	t.Iterating = slices.ContainsFunc(frames, v.iterating)
 	t.JoinsAll = frames[0].inThreading("_shutdown")
 	if frames[0].inThreading("_wait_for_tstate_lock") && len(frames) > 1 {
 		frames = frames[1:]
@@ -101,6 +103,30 @@ func (v *view) Thread(handle uint64) (interpreter.Thread, bool) {
 		t.Joins = v.running(v.self(frames[0]))
 	}
 	return t, true
+}
+
+// iterating reports a frame that is in the body of a for loop: FOR_ITER comes before it, and jumps past it at the end.
+// An inline cache may look like that instruction, so this errs towards yes.
+func (v *view) iterating(f frame) bool {
+	at := v.placeOf(f.addr)
+	start, unit := at.code+v.CodeInstructions, 2
+	if v.Minor <= 10 {
+		start = v.word(start) + v.BytesData
+	}
+	if v.Minor == 9 {
+		unit = 1
+	}
+	code, argument := v.bytes(start, uint64(min(max(at.offset, 0), maxTable))), 0
+	for i := 0; i+1 < len(code); i += 2 {
+		argument = argument<<8 | int(code[i+1])
+		if slices.Contains(v.ForIter, int(code[i])) && i+2+unit*argument >= at.offset {
+			return true
+		}
+		if int(code[i]) != v.ExtendedArg {
+			argument = 0
+		}
+	}
+	return false
 }
 
 // running returns the thread that runs a Thread, or 0. Its _ident is that pthread_t, in digits of 30 bits.

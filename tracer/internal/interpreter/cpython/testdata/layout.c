@@ -2,6 +2,7 @@
 #define Py_BUILD_CORE 1
 #include <Python.h>
 #include <frameobject.h>
+#include <opcode.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -111,5 +112,16 @@ int main(void) {
 #else
     FIELD(IntegerDigits, PyLongObject, ob_digit);
 #endif
-    printf("\n\t}");
+#if V <= 10
+    FIELD(CodeInstructions, PyCodeObject, co_code);
+#endif
+    VALUE(ExtendedArg, EXTENDED_ARG);
+    printf(",\n\t\t\"ForIter\": [%d", FOR_ITER);
+#if V >= 12
+    printf(", %d, %d, %d, %d, %d", FOR_ITER_GEN, FOR_ITER_LIST, FOR_ITER_RANGE, FOR_ITER_TUPLE, INSTRUMENTED_FOR_ITER);
+#endif
+#ifdef FOR_ITER_VIRTUAL
+    printf(", %d", FOR_ITER_VIRTUAL);
+#endif
+    printf("]\n\t}");
 }
