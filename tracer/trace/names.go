@@ -130,13 +130,13 @@ func (p Pointer) Name() string {
 	return p.Variable.Label()
 }
 
-// Caller returns the innermost location outside the system's modules, or nil.
+// Caller returns the innermost location that is not [Location.Background], or nil.
 func (s *Stack) Caller() *Location {
 	if s == nil {
 		return nil
 	}
 	for _, l := range s.Locations {
-		if l != nil && (l.Module == nil || !l.Module.System) {
+		if l != nil && !l.Background() {
 			return l
 		}
 	}

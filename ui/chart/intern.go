@@ -119,7 +119,7 @@ func (b *builder) framesOf(l *trace.Location) []int32 {
 		return nil
 	}
 	return remember(&b.locations, l, func() (indexes []int32) {
-		frames, system := text.Frames(l), l.Module != nil && l.Module.System
+		frames, system := text.Frames(l), l.Background()
 		for i, f := range frames {
 			indexes = append(indexes, intern(&b.frames, &b.Frames, Frame{
 				Function: text.Safe(text.Short(f.Function)), File: text.Safe(text.Tail(f.File)), Line: f.Line,

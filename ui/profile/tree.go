@@ -94,7 +94,7 @@ func (t *tree) stack(parent *node, s *trace.Stack) *node {
 	if n == nil {
 		n = parent
 		for _, l := range slices.Backward(s.Locations[:min(len(s.Locations), maxDepth)]) {
-			if l != nil && (l.Module == nil || !l.Module.System || l.Signal) && l.Name() != "_start" {
+			if l != nil && (!l.Background() || l.Signal) && l.Name() != "_start" {
 				n = t.at(n, l, false)
 			}
 		}

@@ -126,6 +126,8 @@ type Frame struct {
 	Unloaded bool `json:"unloaded,omitempty"`
 	// Signal marks the frame between a signal's handler and the code that it interrupted.
 	Signal bool `json:"signal,omitempty"`
+	// Interpreted marks a Python frame.
+	Interpreted bool `json:"interpreted,omitempty"`
 	// System marks a frame of libc, the loader or a language's runtime.
 	System bool `json:"system,omitempty"`
 	// Repeats says that the last Cycle frames, up to this one, occur so many more times.

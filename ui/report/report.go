@@ -313,14 +313,15 @@ func user(s *trace.Stack, runtime *trace.Module) (*trace.Location, trace.Frame) 
 		return nil, trace.Frame{}
 	}
 	outside := &trace.Stack{Locations: slices.DeleteFunc(slices.Clone(s.Locations), func(l *trace.Location) bool {
-		return l == nil || l.Module != nil && (l.Module.System || l.Module == runtime && !runtime.Main)
+		return l == nil || l.Background() || l.Module != nil && l.Module == runtime && !runtime.Main
 	})}
 	if outside.Caller() == nil {
 		return text.Caller(s)
 	}
 	for _, l := range outside.Locations {
 		for _, f := range l.Frames {
-			if f.File != "" && !strings.HasPrefix(path.Ext(f.File), ".h") && !text.Standard(f.Function, f.File) {
+			wrapper := strings.HasPrefix(path.Ext(f.File), ".h") || l.Interpreted && strings.Contains(f.File, "/onnxruntime/capi/")
+			if f.File != "" && !wrapper && !text.Standard(f.Function, f.File) {
 				return l, f
 			}
 		}

@@ -3,6 +3,7 @@ package report
 import (
 	"cmp"
 	"encoding/binary"
+	"hash/maphash"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -22,8 +23,9 @@ const (
 func newFrame(l *trace.Location, f trace.Frame) Frame {
 	out := Frame{Function: text.Clip(f.Function, maxFunctionName), File: f.File, Line: f.Line}
 	if l != nil {
-		out.Module, out.System = l.Module.Name(), l.Module != nil && l.Module.System
+		out.Module, out.System = l.Module.Name(), l.Background()
 		out.Guessed, out.Signal = l.Guessed, l.Signal
+		out.Interpreted = l.Interpreted
 	}
 	return out
 }
@@ -50,7 +52,7 @@ func newFrames(s *trace.Stack, unloaded map[*trace.Module]bool) (frames []Frame,
 					return frames, false
 				}
 				frame := newFrame(l, f)
-				frame.Inlined, frame.Unloaded = i < len(inlined)-1, l != nil && unloaded[l.Module]
+				frame.Inlined, frame.Unloaded = i < len(inlined)-1 && !frame.Interpreted, l != nil && unloaded[l.Module]
 				frames = append(frames, frame)
 			}
 		}
@@ -76,9 +78,15 @@ func recursion(locations []*trace.Location) (cycle, turns int) {
 	return 1, 1
 }
 
+var placeSeed = maphash.MakeSeed()
+
 func address(l *trace.Location) uint64 {
 	if l == nil {
 		return 0
+	}
+	// One address in an interpreter runs any interpreted code.
+	if l.Interpreted {
+		return maphash.Comparable(placeSeed, timeline.PlaceOf(l))
 	}
 	return l.Addr
 }

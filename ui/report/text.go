@@ -468,6 +468,8 @@ func (p *printer) frames(s Stack) {
 		}
 		if f.Inlined {
 			place[1] = "inlined"
+		} else if f.Interpreted {
+			place[1] = "Python"
 		} else if strings.HasPrefix(f.Function, f.Module+"+") {
 			place[1] = ""
 		}

@@ -130,7 +130,7 @@ func Caller(s *trace.Stack) (*trace.Location, trace.Frame) {
 		return nil, trace.Frame{}
 	}
 	for _, l := range s.Locations {
-		if l == nil || l.Module != nil && l.Module.System {
+		if l == nil || l.Background() {
 			continue
 		}
 		if len(l.Frames) == 0 {
@@ -145,13 +145,16 @@ func Caller(s *trace.Stack) (*trace.Location, trace.Frame) {
 	return first, trace.Frame{Function: first.Name()}
 }
 
-// Standard reports whether a function is from the C++ or Rust standard library, or the C runtime's start files.
+// Standard reports whether a function is from the C++, Rust or Python standard library, or the C runtime's start files.
 func Standard(function, file string) bool {
 	function = strings.TrimPrefix(function, "<")
 	for _, prefix := range []string{"std::", "__gnu_cxx::", "__gthread_", "core::", "alloc::"} {
 		if strings.HasPrefix(function, prefix) {
 			return true
 		}
+	}
+	if timeline.InPythonLibrary(file) {
+		return true
 	}
 	return function == "_start" || function == "atexit" || strings.HasPrefix(file, "/rustc/") || strings.Contains(file, "/include/c++/")
 }
@@ -194,7 +197,7 @@ func Thread(t *timeline.Thread) string {
 // Routine names what a thread was started to run, or returns "". Where that is only
 // the standard library's trampoline, it names the function that created the thread.
 func Routine(entry *trace.Location, created *trace.Stack) string {
-	if entry != nil && !Standard(entry.Symbol(), "") && (entry.Module == nil || !entry.Module.System) {
+	if entry != nil && !Standard(entry.Symbol(), "") && !entry.Background() {
 		return Brief(entry.Symbol())
 	}
 	if l, f := Caller(created); l != nil {
@@ -287,6 +290,8 @@ func Wait(c *timeline.ThreadCapture) string {
 		s = "waiting for " + named("mutex")
 	case trace.WaitLoaderLock:
 		s = "waiting for the loader lock"
+	case trace.WaitInterpreterLock:
+		s = "waiting for the GIL"
 	case trace.WaitRWLock:
 		s = "waiting for " + named("read-write lock")
 	case trace.WaitCondition:

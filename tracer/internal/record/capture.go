@@ -49,6 +49,7 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 	evidence.Collect(scene, func(e trace.Event) { found = append(found, e) })
 	found = append(found, p.harms(scene, found)...)
 	p.endReport()
+	found = append(found, p.interpretCapture(scene)...)
 	r.emit(event)
 	for _, t := range scene.Threads {
 		r.emit(t.Event)
