@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -75,8 +76,15 @@ func (p *process) unloading(m *timeline.Module, what string) *draft {
 		s.Text += ", which unmapped " + m.Name()
 	}
 	// The function that calls dlclose is often a wrapper, and its caller the one that decided.
-	if callers := spots(callersOf(u.Dlclose.Stack)); len(callers) > 1 && callers[1].frame.Function != "" && callers[1].name() != "main" {
-		s.Text += ", under " + callers[1].name()
+	found := spots(callersOf(u.Dlclose.Stack))
+	if first := firstOf(found); first.frame.Function == "" {
+		found = outside(first.module(), found)
+	}
+	callers := slices.DeleteFunc(telling(found), func(name string) bool {
+		return name == "main" || strings.Contains(s.Text, name) || strings.Contains(name, "+0x")
+	})
+	if len(callers) > 0 {
+		s.Text += ", under " + list(callers, len(callers))
 	}
 	d.add(s)
 	d.Parties = append(d.Parties, p.who(u.Dlclose.Act))

@@ -248,6 +248,20 @@ func firstNamed(found []spot) spot {
 	return spot{}
 }
 
+// entryOf returns the outermost named function of a library in the first run of its frames, which may be zero.
+func entryOf(m *trace.Module, found []spot) spot {
+	var entry spot
+	for _, s := range found {
+		if s.module() != m && entry.location != nil {
+			break
+		}
+		if s.module() == m && s.frame.Function != "" && library(m) != "" {
+			entry = s
+		}
+	}
+	return entry
+}
+
 // system reports code of libc or the C++ runtime. In a static program it is known by its name, and its lack of a source.
 func system(l *trace.Location) bool {
 	f := source(l)
@@ -326,8 +340,9 @@ func (p *process) who(a timeline.Act) string {
 	if generated.MatchString(who.name()) {
 		return aside("a static initialiser", library(who.module()))
 	}
-	if entry := firstNamed(spots(inner(a.Stack))); who.frame.Function == "" && library(who.module()) != "" && entry.location != nil {
-		return fmt.Sprintf("%s, under %s,", who.module().Name(), entry.name())
+	// Nameless code of a library goes by the exported function that the library was entered through.
+	if entry := entryOf(who.module(), spots(inner(a.Stack))); who.frame.Function == "" && entry.location != nil {
+		return aside(entry.name(), library(who.module()))
 	}
 	return cmp.Or(who.name(), "the program")
 }

@@ -20,6 +20,27 @@ func secondShutdown(p *process) *draft {
 			}
 		}
 	}
+	return p.closedAfterItsOwner()
+}
+
+// closedAfterItsOwner: the victim aborted in a call whose handle was already free, and an earlier call may have owned that.
+func (p *process) closedAfterItsOwner() *draft {
+	second := p.victim.Thread.ShutdownAt(p.victim.Time)
+	if second == nil || p.end.Signal != sigABRT {
+		return nil
+	}
+	if stale := p.stale(second); stale == nil || !stale.Freed {
+		return nil
+	}
+	for _, first := range slices.Backward(p.Shutdowns) {
+		if first.Finished && moduleOf(first.Function) == moduleOf(second.Function) && p.mayHaveOwned(first) {
+			d := p.twiceShutDown(first, second)
+			d.Summary = fmt.Sprintf("%s called %s on a handle that was already free. It most likely went with its owner, when %s called %s. %s",
+				capital(p.shutter(second)), function(second.Function), p.shutter(first), function(first.Function), p.died())
+			d.Fix = "end the handle before its owner, or leave it to the owner."
+			return p.blame(d, possible)
+		}
+	}
 	return nil
 }
 

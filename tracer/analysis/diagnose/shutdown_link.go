@@ -169,12 +169,25 @@ func aboveDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	return &shutdownLink{reason: reason, claim: likely}
 }
 
-// freeMemoryInLibrary: the library crashed on free memory after one of its handles was closed.
+// freeMemoryInLibrary: the library crashed on free memory after one of its handles had ended.
 func freeMemoryInLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
-	if c.Kind != trace.ShutdownClose || c.Frequent || !p.takesHandle(c) || !p.usedFreeMemory() || !p.crashedIn(c.Function.Module) {
+	if !p.mayHaveOwned(c) || !p.usedFreeMemory() || !p.crashedIn(c.Function.Module) {
 		return nil
 	}
-	return &shutdownLink{reason: "That is inferred: the library failed on free memory, and this was its last handle to be closed.", claim: possible}
+	reason := "That is inferred: the library failed on free memory, and this was the last of its handles to end."
+	return &shutdownLink{reason: reason, claim: possible}
+}
+
+// mayHaveOwned reports a call that can be taken to have freed other objects of its library along with its handle.
+// Closing does that as a rule. Freeing is so common that it counts only where the library saw no other such call.
+func (p *process) mayHaveOwned(c *timeline.ShutdownCall) bool {
+	if c.Frequent || !p.takesHandle(c) {
+		return false
+	}
+	rival := func(other *timeline.ShutdownCall) bool {
+		return other != c && other.Finished && moduleOf(other.Function) == c.Function.Module
+	}
+	return c.Kind == trace.ShutdownClose || c.Kind == trace.ShutdownFree && !slices.ContainsFunc(p.Shutdowns, rival)
 }
 
 // operands returns the addresses that the failing operand came from.

@@ -82,19 +82,11 @@ func (p *process) usersOf(library *trace.Module) []spot { return outside(library
 
 // enteredBy names the function by which the victim entered a library, in a phrase that starts with a space.
 func (p *process) enteredBy(library *trace.Module) string {
-	found, entry := p.failing(), ""
-	for i, s := range found {
-		if s.module() == library && s.frame.Function != "" && !library.Main {
-			entry = s.name()
-		}
-		if entry != "" && s.module() != library && found[i-1].module() == library {
-			break
-		}
-	}
-	if entry == "" {
+	entry := entryOf(library, p.failing())
+	if entry.location == nil {
 		return ""
 	}
-	return ", through " + entry + ","
+	return ", through " + entry.name() + ","
 }
 
 // lineage names the first few of some functions, innermost first: "flush, under ~Store and main".
@@ -195,8 +187,13 @@ func (p *process) stopStep() trace.Step {
 	default:
 		text += " came"
 	}
-	if s.Handler != nil {
+	switch {
+	case s.Handler != nil:
 		text += ", and " + function(s.Handler) + " handled it"
+	case s.Step == trace.SignalAwaited:
+		text += ", and sigwait returned it"
+	case s.Step == trace.SignalRead:
+		text += ", and was read from a signalfd"
 	}
 	return step(cmp.Or(s.Thread, p.Main()), s.Time, source(s.Handler), nil, "%s", text)
 }
