@@ -167,7 +167,8 @@ func (p *process) names(data []trace.Pointer) []string {
 		if name == "" && word.Variable != nil && word.Variable.Name != "" && !libraryOwns(word.Variable) {
 			name = variable(word)
 		}
-		if name != "" && !slices.Contains(names, name) {
+		// libc's own flags, such as __libc_single_threaded, may be copied into the program.
+		if name != "" && !strings.HasPrefix(name, "__") && !slices.Contains(names, name) {
 			names = append(names, name)
 		}
 	}

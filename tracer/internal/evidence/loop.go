@@ -34,18 +34,15 @@ func changes(loop *disasm.Loop, match func(disasm.Value) bool) bool {
 // address works out a value of a function, or returns 0. The argument that a value came from may be long gone, as that of
 // a thread's start routine is, while the frame still holds the pointer that was read from it, such as this.
 func (c *collector) address(t *Thread, s *scope, v disasm.Value) uint64 {
-	if addr, ok := c.evaluate(t, s, v).value(); ok {
-		return addr
-	}
-	if !v.Known() || v.Vague {
-		return 0
-	}
-	for word, held := range c.held(t, s) {
-		if withoutOffset(held) == withoutOffset(v) {
-			return word - lastOffset(held) + lastOffset(v)
+	if v.Known() && !v.Vague && v.Base != disasm.Constant {
+		for word, held := range c.held(t, s) {
+			if withoutOffset(held) == withoutOffset(v) {
+				return word - lastOffset(held) + lastOffset(v)
+			}
 		}
 	}
-	return 0
+	addr, _ := c.evaluate(t, s, v).value()
+	return addr
 }
 
 func withoutOffset(v disasm.Value) disasm.Value {
@@ -96,21 +93,40 @@ func (c *collector) flags(t *Thread, path []*scope, names *members) []uint64 {
 		if s.site.Loop == nil || t.Event.Wait.Kind == trace.WaitJoin {
 			continue
 		}
-		for _, exit := range s.site.Loop.Exits {
-			from, ok := testedWord(exit)
-			if !ok || changes(s.site.Loop, func(v disasm.Value) bool { return v == from }) {
+		for _, from := range unchangedTests(s.site.Loop) {
+			addr := c.address(t, s, from)
+			if addr < near || slices.Contains(words, addr) || len(words) >= maxFlags {
 				continue
 			}
-			addr := c.address(t, s, from)
-			if addr != 0 && !slices.Contains(words, addr) && len(words) < maxFlags {
-				words = append(words, addr)
-				value, _ := c.word(addr)
-				c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueTested, Data: c.pointer(t, addr), Value: uint8(value)})
-				names.ofFlag(t, s, from, addr)
-			}
+			words = append(words, addr)
+			value, _ := c.word(addr)
+			c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueTested, Data: c.pointer(t, addr), Value: uint8(value)})
+			names.ofFlag(t, s, from, addr)
 		}
 	}
 	return words
+}
+
+// unchangedTests returns the words that a loop tests and does not write, those that end it first. A
+// stop flag need not end the loop itself: a pool's worker leaves its wait for it, and drains the queue.
+func unchangedTests(loop *disasm.Loop) []disasm.Value {
+	// Unoptimised code has the test in a predicate, which is a call or two away.
+	const maxDepth = 2
+	var words []disasm.Value
+	for _, exit := range loop.Exits {
+		if from, ok := testedWord(exit); ok {
+			words = append(words, from)
+		}
+	}
+	for _, ref := range loop.Refs {
+		onStack := ref.Data.Base == disasm.Stack && ref.Data.Loads == 0
+		if ref.Access&disasm.Test != 0 && ref.Depth <= maxDepth && !onStack {
+			words = append(words, ref.Data)
+		}
+	}
+	return slices.DeleteFunc(words, func(word disasm.Value) bool {
+		return changes(loop, func(v disasm.Value) bool { return v == word })
+	})
 }
 
 // signalling are parts of the names of the functions that wake the waiters of their first argument.
@@ -136,7 +152,7 @@ func (c *collector) cues(t *Thread, tested []uint64) (signalled []uint64) {
 			if !signals || len(signalled) >= maxSignalled {
 				continue
 			}
-			if addr := c.firstArgument(t, s, call); addr != 0 && !slices.Contains(signalled, addr) {
+			if addr := c.firstArgument(t, s, call); addr >= near && !slices.Contains(signalled, addr) {
 				signalled = append(signalled, addr)
 				c.emit(&trace.Cue{At: t.Event.At, Kind: trace.CueSignalled, Data: c.pointer(t, addr)})
 			}

@@ -60,7 +60,11 @@ func (m *members) ofWait(t *Thread, path []*scope) {
 func (m *members) ofFlag(t *Thread, s *scope, from disasm.Value, addr uint64) {
 	m.ofVariables(t, []uint64{addr})
 	if !m.named[addr] {
-		m.Space.NamePointedMember(m.add(t, addr), s.site.PC, lastOffset(from), []string{"bool", "atomic", "int"})
+		member := m.add(t, addr)
+		// In unoptimised code the loop is in a template of the library, and only its caller knows the struct.
+		for depth := 0; s != nil && depth < 2; s, depth = s.caller, depth+1 {
+			m.Space.NamePointedMember(member, s.site.PC, lastOffset(from), []string{"bool", "atomic", "int"})
+		}
 	}
 }
 
