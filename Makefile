@@ -19,11 +19,13 @@ demo: build
 # Go's cache does not see a change in a program that a test builds or runs, hence -count=1 here and below.
 test: build
 	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -count=1 -timeout 18m ./...
+	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) -C oracles test -count=1 ./...
 	$(GO) test -race ./runtime/thread ./runtime/pool ./runtime/env
 
 lint:
 	@unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	golangci-lint run --build-tags kernels ./...
+	cd oracles && golangci-lint run ./...
 	cd ui/web/page && npm ci --no-audit --no-fund && npm run lint && npm run check
 
 # People open CI artifacts on their laptops.

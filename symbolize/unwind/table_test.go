@@ -6,10 +6,12 @@ import (
 	"bytes"
 	"debug/elf"
 	"encoding/binary"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
-
-	"github.com/go-delve/delve/pkg/dwarf/frame"
 
 	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/symbolize/arch"
@@ -59,78 +61,101 @@ func sourceOf(header, frames region) Source {
 	}
 }
 
-func agrees(ours rule, theirs frame.DWRule) bool {
-	switch theirs.Rule {
-	case frame.RuleUndefined, frame.RuleSameVal:
-		return ours.kind <= ruleSame
-	case frame.RuleOffset:
-		return ours.kind == ruleAtOffset && ours.offset == theirs.Offset
-	case frame.RuleValOffset:
-		return ours.kind == ruleIsOffset && ours.offset == theirs.Offset
-	case frame.RuleRegister, frame.RuleCFA:
-		return ours.kind == ruleRegister && uint64(ours.from) == theirs.Reg && ours.offset == theirs.Offset
-	case frame.RuleExpression, frame.RuleValExpression:
-		return ours.kind >= ruleAtExpression && bytes.Equal(ours.expression, theirs.Expression)
+// spell writes a rule as readelf does.
+func spell(r rule, isCFA bool) string {
+	switch {
+	case r.kind <= ruleSame:
+		return "u"
+	case r.kind == ruleAtOffset:
+		return fmt.Sprintf("c%+d", r.offset)
+	case r.kind == ruleIsOffset:
+		return fmt.Sprintf("v%+d", r.offset)
+	case r.kind == ruleRegister && isCFA:
+		return fmt.Sprintf("%s%+d", arch.AMD64.RegNames[r.from], r.offset)
+	case r.kind == ruleRegister:
+		return fmt.Sprintf("r%d", r.from)
+	case r.kind == ruleIsExpression && !isCFA:
+		return "vexp"
 	}
-	return false
+	return "exp"
 }
 
-// rowStarts returns every address at which an entry's rules can change, and the one before each.
-func rowStarts(f fde) []uint64 {
-	addrs := []uint64{f.start, f.end - 1}
-	for addr := f.start; ; {
-		var s state
-		f.run(&s, &state{}, f.initial, addr)
-		next, _ := f.run(&s, &state{}, f.program, addr)
-		if next <= addr || next >= f.end {
-			return addrs
+// spellRow returns a row's rules by readelf's names for its columns.
+func spellRow(r *row) map[string]string {
+	columns := map[string]string{"CFA": spell(r.cfa, true)}
+	for _, rule := range r.rules {
+		name := strings.Replace(arch.AMD64.RegNames[rule.reg], "rip", "ra", 1)
+		columns[name] = spell(rule, false)
+	}
+	maps.DeleteFunc(columns, isUnchanged)
+	return columns
+}
+
+func isUnchanged(_, rule string) bool { return rule == "u" || rule == "s" }
+
+// printedEntry is a function's entry as readelf prints it. Each row holds from its address to that of the next.
+type printedEntry struct {
+	start, end uint64
+	addrs      []uint64
+	rows       []map[string]string
+}
+
+func readelf(t *testing.T, path string) (entries []*printedEntry) {
+	var entry *printedEntry
+	var columns []string
+	for line := range strings.Lines(fixture.Run(t, fixture.Need(t, "readelf"), "--debug-dump=frames-interp,no-follow-links", path)) {
+		// A rule that names a register has the name after the number.
+		fields := slices.DeleteFunc(strings.Fields(line), func(field string) bool { return field[0] == '(' })
+		switch {
+		case slices.Contains(fields, "FDE"):
+			entry = &printedEntry{}
+			entries = append(entries, entry)
+			_, _ = fmt.Sscanf(fields[len(fields)-1], "pc=%x..%x", &entry.start, &entry.end) // The extent is checked.
+		case len(fields) == 0:
+			entry = nil
+		case fields[0] == "LOC":
+			columns = fields[1:]
+		case entry != nil:
+			row := map[string]string{}
+			for i, column := range columns {
+				row[column] = fields[1+i]
+			}
+			maps.DeleteFunc(row, isUnchanged)
+			addr, _ := strconv.ParseUint(fields[0], 16, 64)
+			entry.addrs, entry.rows = append(entry.addrs, addr), append(entry.rows, row)
 		}
-		addrs, addr = append(addrs, next-1, next), next
 	}
+	return entries
 }
 
-func TestEveryRowAgainstDelve(t *testing.T) {
+func TestEveryRowAgainstReadelf(t *testing.T) {
 	for _, name := range []string{"libc.so.6", "libstdc++.so.6"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			path := strings.TrimSpace(fixture.Run(t, fixture.Need(t, "c++"), "-print-file-name="+name))
 			parts := sections(t, path, ".eh_frame_hdr", ".eh_frame")
-			entries, err := frame.Parse(parts[1].data, binary.LittleEndian, 0, 8, parts[1].addr)
-			if err != nil {
-				t.Fatal(err)
-			}
 			table, headless := NewTable(arch.AMD64, sourceOf(parts[0], parts[1])), NewTable(arch.AMD64, sourceOf(region{}, parts[1]))
-			rows, failures := 0, 0
-			for _, entry := range entries {
-				f, _ := table.find(entry.Begin())
-				if start, end, _ := headless.Extent(entry.End() - 1); f.start != entry.Begin() || f.end != entry.End() || start != f.start || end != f.end {
-					t.Fatalf("entry %#x-%#x found as %#x-%#x, and without the header as %#x-%#x", entry.Begin(), entry.End(), f.start, f.end, start, end)
+			rows := 0
+			for _, entry := range readelf(t, path) {
+				for _, table := range []*Table{table, headless} {
+					if start, end, _ := table.Extent(entry.end - 1); start != entry.start || end != entry.end {
+						t.Fatalf("entry %#x-%#x found as %#x-%#x", entry.start, entry.end, start, end)
+					}
 				}
-				addrs := rowStarts(f)
-				rows += len(addrs) / 2
-				for _, addr := range addrs {
-					ours := table.row(addr)
-					theirs, err := entry.EstablishFrame(addr)
-					if ours == nil || err != nil {
-						t.Fatalf("%#x: row %v, Delve's error %v", addr, ours, err)
+				bounds := append(entry.addrs, entry.end)
+				for i, want := range entry.rows {
+					if bounds[i] >= bounds[i+1] {
+						continue
 					}
-					var rules [arch.MaxRegs]rule
-					for _, r := range ours.rules {
-						rules[r.reg] = r
-					}
-					same := agrees(ours.cfa, theirs.CFA)
-					for reg, r := range rules {
-						same = same && agrees(r, theirs.Regs[uint64(reg)])
-					}
-					if !same {
-						t.Errorf("%#x: %+v\nDelve: %+v %+v", addr, *ours, theirs.CFA, theirs.Regs)
-						if failures++; failures > 3 {
-							t.FailNow()
+					rows++
+					for _, addr := range []uint64{bounds[i], bounds[i+1] - 1} {
+						if got := spellRow(table.row(addr)); !maps.Equal(got, want) {
+							t.Fatalf("%#x: %v\nreadelf: %v", addr, got, want)
 						}
 					}
 				}
 			}
-			if t.Logf("compared %d rows of %d entries", rows, len(entries)); rows < 10000 {
+			if t.Logf("compared %d rows", rows); rows < 10000 {
 				t.Error("too few rows")
 			}
 		})

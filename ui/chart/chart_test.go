@@ -9,10 +9,10 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/chart"
-	"github.com/ortrace/ortrace/ui/internal/sample"
 )
 
 func equal[T any](t *testing.T, what string, got, want T) {

@@ -4,9 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ortrace/ortrace/internal/digests"
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/internal/digests"
-	"github.com/ortrace/ortrace/ui/internal/sample"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/suppress"
 )

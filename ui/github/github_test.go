@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/ortrace/ortrace/internal/digests"
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/internal/digests"
-	"github.com/ortrace/ortrace/ui/internal/sample"
 	"github.com/ortrace/ortrace/ui/report"
 )
 

@@ -13,8 +13,8 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/ui/chart"
-	"github.com/ortrace/ortrace/ui/internal/sample"
 	"github.com/ortrace/ortrace/ui/perfetto"
 )
 

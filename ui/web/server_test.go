@@ -15,9 +15,9 @@ import (
 	pprof "github.com/google/pprof/profile"
 
 	"github.com/ortrace/ortrace/internal/fixture"
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/internal/sample"
 	"github.com/ortrace/ortrace/ui/web"
 )
 

@@ -5,9 +5,9 @@ import (
 	"errors"
 	"testing"
 
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/internal/sample"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/suppress"
 )

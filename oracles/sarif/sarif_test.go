@@ -1,4 +1,4 @@
-package sarif
+package sarif_test
 
 import (
 	"bytes"
@@ -10,18 +10,19 @@ import (
 	"github.com/google/go-cmp/cmp"
 	other "github.com/owenrumney/go-sarif/v3/pkg/report/v210/sarif"
 
+	"github.com/ortrace/ortrace/internal/digests"
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/internal/digests"
-	"github.com/ortrace/ortrace/ui/internal/sample"
 	"github.com/ortrace/ortrace/ui/report"
+	"github.com/ortrace/ortrace/ui/sarif"
 )
 
 // readBack parses the output with another implementation, which also checks it against the standard's schema.
 func readBack(t *testing.T, d *digest.Digest, root checkout.Root) *other.Run {
 	t.Helper()
 	var b bytes.Buffer
-	if err := Write(&b, d, root, "v1.2.3"); err != nil {
+	if err := sarif.Write(&b, d, root, "v1.2.3"); err != nil {
 		t.Fatal(err)
 	}
 	parsed, err := other.FromBytes(b.Bytes())

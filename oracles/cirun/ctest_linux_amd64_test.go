@@ -16,7 +16,7 @@ func TestCTestWithoutPrivileges(t *testing.T) {
 	if j.sh(`echo '#include <gtest/gtest.h>' | c++ -E -xc++ - >/dev/null`).Status != 0 {
 		fixture.Missing(t, "googletest is not installed: install libgtest-dev")
 	}
-	j.must(`cp -R "$1" src && cp "$2" ortrace && chmod -R a+rX src ortrace`, fixture.Path("internal", "cirun", "testdata", "suite"), fixture.Ortrace(t))
+	j.must(`cp -R "$1" src && cp "$2" ortrace && chmod -R a+rX src ortrace`, fixture.Path("oracles", "cirun", "testdata", "suite"), fixture.Ortrace(t))
 	if os.Geteuid() == 0 {
 		const nobody = 65534
 		j.user, j.env = &syscall.Credential{Uid: nobody, Gid: nobody}, append(j.env, "HOME="+j.dir)

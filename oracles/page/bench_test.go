@@ -1,4 +1,4 @@
-package web_test
+package page
 
 import (
 	"net/http/httptest"
@@ -7,7 +7,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/ortrace/ortrace/ui/internal/sample"
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/ui/web"
 )
 

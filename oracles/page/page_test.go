@@ -1,4 +1,4 @@
-package web_test
+package page
 
 import (
 	"bytes"
@@ -10,9 +10,9 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/ui/chart"
-	"github.com/ortrace/ortrace/ui/internal/sample"
 	"github.com/ortrace/ortrace/ui/web"
 )
 
@@ -131,6 +131,12 @@ func TestPage(t *testing.T) {
 		t.open(serveCrash(t, sample.Plain(), web.Options{}))
 		t.until(`getComputedStyle(document.body).colorScheme === "dark"`)
 		t.click("#theme")
+	})
+
+	run("the token becomes a cookie", serveCrash(t, sample.Plain(), web.Options{Token: "secret"})+"/?token=secret", func(t tab) {
+		t.until(`!location.href.includes("secret") && !document.cookie.includes("secret")`)
+		t.follow("#flame")
+		t.shows("#stack-chart", "cache_release")
 	})
 
 	run("back undoes a step", url, func(t tab) {

@@ -1,4 +1,4 @@
-package junit
+package junit_test
 
 import (
 	"bytes"
@@ -8,16 +8,17 @@ import (
 	prow "github.com/GoogleCloudPlatform/testgrid/metadata/junit"
 	"github.com/google/go-cmp/cmp"
 
+	"github.com/ortrace/ortrace/internal/digests"
+	"github.com/ortrace/ortrace/internal/sample"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/internal/digests"
-	"github.com/ortrace/ortrace/ui/internal/sample"
+	"github.com/ortrace/ortrace/ui/junit"
 )
 
 // readBack parses the output as Kubernetes' CI does.
 func readBack(t *testing.T, d *digest.Digest) prow.Suite {
 	t.Helper()
 	var b bytes.Buffer
-	if err := Write(&b, d, digests.Root); err != nil {
+	if err := junit.Write(&b, d, digests.Root); err != nil {
 		t.Fatal(err)
 	}
 	suites, err := prow.Parse(b.Bytes())

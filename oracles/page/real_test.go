@@ -1,6 +1,6 @@
 //go:build linux && amd64
 
-package web_test
+package page
 
 import (
 	"path/filepath"
