@@ -48,3 +48,10 @@ func TestCrashWithoutACauseLeadsTheReport(t *testing.T) {
 		}
 	}
 }
+
+func TestOneFindingExplainsEveryProcessThatItKilled(t *testing.T) {
+	out := fixture.Dir(t)
+	fixture.Run(t, "sh", fixture.Path("testdata", "cases", "unload_key_destructor", "build.sh"), out)
+	run := fixture.Trace(t, "--quiet", "--", "sh", "-c", `"$0"; "$0"; true`, out+"/bad")
+	mustMatch(t, report(t, "--format", "markdown", run.Path), `^## ortrace: 1 error\n`, `seen 2 times`)
+}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -53,5 +54,26 @@ func TestDebuginfodIsAskedAtOnceAndOnlyForWhatIsShown(t *testing.T) {
 	defer mu.Unlock()
 	if slices.Sort(asked); !slices.Equal(asked, []string{first, second}) {
 		t.Errorf("the server was asked for %q", asked)
+	}
+}
+
+func TestDebuginfodIsAskedAboutTheSystemOnlyForACrash(t *testing.T) {
+	var requests atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		http.NotFound(w, r)
+	}))
+	defer server.Close()
+	t.Setenv("DEBUGINFOD_URLS", server.URL)
+	t.Setenv("DEBUGINFOD_CACHE_PATH", t.TempDir())
+	// The machine may have libc's debug file, so the frames that lack one are the C++ runtime's.
+	program := fixture.Build(t, "testdata/throws.cpp")
+	fixture.Trace(t, "--quiet", program)
+	if requests.Load() != 0 {
+		t.Errorf("a clean run made %d requests", requests.Load())
+	}
+	fixture.Trace(t, "--quiet", program, "throw")
+	if requests.Load() == 0 {
+		t.Error("a crash made no request")
 	}
 }

@@ -1,6 +1,9 @@
 package trace
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Severity is how much a finding matters. A greater value is worse.
 type Severity uint8
@@ -72,6 +75,13 @@ type Finding struct {
 	// Parties names the functions, variables, types and libraries involved, for
 	// suppressions to match. The first is the one that best identifies the bug.
 	Parties []string
+	// Victims has the pids of the other processes that crashed or hung of the same bug.
+	Victims []int
+}
+
+// Explains reports whether the finding is the cause of a process's crash or hang.
+func (f Finding) Explains(pid int) bool {
+	return f.Severity == SeverityError && (f.PID == pid || slices.Contains(f.Victims, pid))
 }
 
 // Step is one event in the evidence for a finding.

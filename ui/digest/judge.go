@@ -1,11 +1,9 @@
 package digest
 
 import (
-	"slices"
-
-	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/internal/stopping"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/suppress"
 )
@@ -21,9 +19,9 @@ func Judge(tl *timeline.Timeline, all []trace.Finding, list *suppress.List) (*re
 	r.AddFailures(tl, func(p *timeline.Process) bool {
 		if p == tl.Root() {
 			// No suppression changes the command's status, so none may hide why it failed.
-			return explains(kept, tl, p)
+			return stopping.Explained(p, kept)
 		}
-		return explains(all, tl, p)
+		return stopping.Explained(p, all)
 	}, func(p *timeline.Process) bool {
 		suppressed := list.MatchesCrash(p.Name(), p.Path)
 		if suppressed {
@@ -32,26 +30,10 @@ func Judge(tl *timeline.Timeline, all []trace.Finding, list *suppress.List) (*re
 		return suppressed
 	})
 	for i, f := range r.Failures {
-		if f.Root && r.Suppressed > 0 && explains(all, tl, tl.Root()) {
+		if f.Root && r.Suppressed > 0 && stopping.Explained(tl.Root(), all) {
 			r.Failures[i].Summary += " The finding that explains it is suppressed."
 		}
 	}
 	r.UnusedSuppressions = list.Unused()
 	return r, kept
-}
-
-// explains reports whether one of the findings is the cause of a process's death. A bug
-// that killed many processes names only the first, so the process is diagnosed on its own.
-func explains(findings []trace.Finding, tl *timeline.Timeline, p *timeline.Process) bool {
-	if len(findings) == 0 {
-		return false
-	}
-	alone := *tl
-	alone.Processes = []*timeline.Process{p}
-	for _, own := range diagnose.Findings(&alone) {
-		if own.Severity == trace.SeverityError && slices.ContainsFunc(findings, func(f trace.Finding) bool { return f.Fingerprint == own.Fingerprint }) {
-			return true
-		}
-	}
-	return slices.ContainsFunc(findings, func(f trace.Finding) bool { return f.Severity == trace.SeverityError && f.PID == p.PID })
 }

@@ -115,6 +115,9 @@ func Findings(tl *timeline.Timeline) []trace.Finding {
 		d.Fingerprint, d.Count = hex.EncodeToString(sum[:8]), max(d.Count, 1)
 		if i, ok := index[d.Fingerprint]; ok {
 			findings[i].Count += d.Count
+			if d.Severity == trace.SeverityError {
+				findings[i].Victims = append(findings[i].Victims, d.PID)
+			}
 			continue
 		}
 		d.finish()

@@ -78,6 +78,13 @@ func (s *Space) locate(at site, shown bool) *trace.Location {
 	return loc
 }
 
+// ShowSystem says that the frames of libc and the C++ runtime will be read from now on, as those of a crash are.
+func (s *Space) ShowSystem() {
+	for _, im := range s.loaded {
+		im.shown = im.shown || im.Module.System
+	}
+}
+
 // names returns the binary to take names from. A server is asked only about a module that has something to show,
 // and at once, so that the downloads overlap while the naming jobs wait their turn.
 func (im *Image) names(shown bool) *symbolize.Binary {

@@ -39,6 +39,9 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 			event.Message = r.secrets.Text(scene.Live.AbortMessage())
 		}
 	}
+	if capture.Reason != trace.CaptureExit {
+		p.space.ShowSystem()
+	}
 	for i := range capture.Threads {
 		scene.Threads = append(scene.Threads, p.captureThread(capture.At, &capture.Threads[i]))
 	}

@@ -15,7 +15,5 @@ func Crashed(c *timeline.Capture) bool {
 
 // Explained reports whether one of the findings is the cause of a process's crash or hang.
 func Explained(p *timeline.Process, findings []trace.Finding) bool {
-	return slices.ContainsFunc(findings, func(f trace.Finding) bool {
-		return f.Severity == trace.SeverityError && f.PID == p.PID
-	})
+	return slices.ContainsFunc(findings, func(f trace.Finding) bool { return f.Explains(p.PID) })
 }
