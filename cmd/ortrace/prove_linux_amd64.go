@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ortrace/ortrace/tracer"
@@ -112,11 +113,19 @@ func (q *inquiry) run(p plan) *attempt {
 	return a
 }
 
-// conclude makes the reruns, and returns the attempt whose trace is to be kept with a sentence on what they showed.
-func (q *inquiry) conclude(p plan) (kept *attempt, conclusion string) {
+// conclusion is what the reruns came to.
+type conclusion struct {
+	// kept is the attempt whose trace is to be kept.
+	kept *attempt
+	// remark says what they showed, unless a finding does. account tells of an observed bug that is not in teardown.
+	remark, account string
+}
+
+// conclude makes the reruns.
+func (q *inquiry) conclude(p plan) conclusion {
 	switch sanitized := q.first.sanitized(); {
 	case len(q.first.failures) == 0 && sanitized:
-		return q.first, "the command was not run again, as a sanitizer has watched its memory."
+		return conclusion{kept: q.first, remark: "the command was not run again, as a sanitizer has watched its memory"}
 	case len(q.first.failures) == 0:
 		return q.check(p)
 	case sanitized:
@@ -129,68 +138,71 @@ func (q *inquiry) conclude(p plan) (kept *attempt, conclusion string) {
 		seen := a.witness()
 		switch {
 		case seen != nil && q.first.repeatedBy(seen):
-			return a, a.aside()
+			return a.proof("")
 		case seen != nil && seen.Freed && p.Frees == tracer.FreesFault:
 			elsewhere, p.Frees = a, tracer.FreesSpared
 		case len(a.failures) == 0 && elsewhere != nil:
-			return elsewhere, fmt.Sprintf("with freed blocks left intact, run %d did not fail. %s", a.number, elsewhere.aside())
+			return elsewhere.proof(fmt.Sprintf("with freed blocks left intact, run %d did not fail", a.number))
 		case len(a.failures) == 0:
 			absent++
 			p.shake = p.shake || absent >= shakeAfter && hasThreads(q.first)
 		case len(a.cells()) > 0 && !slices.Equal(a.cells(), p.Cells):
 			p.Cells, cameBack = a.cells(), true
 		default:
-			return q.first, q.unproven(true, elsewhere)
+			return q.unproven(true, elsewhere)
 		}
 	}
-	return q.first, q.unproven(cameBack, elsewhere)
+	return q.unproven(cameBack, elsewhere)
 }
 
 // check observes a command that did not crash or hang.
-func (q *inquiry) check(p plan) (kept *attempt, conclusion string) {
+func (q *inquiry) check(p plan) conclusion {
+	c := conclusion{kept: q.first}
 	a := q.run(p)
 	if a == nil {
-		return q.first, ""
+		return c
 	}
-	seen := a.witness()
-	switch {
-	case seen != nil && a.hasError(seen):
-		return a, ""
+	switch seen := a.witness(); {
+	case seen != nil && a.explains(seen):
+		c.kept = a
 	case seen != nil:
-		return q.first, "the command uses freed memory, though not in teardown. " + seen.Account
-	case len(a.failures) > 0:
-		return q.first, "the second run failed, but not on memory that was seen to be freed."
+		c.account = seen.Account
+	case len(a.failures) > 0 || a.Outcome != q.first.Outcome:
+		c.remark = "the second run ended otherwise than the first, but not on memory that was seen to be freed"
+	default:
+		c.remark = "no use of freed memory was seen"
 	}
-	return q.first, "no use of freed memory was seen."
+	return c
 }
 
-// hasError reports whether a finding explains a failure.
-func (a *attempt) hasError(f *diagnose.Failure) bool {
+// explains reports whether a finding tells of a failure.
+func (a *attempt) explains(f *diagnose.Failure) bool {
 	return slices.ContainsFunc(a.findings, func(finding trace.Finding) bool {
 		return finding.Severity == trace.SeverityError && finding.PID == f.Process.PID
 	})
 }
 
-// aside tells of an observed free or write that no finding tells of.
-func (a *attempt) aside() string {
-	if seen := a.witness(); !a.hasError(seen) {
-		return "the cause is not in teardown. " + seen.Account
+func (a *attempt) proof(remark string) conclusion {
+	c := conclusion{kept: a, remark: remark}
+	if seen := a.witness(); !a.explains(seen) {
+		c.account = seen.Account
 	}
-	return ""
+	return c
 }
 
-func (q *inquiry) unproven(cameBack bool, elsewhere *attempt) string {
-	text := "the failure did not come back."
+func (q *inquiry) unproven(cameBack bool, elsewhere *attempt) conclusion {
+	c := conclusion{kept: q.first}
 	switch {
-	case len(q.reruns) == 0:
-		return ""
 	case cameBack:
-		text = "the failure came back, but not on memory that was seen to be freed or overwritten."
+		c.remark = "the failure came back, but not on memory that was seen to be freed or overwritten"
+	case elsewhere == nil && len(q.reruns) > 0:
+		c.remark = "the failure did not come back"
 	}
 	if elsewhere != nil {
-		text += fmt.Sprintf(" Run %d met what may be another bug: %s", elsewhere.number, elsewhere.witness().Account)
+		other := fmt.Sprintf("run %d met what may be another bug: %s", elsewhere.number, elsewhere.witness().Account)
+		c.remark = strings.TrimPrefix(c.remark+"; "+strings.TrimSuffix(other, "."), "; ")
 	}
-	return text
+	return c
 }
 
 func hasThreads(a *attempt) bool {

@@ -49,19 +49,19 @@ func (p *prover) prove(opts tracer.Options) (tracer.Result, error) {
 		}
 		return a
 	}
-	kept, conclusion := first, ""
+	c := conclusion{kept: first}
 	goesOn := !first.failed() && p.firsts < p.repeat
 	if !goesOn && !first.settled() {
-		kept, conclusion = q.conclude(plan{shake: p.command.Shake, timeout: p.rerunTimeout(first)})
+		c = q.conclude(plan{shake: p.command.Shake, timeout: p.rerunTimeout(first)})
 	}
 	for _, a := range q.reruns {
 		defer a.trace.close()
 	}
 	if obstacle != nil {
-		conclusion = fmt.Sprintf("run %d could not be made: %v.", len(q.reruns)+2, obstacle)
+		c.remark = fmt.Sprintf("run %d could not be made: %v", len(q.reruns)+2, obstacle)
 	}
 	opts.Progress(tracer.Progress{Finishing: true})
-	if err := deliver(kept, opts.Output, q.remarks(kept, conclusion)); err != nil {
+	if err := deliver(c.kept, opts.Output, q.remarks(c), first.Outcome); err != nil {
 		return first.Result, fmt.Errorf("cannot write the trace: %w", err)
 	}
 	opts.Finished(first.Result)
@@ -139,20 +139,16 @@ func stdinIsFile() bool {
 }
 
 // remarks returns the events that tell a trace's reader of the reruns.
-func (q *inquiry) remarks(kept *attempt, conclusion string) (events []trace.Event) {
-	runs := len(q.reruns) + 1
-	note := func(format string, args ...any) {
-		events = append(events, &trace.Note{Text: strings.TrimSuffix(strings.TrimSpace(fmt.Sprintf(format, args...)), ".")})
+func (q *inquiry) remarks(c conclusion) (events []trace.Event) {
+	if runs := len(q.reruns) + 1; runs > 1 {
+		events = append(events,
+			&trace.Rerun{Run: c.kept.number, Runs: runs, First: q.first.Outcome, Failed: q.first.failed(), Account: c.account},
+			&trace.Note{Text: fmt.Sprintf("--prove took %d runs, and this trace is of run %d. The reruns had %s", runs, c.kept.number, q.changes())})
 	}
-	if runs > 1 {
-		events = append(events, &trace.Rerun{Run: kept.number, Runs: runs, First: q.first.Outcome, Failed: q.first.failed()})
-		note("--prove took %d runs. This trace is of run %d; the output and the outcome are the first run's. The reruns had %s",
-			runs, kept.number, q.changes())
+	if c.remark != "" {
+		events = append(events, &trace.Note{Text: "--prove: " + c.remark})
 	}
-	if conclusion != "" {
-		note("--prove: %s", conclusion)
-	}
-	if kept != q.first {
+	if c.kept != q.first {
 		return events
 	}
 	var told []string
@@ -182,8 +178,8 @@ func (q *inquiry) changes() string {
 	return strings.Join(changes, ", ") + " and their output discarded"
 }
 
-// deliver writes an attempt's trace to its destination, with remarks and the outcome of the first run at its end.
-func deliver(a *attempt, to io.Writer, remarks []trace.Event) error {
+// deliver writes an attempt's trace to its destination, with remarks at its start and an outcome at its end.
+func deliver(a *attempt, to io.Writer, remarks []trace.Event, outcome trace.Outcome) error {
 	if a.trace.borrowed && len(remarks) == 0 {
 		return nil
 	}
@@ -193,7 +189,7 @@ func deliver(a *attempt, to io.Writer, remarks []trace.Event) error {
 		return err
 	}
 	defer whole.close()
-	if err := annotate(a.trace.path(), whole.File, remarks); err != nil {
+	if err := annotate(a.trace.path(), whole.File, remarks, outcome); err != nil {
 		return err
 	}
 	if file, ok := to.(*os.File); ok {
@@ -209,7 +205,7 @@ func deliver(a *attempt, to io.Writer, remarks []trace.Event) error {
 	return err
 }
 
-func annotate(path string, to io.Writer, remarks []trace.Event) error {
+func annotate(path string, to io.Writer, remarks []trace.Event, outcome trace.Outcome) error {
 	file, err := os.Open(path)
 	if err != nil {
 		return err
@@ -227,16 +223,17 @@ func annotate(path string, to io.Writer, remarks []trace.Event) error {
 		} else if err != nil {
 			return err
 		}
-		if end, ok := event.(*trace.End); ok {
-			for _, remark := range remarks {
-				if rerun, ok := remark.(*trace.Rerun); ok {
-					end.Outcome = rerun.First
-				}
-				err = errors.Join(err, writer.Write(remark))
-			}
+		batch := []trace.Event{event}
+		switch e := event.(type) {
+		case *trace.Begin:
+			batch = append(batch, remarks...)
+		case *trace.End:
+			e.Outcome = outcome
 		}
-		if err = errors.Join(err, writer.Write(event)); err != nil {
-			return err
+		for _, event := range batch {
+			if err := writer.Write(event); err != nil {
+				return err
+			}
 		}
 	}
 }

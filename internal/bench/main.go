@@ -45,7 +45,7 @@ func main() {
 		run  func()
 	}{
 		{"churn", b.churn}, {"steady", b.steady}, {"paced", b.paced}, {"start", b.start}, {"ort", b.ort},
-		{"scale", b.scale}, {"crowds", b.crowds}, {"attach", b.attach}, {"kill", b.kill},
+		{"scale", b.scale}, {"crowds", b.crowds}, {"attach", b.attach}, {"kill", b.kill}, {"prove", b.prove},
 	} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), section.name) {
 			section.run()

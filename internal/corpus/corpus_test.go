@@ -35,7 +35,11 @@ func (c testCase) check(t *testing.T, dir, backend string, stripped bool) {
 	}
 	trace := func(program, timeout string, judge func(fixture.Report) error) {
 		run := fixture.TraceIn(t, dir, append(flags, "--timeout", timeout, "--", filepath.Join(dir, program))...)
-		if err := cmp.Or(judgeRun(run, backend), judge(run.Report)); err != nil {
+		traced := backend
+		if run.Report.Prove.Run > 1 {
+			traced = "ptrace" // Only it can watch memory.
+		}
+		if err := cmp.Or(judgeRun(run, traced), judge(run.Report)); err != nil {
 			t.Errorf("%s: %v\n%s\n\n%s", program, err, c.Summary, run.Stderr)
 		}
 	}

@@ -13,6 +13,8 @@ type Rerun struct {
 	// First is how the first run ended. Failed reports that it ended badly, or that one of its processes crashed.
 	First  Outcome
 	Failed bool
+	// Account says who freed or wrote the memory, and who used it, in a bug that has nothing to do with teardown.
+	Account string
 }
 
 // OriginKind is what a cell had to do with a crash.

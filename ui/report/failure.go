@@ -40,6 +40,9 @@ func (f Failure) Text() string { return f.text }
 // AddFailures lists the processes that crashed or timed out and are not explained, but for
 // crashed children that are expected. The root command's other bad ends are listed if nothing else accounts for them.
 func (r *Report) AddFailures(tl *timeline.Timeline, explained, expected func(*timeline.Process) bool) {
+	if onlyUnderObservation(tl.Rerun()) {
+		return
+	}
 	root := tl.Root()
 	for _, p := range tl.Processes {
 		outcome := outcomeOf(tl, p)

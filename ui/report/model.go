@@ -34,6 +34,8 @@ type Report struct {
 	Suppressed int       `json:"suppressed"`
 	Findings   []Finding `json:"findings"`
 	Failures   []Failure `json:"failures"`
+	// Prove is set if --prove ran the command again.
+	Prove *Prove `json:"prove,omitempty"`
 	// UnusedSuppressions has the lines that matched nothing, each as "FILE:LINE: class:pattern".
 	UnusedSuppressions []string `json:"unused_suppressions,omitempty"`
 	// Processes has the processes that matter most, in that order. Others sums up the rest.

@@ -40,6 +40,7 @@ func New(tl *timeline.Timeline, findings []trace.Finding) *Report {
 		r.Findings = append(r.Findings, NewFinding(f))
 	}
 	r.addProcesses(tl, findings)
+	r.addProve(tl)
 	return r
 }
 

@@ -60,6 +60,9 @@ func (r *Report) Text(w io.Writer, options Options) error {
 	if !unexplained && !clean {
 		p.outcome()
 	}
+	if p.observedAside() {
+		p.prose(0, 2, span{yellow, "Observed: "}, span{text: p.Prove.Account})
+	}
 	p.totals()
 
 	shown := 0
@@ -80,6 +83,7 @@ func (r *Report) Text(w io.Writer, options Options) error {
 		p.table(2, []column{{limit: 12, right: true}, {}}, rows)
 	}
 	p.gaps()
+	p.suggestProve()
 	_, err := io.WriteString(w, p.String())
 	return err
 }
@@ -165,6 +169,8 @@ func (p *printer) outcome() {
 	verdict := ""
 	switch {
 	case p.Suppressed > 0:
+	case label.text != "" && p.observedAside():
+		verdict = " The cause is not in teardown."
 	case label.text != "":
 		verdict = " " + noCause
 	case len(p.Findings) == 0 && !slices.ContainsFunc(p.Failures, Failure.isOfChild):

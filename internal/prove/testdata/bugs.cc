@@ -51,6 +51,12 @@ struct Scratch {
     FUNCTION ~Scratch() { delete own; }
 };
 
+// The cleanup is called through the block that it frees, and ends in a jump to free.
+struct Plugin { Sink *sink; void (*destroy)(Plugin *); };
+FUNCTION void plugin_destroy(Plugin *plugin) { free(plugin); }
+FUNCTION void plugin_drop(Plugin *plugin) { plugin->destroy(plugin); total = 0; }
+FUNCTION void plugin_run(Plugin *plugin) { total = plugin->sink->lines; }
+
 static bool running;
 FUNCTION void engine_stop() { running = false; }
 FUNCTION void engine_step() { assert(running); }
@@ -106,6 +112,12 @@ static const std::map<std::string, void (*)()> bugs = {
          sink = new Sink;
          sink_close();
          atexit(sink_close);
+     }},
+    {"method", [] {
+         Plugin *plugin = (Plugin *)malloc(sizeof *plugin);
+         *plugin = {new Sink, plugin_destroy};
+         plugin_drop(plugin);
+         plugin_run(plugin);
      }},
     {"member", [] {
          Link *link = link_new();

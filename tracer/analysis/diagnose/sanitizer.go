@@ -168,3 +168,30 @@ func sanitizerStop(p *process) []*draft {
 	d.Meanwhile = p.meanwhile(r.act.Thread)
 	return []*draft{d}
 }
+
+// A leak check runs as an exit handler, and takes the loader's and the allocator's locks. When
+// it waits, it is for a thread that is stuck already. So it comes last, and is only part of exit.
+
+func checksLeaks(c *timeline.ThreadCapture) bool {
+	return under(c.Stack, func(function string) bool { return strings.HasPrefix(function, "__lsan") })
+}
+
+func withoutLeakCheck(c *timeline.ThreadCapture) *timeline.ThreadCapture {
+	if c.Call == nil || !checksLeaks(c) {
+		return c
+	}
+	exiting := *c
+	exiting.Call = nil
+	return &exiting
+}
+
+// compareLeakChecks orders a thread that checks for leaks after any other that is in a teardown.
+func compareLeakChecks(a, b *timeline.ThreadCapture) int {
+	switch {
+	case !a.Phase.Teardown() || !b.Phase.Teardown() || checksLeaks(a) == checksLeaks(b):
+		return 0
+	case checksLeaks(a):
+		return 1
+	}
+	return -1
+}

@@ -55,7 +55,7 @@ func (p *process) hangs() []hang {
 	var hangs []hang
 	for _, c := range p.captured() {
 		alike[c.Stack]++
-		h := hang{chain: p.follow(c)}
+		h := hang{chain: p.follow(withoutLeakCheck(c))}
 		if alike[c.Stack] <= maxAlike || c.Phase >= timeline.TLSDestructors {
 			h.stopping = p.stoppingOf(c)
 		}
@@ -63,6 +63,7 @@ func (p *process) hangs() []hang {
 	}
 	slices.SortStableFunc(hangs, func(a, b hang) int {
 		return cmp.Or(
+			compareLeakChecks(a.head(), b.head()),
 			cmp.Compare(b.sign, a.sign),
 			cmp.Compare(b.head().Phase, a.head().Phase),
 			cmp.Compare(a.head().Thread.Number, b.head().Thread.Number),

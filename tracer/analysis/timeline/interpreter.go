@@ -65,7 +65,9 @@ func InPython(s *trace.Stack, file, function string) bool {
 // phaseOnStack tells the teardowns of Python that no event has shown: one that began before ortrace joined, and that
 // of a worker of multiprocessing, which runs its finalisers, waits for its threads and then leaves by os._exit.
 func phaseOnStack(s *trace.Stack) Phase {
-	finalises := func(l *trace.Location) bool { return l != nil && !l.Guessed && strings.Contains(l.Symbol(), "Py_Finalize") }
+	finalises := func(l *trace.Location) bool {
+		return l != nil && !l.Guessed && strings.Contains(l.Symbol(), "Py_Finalize")
+	}
 	switch {
 	case s != nil && slices.ContainsFunc(s.Locations, finalises):
 		return InterpreterShutdown
