@@ -19,14 +19,17 @@ import (
 type toolchain struct {
 	name, cc, cxx, opt string
 	strip              bool
+	// library picks a C++ library other than the compiler's own.
+	library string
 }
 
 var toolchains = []toolchain{
-	{"gcc-O2", "gcc", "g++", "-O2", false},
-	{"gcc-O0", "gcc", "g++", "-O0", false},
-	{"clang-O2", "clang", "clang++", "-O2", false},
-	{"clang-O0", "clang", "clang++", "-O0", false},
-	{"stripped", "gcc", "g++", "-O2", true},
+	{name: "gcc-O2", cc: "gcc", cxx: "g++", opt: "-O2"},
+	{name: "gcc-O0", cc: "gcc", cxx: "g++", opt: "-O0"},
+	{name: "clang-O2", cc: "clang", cxx: "clang++", opt: "-O2"},
+	{name: "clang-O0", cc: "clang", cxx: "clang++", opt: "-O0"},
+	{name: "stripped", cc: "gcc", cxx: "g++", opt: "-O2", strip: true},
+	{name: "libcxx", cc: "clang", cxx: "clang++", opt: "-O2", library: "-stdlib=libc++"},
 }
 
 func full() bool { return os.Getenv("ORTRACE_CORPUS") == "full" }
@@ -36,10 +39,12 @@ func (c testCase) toolchains() []toolchain {
 	if c.inField() {
 		return toolchains[:1]
 	}
+	sources, _ := filepath.Glob(filepath.Join(c.dir, "*.cc"))
+	fitting := slices.DeleteFunc(slices.Clone(toolchains), func(tc toolchain) bool { return tc.library != "" && len(sources) == 0 })
 	if full() {
-		return toolchains
+		return fitting
 	}
-	others := toolchains[1:]
+	others := fitting[1:]
 	return []toolchain{toolchains[0], others[crc32.ChecksumIEEE([]byte(c.name()))%uint32(len(others))]}
 }
 
@@ -47,7 +52,10 @@ func (c testCase) toolchains() []toolchain {
 func (c testCase) build(t *testing.T, tc toolchain) string {
 	t.Helper()
 	c.need(t)
-	command := []string{"CC=" + fixture.Need(t, tc.cc), "CXX=" + fixture.Need(t, tc.cxx), "OPT=" + tc.opt, "STRIP=0"}
+	command := []string{"CC=" + fixture.Need(t, tc.cc), "CXX=" + fixture.Need(t, tc.cxx) + " " + tc.library, "OPT=" + tc.opt, "STRIP=0"}
+	if tc.library != "" && fixture.Exec(t, tc.cxx, tc.library, "-xc++", "-E", "-include", "cstddef", os.DevNull).Status != 0 {
+		fixture.Missing(t, "libc++ is not installed")
+	}
 	if tc.strip {
 		command[3] = "STRIP=1"
 	}

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/ortrace/ortrace/internal/fixture"
+	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
 )
 
 // The values of "class" that name no finding.
@@ -35,6 +36,7 @@ type testCase struct {
 	Flags      []string `json:"flags"`
 	Source     string   `json:"source"`
 	Missed     string   `json:"missed"`
+	Resembles  []string `json:"resembles"`
 }
 
 func (c testCase) name() string { return filepath.Base(c.dir) }
@@ -123,5 +125,27 @@ func TestEveryClassHasThreeCases(t *testing.T) {
 		if n < 3 {
 			t.Errorf("class %q has %d cases, want at least 3", class, n)
 		}
+	}
+}
+
+// TestCases is what shows that these neighbours raise nothing.
+func TestEveryClassHasAnInnocentNeighbour(t *testing.T) {
+	neighbours := map[string]int{}
+	for _, c := range loadCases(t) {
+		for _, class := range c.Resembles {
+			neighbours[class]++
+			if c.Class != correct && c.Class != noFinding {
+				t.Errorf("%s is no innocent neighbour of %s: it expects %s", c.name(), class, c.Class)
+			}
+		}
+	}
+	for _, class := range diagnose.Classes() {
+		if neighbours[class] == 0 {
+			t.Errorf("no innocent case resembles %s", class)
+		}
+		delete(neighbours, class)
+	}
+	for class := range neighbours {
+		t.Errorf("a case resembles %s, which is no class", class)
 	}
 }

@@ -64,6 +64,7 @@ func concurrentExit(p *process) []*draft {
 		d.Severity = trace.SeverityNote
 		d.Summary += " This libc made the second wait, which older ones do not."
 	case p.victim != nil:
+		d.cite(judgement("the crash came of the two exits"))
 		d.Summary += " " + p.died()
 		p.blame(d, upstream)
 	case busy != nil && !busy.Finished:

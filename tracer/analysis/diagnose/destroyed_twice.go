@@ -158,6 +158,11 @@ func secondDestruction(p *process, first, second *timeline.Call, object trace.Po
 	} else {
 		d.Summary = fmt.Sprintf("%s was registered twice for %s, which was not built again between the two calls.", placed(second.Function), name)
 		d.Fix = "register the cleanup once, or make it safe to repeat."
+		// A handler that the program registers by hand may be counting references.
+		if name := second.Function.Symbol(); signOfName(name) != inDestructor && !generated.MatchString(name) {
+			d.Severity = trace.SeverityNote
+			d.cite(judgement("the handler was not meant to run once for each registration"))
+		}
 	}
 	if second.Kind == trace.TLSDestructor {
 		d.Summary += fmt.Sprintf(" Both ran on %s.", thread(second.Thread))

@@ -38,6 +38,11 @@ func keyDestructorLoop(p *process) []*draft {
 	return drafts
 }
 
+// isMarker reports a key's value that needs no cleaning up: a small number, or the address of a static.
+func isMarker(value trace.Pointer) bool {
+	return value.Addr < firstPage || value.Variable != nil && !value.Variable.TLS
+}
+
 // reviver returns the destructor that set the key of calls[0] again later in the last round. Only a key's
 // own slot is read after its destructor, so this rests on the code, and on both having run in every round.
 func (p *process) reviver(calls []*timeline.Call) *timeline.Call {
@@ -70,6 +75,11 @@ func keyLoop(p *process, c, setter *timeline.Call) *draft {
 	same := c.Left == c.Object.Addr && (!known || effect.Argument&trace.AccessFree == 0) &&
 		!slices.ContainsFunc(rounds, func(r *timeline.Call) bool { return r.Object.Addr != c.Left })
 	switch {
+	case setter == c && (c.Left < firstPage || c.Left == c.Object.Addr && isMarker(c.Object)):
+		d.Severity, d.Title = trace.SeverityNote, "key destructor left a marker in its key"
+		d.Summary = fmt.Sprintf("%s, the destructor of %s, stored a marker there in all %d rounds on %s. A marker owns nothing.",
+			placed(c.Function), name, lastRound, thread(c.Thread))
+		d.Fix = "none is needed."
 	case setter != c:
 		setting, _ := p.effect(setter.Function)
 		d.cite(&setting)
@@ -81,6 +91,9 @@ func keyLoop(p *process, c, setter *timeline.Call) *draft {
 			placed(c.Function), name, lastRound, thread(c.Thread))
 		d.Fix = "none is needed if something else frees the value."
 	default:
+		if c.Left == c.Object.Addr {
+			d.cite(&effect)
+		}
 		d.Summary = fmt.Sprintf("%s, the destructor of %s, left a new value in that key each time it ran. libc gave up after %d rounds on %s, and the last value was never destroyed.",
 			placed(c.Function), name, lastRound, thread(c.Thread))
 	}

@@ -20,23 +20,14 @@ const (
 // keyLeak: a process has only so many keys, and neither dlclose nor a thread's end gives
 // one back. Code that makes a key for each load, object or thread uses them up.
 func keyLeak(p *process) []*draft {
-	var sites [][]*timeline.Key
-	index := map[timeline.Place]int{}
-	for _, k := range p.Keys {
-		if who, _ := p.actor(k.Created); k.Deleted == nil && who.location != nil && k.Created.Thread != nil && k.Created.Thread.Process == p.Process {
-			i, ok := index[timeline.PlaceInAnyBuild(who.location)]
-			if !ok {
-				i, index[timeline.PlaceInAnyBuild(who.location)], sites = len(sites), len(sites), append(sites, nil)
-			}
-			sites[i] = append(sites[i], k)
-		}
-	}
-	slices.SortStableFunc(sites, func(a, b []*timeline.Key) int { return len(b) - len(a) })
 	var drafts []*draft
-	for i, keys := range sites {
-		loads, overwritten := map[*trace.Module]bool{}, 0
+	for i, keys := range p.liveKeysBySite() {
+		loads, overwritten, onHeap := map[*trace.Module]bool{}, 0, 0
 		for _, k := range keys {
-			if k.Holder.Variable != nil && k.Holder.Addr == keys[0].Holder.Addr {
+			// A key in a variable of its own is one of a fixed number, however large.
+			if k.Holder.Variable == nil || k.Holder.Variable.TLS {
+				onHeap++
+			} else if k.Holder.Addr == keys[0].Holder.Addr {
 				overwritten++
 			}
 			if m := p.leftBy(k); m != nil {
@@ -44,11 +35,38 @@ func keyLeak(p *process) []*draft {
 			}
 		}
 		exhausted := i == 0 && len(p.FailedKeys) > 0 && len(keys) >= 2*lostKeys
-		if exhausted || !p.blind(keys[0].Created.Time) && (len(loads) >= leakyLoads || len(keys) >= manyKeys && p.exited() || overwritten >= lostKeys) {
-			drafts = append(drafts, leakedKeys(p, keys, len(loads), exhausted))
+		piled := onHeap >= manyKeys && p.exited() || overwritten >= lostKeys
+		if !exhausted && (p.blind(keys[0].Created.Time) || len(loads) < leakyLoads && !piled) {
+			continue
 		}
+		d := leakedKeys(p, keys, len(loads), exhausted)
+		if !exhausted && len(loads) < leakyLoads {
+			d.cite(judgement("the keys are no longer in use"))
+		}
+		drafts = append(drafts, d)
 	}
 	return drafts
+}
+
+// liveKeysBySite groups the keys that the process made and never deleted by the code that made them, the largest group first.
+func (p *process) liveKeysBySite() [][]*timeline.Key {
+	var sites [][]*timeline.Key
+	index := map[timeline.Place]int{}
+	for _, k := range p.Keys {
+		who, _ := p.actor(k.Created)
+		madeHere := k.Created.Thread != nil && k.Created.Thread.Process == p.Process
+		if k.Deleted != nil || who.location == nil || !madeHere {
+			continue
+		}
+		place := timeline.PlaceInAnyBuild(who.location)
+		if _, ok := index[place]; !ok {
+			index[place] = len(sites)
+			sites = append(sites, nil)
+		}
+		sites[index[place]] = append(sites[index[place]], k)
+	}
+	slices.SortStableFunc(sites, func(a, b []*timeline.Key) int { return len(b) - len(a) })
+	return sites
 }
 
 // leftBy returns the unloaded library that made a key or stored it, or nil.

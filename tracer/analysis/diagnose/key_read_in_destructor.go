@@ -51,7 +51,8 @@ func keyRead(p *process, c *timeline.Call) *draft {
 		return nil
 	}
 	effect, _ := p.effect(c.Function)
-	d := &draft{Finding: hazard(), stands: effect.Argument == 0 && c.Finished, identity: []string{stableFunction(c.Function)}}
+	d := &draft{Finding: hazard(), identity: []string{stableFunction(c.Function)}}
+	d.stands = effect.Argument == 0 && c.Finished && !isMarker(c.Object)
 	d.cite(c, &effect)
 	d.Title, d.Count = "key destructor read its own key, which libc had already cleared", 1
 	d.Summary = fmt.Sprintf("%s, the destructor of %s, calls pthread_getspecific on that same key. libc clears the slot before the call, so on %s it got NULL.",

@@ -28,7 +28,7 @@ func teardownDeadlock(p *process) []*draft {
 	}
 	hangs := p.hangs()
 	for _, h := range hangs {
-		if h.ending == cycle || h.ending == abandoned {
+		if h.ending == abandoned || h.ending == cycle && !p.usedAsSemaphore(h) {
 			return []*draft{deadlock(p, h)}
 		}
 	}
@@ -70,6 +70,19 @@ func (p *process) hangs() []hang {
 		)
 	})
 	return hangs
+}
+
+// usedAsSemaphore reports a thread that has locked a mutex twice, outside teardown, while another that knows the mutex
+// goes on. POSIX does not allow that other to unlock it, but libc does, and some programs wait for an event that way.
+func (p *process) usedAsSemaphore(h hang) bool {
+	last := h.last()
+	if h.sign != noSign || last.Wait.Kind != trace.WaitMutex || last.Owner != last.Thread {
+		return false
+	}
+	knowsMutex := func(u *trace.Use) bool { return u.Data.Addr == last.Wait.On.Addr }
+	return slices.ContainsFunc(p.captured(), func(c *timeline.ThreadCapture) bool {
+		return slices.ContainsFunc(evidenceOf[*trace.Use](p, c.Thread), knowsMutex) && p.lively(c, h)
+	})
 }
 
 // awaitsParentThread reports a wait in a forked child that may be for a thread which the fork left behind.

@@ -111,6 +111,10 @@ func (c *collector) binding(t *Thread, from *addrspace.Image, symbol string, bou
 	if _, exported := to.Binary.Exported(symbol); !defined || !exported || own.Kind != symbolize.Func {
 		return false
 	}
+	// A weak C function is a default that is there to be replaced. In C++ every inline function is weak.
+	if own.Weak && !strings.HasPrefix(symbol, "_Z") {
+		return false
+	}
 	if mine := from.Module.Bias + own.Addr; c.reader.Same(mine, bound) || c.sameSource(mine, bound) {
 		return false
 	}

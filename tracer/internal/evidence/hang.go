@@ -36,7 +36,7 @@ func (c *collector) hang() {
 	var waited, tested []uint64
 	for i, t := range slices.Concat(first, rest) {
 		w := t.Event.Wait
-		if w.On.Addr != 0 && !w.Timed && w.Owner == 0 {
+		if w.On.Addr != 0 && !w.Timed && (w.Owner == 0 || w.Owner == t.TID) {
 			waited = append(waited, w.On.Addr)
 		}
 		c.sources(t, files)
@@ -70,7 +70,7 @@ func (c *collector) wakeup(t *Thread) {
 	}
 }
 
-// mentions emits who might end the waits that have no owner: the threads whose
+// mentions emits who might end the waits that have no other owner: the threads whose
 // code refers to an object that is waited on, or may change a word that is tested.
 func (c *collector) mentions(waited, tested []uint64) {
 	const maxStacks, maxPerStack = 32, 8

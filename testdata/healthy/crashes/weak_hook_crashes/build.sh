@@ -1,0 +1,4 @@
+#!/bin/sh
+. "$(dirname "$0")/../../../build.sh"
+library logging logging.c
+compile bad main.c -llogging
