@@ -1,86 +1,120 @@
-// Package arch is the seam between ortrace and a processor: its registers and
-// their roles. It is internal to ortrace and may change in any release.
+// Package arch describes each processor with its ABI on Linux: the roles of its registers, its system calls, its signal
+// frame and its breakpoint. Each family has a file, and other packages ask an [Arch] instead of naming a register.
+// It is internal to ortrace and may change in any release.
 package arch
+
+import (
+	"debug/elf"
+	"slices"
+)
 
 // Reg is a register, by its DWARF number on the architecture in question.
 type Reg uint8
 
-// MaxRegs bounds the DWARF numbers of the registers that ortrace tracks.
-const MaxRegs = 17
-
-// The registers of x86-64.
 const (
-	RAX Reg = iota
-	RDX
-	RCX
-	RBX
-	RSI
-	RDI
-	RBP
-	RSP
-	R8
-	R9
-	R10
-	R11
-	R12
-	R13
-	R14
-	R15
-	RIP
+	// MaxRegs bounds the DWARF numbers of the registers that ortrace tracks.
+	MaxRegs = 33
+	// NoReg stands for no register.
+	NoReg Reg = MaxRegs
 )
 
-// The registers of i386.
-const (
-	EAX Reg = iota
-	ECX
-	EDX
-	EBX
-	ESP
-	EBP
-	ESI
-	EDI
-	EIP
-)
-
-// Arch describes one instruction set with its System V calling convention.
+// Arch describes one instruction set with its System V ABI.
 type Arch struct {
 	Name     string
+	Machine  elf.Machine
 	WordSize int
-	PC       Reg
-	SP       Reg
-	FP       Reg
-	// Result holds a function's integer result.
-	Result Reg
+	// RegNames is indexed by Reg. The general registers come first, and PC is the last.
+	RegNames   []string
+	PC, SP, FP Reg
+
+	// Link receives the return address of a call. It is NoReg where a call pushes that on the stack.
+	Link Reg
 	// Args carry the first integer arguments. The rest go on the stack.
 	Args []Reg
+	// PrivateArgs are the registers that compilers use instead for a function that is not exported.
+	PrivateArgs []Reg
+	// Result holds a function's integer result.
+	Result Reg
 	// CalleeSaved keep their values across a call.
 	CalleeSaved []Reg
-	// RegNames is indexed by Reg.
-	RegNames []string
+	// AlignsCalls says that the stack pointer is a multiple of 16 at every call, even one within a module.
+	AlignsCalls bool
+	// SignatureBits are those of a saved return address that may hold a signature, and are no part of it.
+	SignatureBits uint64
+	// GoKeepsFP says that Go code always saves its frame pointer, just below the return address.
+	GoKeepsFP bool
+
+	// TLSBelow is variant II of the ELF TLS ABI: the static blocks lie below the thread pointer,
+	// which points to a copy of itself.
+	TLSBelow bool
+
+	// SyscallArgs carry the arguments of a system call.
+	SyscallArgs []Reg
+	// Syscalls names the system calls that a thread can be found stopped in, by their numbers.
+	Syscalls map[int]string
+	// Signal is zero where every signal trampoline has an unwind table.
+	Signal SignalFrame
+	// Breakpoint is the instruction that a debugger plants.
+	Breakpoint []byte
 }
 
-// The architectures whose programs ortrace traces.
-var (
-	AMD64 = &Arch{
-		Name: "amd64", WordSize: 8, PC: RIP, SP: RSP, FP: RBP, Result: RAX,
-		Args:        []Reg{RDI, RSI, RDX, RCX, R8, R9},
-		CalleeSaved: []Reg{RBX, RBP, R12, R13, R14, R15},
-		RegNames: []string{
-			"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp",
-			"r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rip",
-		},
+// SignalFrame is what the kernel leaves on the stack for a handler. Offsets are from the stack pointer once the
+// handler has returned.
+type SignalFrame struct {
+	// Return is the code of the trampoline that a handler returns to.
+	Return []byte
+	// Regs are the interrupted registers, a word each from RegsAt on.
+	Regs   []Reg
+	RegsAt int64
+	// TrapAt has the number of the thread's last fatal trap. Faults are the numbers that stand for a crash.
+	TrapAt uint64
+	Faults []uint64
+}
+
+var all []*Arch
+
+func register(a *Arch) *Arch {
+	all = append(all, a)
+	return a
+}
+
+// Of returns the architecture of an ELF file, or nil if it is not supported.
+func Of(machine elf.Machine, wordSize int) *Arch {
+	for _, a := range all {
+		if a.Machine == machine && a.WordSize == wordSize {
+			return a
+		}
 	}
-	I386 = &Arch{
-		Name: "i386", WordSize: 4, PC: EIP, SP: ESP, FP: EBP, Result: EAX,
-		CalleeSaved: []Reg{EBX, EBP, ESI, EDI},
-		RegNames:    []string{"eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi", "eip"},
+	return nil
+}
+
+// Word cuts a number to the size of a word.
+func (a *Arch) Word(n uint64) uint64 { return n & (1<<(8*a.WordSize) - 1) }
+
+// Signed reads the low word of a number as a signed one.
+func (a *Arch) Signed(n int64) int64 {
+	unused := 64 - 8*a.WordSize
+	return n << unused >> unused
+}
+
+// Preserves reports whether a call leaves a register as it was.
+func (a *Arch) Preserves(reg Reg) bool { return reg == a.SP || slices.Contains(a.CalleeSaved, reg) }
+
+// Pushed returns the number of bytes that a call puts on the stack.
+func (a *Arch) Pushed() int64 {
+	if a.Link != NoReg {
+		return 0
 	}
-)
+	return int64(a.WordSize)
+}
+
+// StackArg returns how far above the stack pointer at a call an argument is, for one that Args has no room for.
+func (a *Arch) StackArg(i int) int64 { return int64((i - len(a.Args)) * a.WordSize) }
 
 // Regs is a set of register values, each of which may be unknown.
 type Regs struct {
 	values [MaxRegs]uint64
-	known  uint32
+	known  uint64
 }
 
 // Get returns the value of reg and whether it is known.

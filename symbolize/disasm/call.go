@@ -2,23 +2,44 @@ package disasm
 
 import (
 	"slices"
-	"strings"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
-// resolve finds where a call goes, through a PLT stub or the GOT.
-func (f *flow) resolve(s *state, pc uint64, st step) Call {
-	c := Call{PC: pc, Next: pc + uint64(st.size), Target: st.target}
-	slot := st.through
-	if to, ok := st.target.Exact(); ok && slot == 0 {
-		slot, _ = f.machine.slot(f, s, to)
+// destination returns where a call or jump goes, and the address that it reads that from, if it is a constant.
+func (e step) destination() (target Value, through uint64) {
+	if e.in.To.Class == insn.Memory {
+		if at, ok := e.address(e.in.To).Exact(); ok {
+			through = at
+		}
 	}
-	if value, symbol, ok := f.program.Slot(slot); ok {
+	return e.read(e.in.To), through
+}
+
+// stubSlot returns the GOT entry through which the PLT entry at addr jumps, or 0 if there is none.
+func (e step) stubSlot(addr uint64) uint64 {
+	if entry, isStub := e.decoder.Stub(e.code, addr); isStub {
+		slot, exact := e.address(entry).Exact()
+		if _, _, ok := e.program.Slot(slot); ok && exact {
+			return slot
+		}
+	}
+	return 0
+}
+
+// resolve finds where a call or a tail call goes, through a PLT entry or the GOT.
+func (e step) resolve() Call {
+	target, slot := e.destination()
+	c := Call{PC: e.in.Addr, Next: e.in.Next, Target: target, Tail: e.in.Kind == insn.Jump}
+	if to, ok := target.Exact(); ok && slot == 0 {
+		slot = e.stubSlot(to)
+	}
+	if value, symbol, ok := e.program.Slot(slot); ok {
 		c.Target, c.Symbol, c.Slot = value, symbol, slot
 	}
 	if to, ok := c.Target.Exact(); ok && c.Symbol == "" {
-		c.Symbol, _ = f.program.Symbol(to)
+		c.Symbol, _ = e.program.Symbol(to)
 	}
 	return c
 }
@@ -26,7 +47,7 @@ func (f *flow) resolve(s *state, pc uint64, st step) Call {
 // callee returns the summary of the function that a call goes to, or nil if it is not read.
 func (f *flow) callee(c Call) *Function {
 	to, ok := c.Target.Exact()
-	if !ok || f.reading[to] || modelled(c.Symbol) {
+	if !ok || f.reading[to] || knownByName(c.Symbol) {
 		return nil
 	}
 	if _, read := f.program.Symbol(to); !read {
@@ -43,164 +64,122 @@ func (f *flow) callee(c Call) *Function {
 	return fn
 }
 
-// passed returns the arguments that a call seems to make use of. A register may merely be left over.
-func (f *flow) passed(s *state, args *Arguments, callee *Function) []Value {
-	var values []Value
-	for i, v := range args {
-		var used bool
-		if callee != nil {
-			used = slices.ContainsFunc(callee.Refs, func(r Ref) bool { return r.Data.Base == Argument && int(r.Data.ID) == i })
-		} else if i < len(f.arch.Args) {
-			used = i == 0 || s.fresh&(1<<f.arch.Args[i]) != 0
-		} else {
-			used = i < 2
+// arguments returns all that a call could be passing.
+func (e step) arguments() (args Arguments) {
+	for i, reg := range e.arch.Args {
+		args[i] = e.s.regs[reg]
+	}
+	for i := len(e.arch.Args); i < firstPrivate; i++ {
+		at := e.s.regs[e.arch.SP].plus(e.arch.StackArg(i))
+		if e.in.Kind == insn.Jump {
+			args[i] = e.load(at.plus(e.arch.Pushed())) // A tail call may pass on the function's own.
+		} else if sl := e.s.slot(at); sl != nil {
+			args[i] = sl.value
 		}
-		if used && v.Base != junk {
+	}
+	for i, reg := range e.arch.PrivateArgs {
+		args[firstPrivate+i] = e.s.regs[reg]
+	}
+	return args
+}
+
+// passed returns the arguments that a call seems to make use of. A register may merely be left over.
+func (e step) passed(args *Arguments, callee *Function) (values []Value) {
+	used := func(i int) bool {
+		switch {
+		case callee != nil:
+			usesIt := func(r Ref) bool { return r.Data.Base == Argument && int(r.Data.ID) == i }
+			return slices.ContainsFunc(callee.Refs, usesIt)
+		case i < len(e.arch.Args):
+			return i == 0 || e.s.fresh.has(e.arch.Args[i])
+		}
+		return i < 2
+	}
+	for i, v := range args {
+		if v.Base != junk && used(i) {
 			values = append(values, v)
 		}
 	}
 	return values
 }
 
-// call applies a call to s, and reports whether it returns.
-func (f *flow) call(s *state, st step, tail bool) bool {
-	c := f.resolve(s, f.pc, st)
-	c.Tail = tail
-	if !slices.ContainsFunc(f.fn.Calls, func(old Call) bool { return old.PC == c.PC }) {
-		f.fn.Calls = append(f.fn.Calls, c)
+// call applies a call or a tail call, and reports whether it returns.
+func (e step) call() bool {
+	c, args := e.resolve(), e.arguments()
+	if !slices.ContainsFunc(e.fn.Calls, func(old Call) bool { return old.PC == c.PC }) {
+		e.fn.Calls = append(e.fn.Calls, c)
 	}
-	args := f.machine.arguments(f, s, tail)
-	callee := f.callee(c)
 	var result Value
-	changes := ^uint32(0)
-	switch {
+	changes := allRegs
+	switch callee := e.callee(c); {
 	case c.Target.is(ThreadLocal):
 		// A TLS descriptor's function keeps every other register.
 		result, changes = c.Target, 0
 	case callee != nil:
-		f.fn.Indirect = f.fn.Indirect || callee.Indirect
-		for _, ref := range callee.Refs {
-			f.note(f.translate(s, ref.Data, &args), ref.Access, min(ref.Depth, maxDepth)+1)
-		}
-		for _, st := range callee.stores {
-			f.store(s, f.translate(s, st.at, &args), f.translate(s, st.value, &args), 1)
-		}
+		e.inherit(callee, &args)
 		if !callee.Returns {
 			return false
 		}
-		result, changes = f.translate(s, callee.Result, &args), callee.changes
-		if tail {
-			f.fn.Pops = callee.Pops
+		result, changes = e.translate(callee.Result, &args), callee.changes
+		if c.Tail {
+			e.fn.Pops = callee.Pops
 		} else {
-			s.regs[f.arch.SP] = s.regs[f.arch.SP].plus(int64(callee.Pops))
+			e.s.regs[e.arch.SP] = e.s.regs[e.arch.SP].plus(int64(callee.Pops))
 		}
 	default:
-		if _, direct := c.Target.Exact(); !direct && c.Symbol == "" {
-			f.fn.Indirect = true
-		}
-		result = f.model(s, c, &args)
-		if neverReturns(c.Symbol) {
+		result = e.model(c, &args)
+		if arch.NeverReturns(c.Symbol) {
 			return false
 		}
 	}
 	if destroys(c.Symbol) {
-		f.note(args[0], Free, 0)
+		e.note(args[0], Free, 0)
 	}
-	// A compiler may keep a value in a scratch register across a call to a function that it knows to spare it.
-	for reg := range s.regs {
-		if r := arch.Reg(reg); changes&(1<<reg) != 0 && r != f.arch.SP && !slices.Contains(f.arch.CalleeSaved, r) {
-			s.regs[reg] = Value{}
-		}
-	}
-	f.fn.changes |= changes | 1<<f.arch.Result
-	s.regs[f.arch.Result], s.fresh, s.zero, s.flags = result, 0, 0, [2]Value{}
-	if f.watch != 0 && !tail {
-		f.body = s.clone()
+	e.comeBack(result, changes)
+	if e.watch != 0 && !c.Tail {
+		e.afterCall = e.s.clone()
 	}
 	return true
 }
 
-// model applies a function whose code is not read, and returns its result.
-func (f *flow) model(s *state, c Call, args *Arguments) Value {
-	switch strings.TrimLeft(c.Symbol, "_") {
-	case "tls_get_addr":
-		// On i386 the variant with three underscores takes its argument in a register.
-		index := args[0]
-		if strings.HasPrefix(c.Symbol, "___") {
-			index = s.regs[f.arch.Result]
-		}
-		if at, ok := index.Exact(); ok {
-			if v, _, ok := f.program.Slot(at); ok {
-				return v
-			}
-		}
-		return unknown
-	case "pthread_getspecific", "tss_get":
-		f.note(args[0], getKeyBy, 0)
-		return args[0].vague()
-	case "pthread_setspecific", "tss_set":
-		f.note(args[0], setKeyBy, 0)
-		f.note(args[1], Address, 0)
-		return unknown
-	case "errno_location", "pthread_self", "getpid", "gettid", "sched_yield":
-		return unknown
-	case "memset", "bzero", "explicit_bzero":
-		f.note(args[0], Write|Clear, 0)
-		return args[0]
+// inherit makes what a callee does to data a part of what the caller does.
+func (e step) inherit(callee *Function, args *Arguments) {
+	e.fn.Indirect = e.fn.Indirect || callee.Indirect
+	for _, ref := range callee.Refs {
+		e.note(e.translate(ref.Data, args), ref.Access, min(ref.Depth, maxDepth)+1)
 	}
-	if frees(c.Symbol) {
-		f.note(args[0], Free, 0)
-		return unknown
+	for _, st := range callee.stores {
+		e.store(e.translate(st.at, args), e.translate(st.value, args), 1)
 	}
-	// A delete through a vtable calls its second entry, where the destructor comes first in the class.
-	if vtable, ok := c.Target.Source(); ok && vtable.Loads > 0 && int(vtable.Then[vtable.Loads-1]) == f.arch.WordSize {
-		if object, _ := vtable.Source(); object == args[0] {
-			f.note(object, Free, 0)
+}
+
+// comeBack sets the registers after a call. A compiler may keep a value in a
+// scratch register across a call to a function that it knows to spare it.
+func (e step) comeBack(result Value, changes regSet) {
+	for reg := range e.arch.PC {
+		if changes.has(reg) && !e.arch.Preserves(reg) {
+			e.s.regs[reg] = Value{}
 		}
 	}
-	for _, v := range f.passed(s, args, nil) {
-		f.note(v, Address, 0)
-	}
-	return unknown
+	e.fn.changes |= changes | 1<<e.arch.Result
+	*e.s = state{regs: e.s.regs, slots: e.s.slots}
+	e.s.regs[e.arch.Result] = result
 }
 
-// modelled reports a function whose effect is known by its name, even where it is linked in statically.
-func modelled(symbol string) bool {
-	switch strings.TrimLeft(symbol, "_") {
-	case "tls_get_addr", "pthread_getspecific", "pthread_setspecific", "tss_get", "tss_set", "malloc", "calloc", "realloc":
-		return true
+// translate puts a value of a called function in the terms of its caller.
+func (e step) translate(v Value, args *Arguments) Value {
+	if v.Base == Stack {
+		return unknown
 	}
-	return frees(symbol) || neverReturns(symbol)
-}
-
-// frees reports a library function that ends the life of what its first argument stands for.
-func frees(symbol string) bool {
-	switch symbol {
-	case "free", "cfree", "munmap", "close", "fclose", "pclose", "closedir", "dlclose", "regfree", "freelocale", "iconv_close",
-		"sem_destroy", "sem_close", "mtx_destroy", "cnd_destroy", "pthread_key_delete", "__rust_dealloc":
-		return true
+	if v.Base != Argument {
+		return v
 	}
-	return strings.HasPrefix(symbol, "_ZdlPv") || strings.HasPrefix(symbol, "_ZdaPv") ||
-		strings.HasPrefix(symbol, "pthread_") && strings.HasSuffix(symbol, "_destroy")
-}
-
-// destroys reports a C++ destructor, by the Itanium ABI's mangling, or Rust's drop glue.
-func destroys(symbol string) bool {
-	if !strings.HasPrefix(symbol, "_ZN") {
-		return false
+	out := e.wrap(args[v.ID].plus(v.Offset))
+	for i := range v.Loads {
+		out = e.load(out).plus(int64(v.Then[i]))
 	}
-	return strings.HasSuffix(symbol, "D0Ev") || strings.HasSuffix(symbol, "D1Ev") || strings.HasSuffix(symbol, "D2Ev") ||
-		strings.HasPrefix(symbol, "_ZN4core3ptr") && strings.Contains(symbol, "drop_in_place")
-}
-
-func neverReturns(symbol string) bool {
-	switch symbol {
-	case "abort", "exit", "_exit", "_Exit", "quick_exit", "pthread_exit", "thrd_exit", "longjmp", "siglongjmp", "__longjmp_chk",
-		"err", "errx", "__assert_fail", "__assert_perror_fail", "__stack_chk_fail", "__stack_chk_fail_local", "__chk_fail",
-		"__cxa_throw", "__cxa_rethrow", "__cxa_bad_cast", "__cxa_bad_typeid", "__cxa_call_unexpected", "__cxa_call_terminate",
-		"__cxa_throw_bad_array_new_length", "_Unwind_Resume", "__pthread_unwind_next", "_ZSt9terminatev":
-		return true
+	if v.Vague {
+		return out.vague()
 	}
-	return strings.HasPrefix(symbol, "_ZSt") && (strings.Contains(symbol, "__throw_") || strings.Contains(symbol, "__glibcxx_assert_fail")) ||
-		strings.HasPrefix(symbol, "_ZN4core9panicking") || strings.HasPrefix(symbol, "_ZN3std9panicking11begin_panic")
+	return out
 }

@@ -1,59 +1,25 @@
 package disasm
 
 import (
-	"cmp"
 	"slices"
+
+	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
-// transfer is what an instruction does to the flow of control.
-type transfer uint8
-
-const (
-	falls transfer = iota
-	padding
-	branches
-	jumps
-	calls
-	returns
-	stops
-)
-
-// step is a decoded instruction, once it has been applied.
-type step struct {
-	size     int
-	transfer transfer
-	target   Value
-	// through is the address that the target was loaded from, if that is a constant.
-	through uint64
-	// operands are the values that can make the instruction fault.
-	operands [2]Value
-	pops     int
-}
-
-// node is an instruction that has been reached.
-type node struct {
-	size int
-	next []uint64
-	// flags is set for a conditional branch.
-	flags *[2]Value
-}
-
-// block is a place that is jumped to.
-type block struct {
-	state  *state
-	visits int
-}
+// A function is read from its entry, with one state for each place that is jumped to. A jump that brings such a place
+// anything new queues it to be run again. Code that no known jump leads to is read last: the cases of a switch with the
+// state at its jump, and an exception's landing pads with the state after some call.
 
 // maxVisits bounds the runs of a block. Values only ever gain rank, so few are needed.
 const maxVisits = 3
 
-type extent struct{ start, end uint64 }
-
 // flow is the reading of one function.
 type flow struct {
 	*Reader
-	fn      Function
-	limit   int // the value of Reader.spent at which calls are no longer followed
+	fn Function
+	// limit is the value of Reader.spent at which calls are no longer followed.
+	limit int
+	// parts are the function's own code and the cold parts that it has jumped to.
 	parts   []extent
 	nodes   map[uint64]*node
 	blocks  map[uint64]*block
@@ -62,11 +28,9 @@ type flow struct {
 	steps   int
 	// pc is the instruction being applied.
 	pc uint64
-	// table is the state at a jump through a table, whose cases nothing else leads to. tableAt is that jump.
-	table   *state
-	tableAt uint64
-	// body is the state after a call, which stands in for that of an exception's landing pad.
-	body *state
+	// atSwitch is the state at switchPC, the latest jump through a table, and afterCall that after the latest call.
+	atSwitch, afterCall *state
+	switchPC            uint64
 
 	// watch is the instruction whose Site is wanted. With after, it is the call that returns there.
 	watch uint64
@@ -74,6 +38,22 @@ type flow struct {
 	site  *Site
 	// concrete reports that the numbers in registers are those of a real thread, and not of a loop's first turn.
 	concrete bool
+}
+
+type extent struct{ start, end uint64 }
+
+// node is an instruction that has been reached.
+type node struct {
+	end  uint64
+	next []uint64
+	// flags are the operands of a branch's condition.
+	flags [2]Value
+}
+
+// block is a place that is jumped to.
+type block struct {
+	state  *state
+	visits int
 }
 
 func (r *Reader) newFlow(entry uint64, budget int) *flow {
@@ -87,16 +67,21 @@ func (f *flow) run() {
 	before := f.spent
 	f.reading[f.fn.Entry] = true
 	defer delete(f.reading, f.fn.Entry)
-	s := new(state)
-	f.machine.enter(s)
-	f.addPart(f.fn.Entry)
-	f.reach(f.fn.Entry, s)
-	f.drain()
-	if f.table != nil {
-		f.sweep(f.table, f.tableAt)
+	s := &state{regs: make([]Value, f.arch.PC)}
+	s.regs[f.arch.SP] = Value{Base: Stack}
+	for i, reg := range f.arch.Args {
+		s.regs[reg] = Value{Base: Argument, ID: uint32(i)}
 	}
-	if f.watch != 0 && f.site == nil && f.body != nil {
-		f.sweep(f.body, 0)
+	for i, reg := range f.arch.PrivateArgs {
+		s.regs[reg] = Value{Base: Argument, ID: uint32(firstPrivate + i)}
+	}
+	f.jump(0, f.fn.Entry, s)
+	f.drain()
+	if f.atSwitch != nil {
+		f.sweep(f.switchPC, f.atSwitch)
+	}
+	if f.afterCall != nil && f.site == nil {
+		f.sweep(0, f.afterCall)
 	}
 	f.fn.cost = f.spent - before
 }
@@ -110,24 +95,29 @@ func (f *flow) part(pc uint64) (extent, bool) {
 	return extent{}, false
 }
 
-func (f *flow) addPart(pc uint64) {
-	start, end, ok := f.program.Extent(pc)
-	if !ok {
-		start, end = pc, pc+defaultExtent
+func (f *flow) link(from, to uint64) {
+	if n := f.nodes[from]; n != nil && !slices.Contains(n.next, to) {
+		n.next = append(n.next, to)
 	}
-	f.parts = append(f.parts, extent{start, end})
 }
 
-// reach queues the block at pc, if s tells it anything new.
-func (f *flow) reach(pc uint64, s *state) {
-	b := f.blocks[pc]
-	if b == nil {
-		f.blocks[pc] = &block{state: s.clone()}
-	} else if !f.merge(b.state, s) || b.visits >= maxVisits {
+// jump queues the block at to, if s tells it anything new.
+func (f *flow) jump(from, to uint64, s *state) {
+	if _, known := f.part(to); !known {
+		start, end, ok := f.program.Extent(to)
+		if !ok {
+			start, end = to, to+defaultExtent
+		}
+		f.parts = append(f.parts, extent{start, end})
+	}
+	f.link(from, to)
+	if b := f.blocks[to]; b == nil {
+		f.blocks[to] = &block{state: s.clone()}
+	} else if changed := f.merge(b.state, s); !changed || b.visits >= maxVisits {
 		return
 	}
-	if i, found := slices.BinarySearch(f.pending, pc); !found {
-		f.pending = slices.Insert(f.pending, i, pc)
+	if i, found := slices.BinarySearch(f.pending, to); !found {
+		f.pending = slices.Insert(f.pending, i, to)
 	}
 }
 
@@ -136,213 +126,55 @@ func (f *flow) drain() {
 	for len(f.pending) > 0 {
 		pc := f.pending[0]
 		f.pending = f.pending[1:]
-		b := f.blocks[pc]
-		b.visits++
-		f.runBlock(pc, b.state.clone())
+		f.blocks[pc].visits++
+		f.runBlock(pc, f.blocks[pc].state.clone())
 	}
 }
 
-// sweep runs the code that no known jump leads to.
-func (f *flow) sweep(s *state, from uint64) {
+// sweep runs the code that has not been reached, as if a jump at from led to each piece of it.
+func (f *flow) sweep(from uint64, s *state) {
 	for i := 0; i < len(f.parts); i++ {
 		for pc := f.parts[i].start; pc < f.parts[i].end && f.steps < maxInstructions; {
 			if n := f.nodes[pc]; n != nil {
-				pc += uint64(n.size)
+				pc = n.end
 				continue
 			}
 			f.steps++
-			f.pc = pc
-			st := f.machine.step(f, s.clone(), pc)
-			if st.size == 0 {
+			in := f.decoder.Decode(f.code, pc)
+			if in.Kind == insn.Invalid {
 				break
 			}
-			if st.transfer != padding {
-				f.link(from, pc)
-				f.reach(pc, s)
+			if in.Kind != insn.Padding {
+				f.jump(from, pc, s)
 				f.drain()
 			}
-			pc += uint64(st.size)
+			pc = in.Next
 		}
-	}
-}
-
-func (f *flow) link(from, to uint64) {
-	if n := f.nodes[from]; n != nil && !slices.Contains(n.next, to) {
-		n.next = append(n.next, to)
 	}
 }
 
 func (f *flow) runBlock(pc uint64, s *state) {
 	part, _ := f.part(pc)
 	for {
-		if f.steps++; f.steps > maxInstructions {
-			f.fn.Returns, f.fn.Unsure = true, true
-			return
-		}
+		in := f.decoder.Decode(f.code, pc)
+		f.steps++
 		f.spent++
-		f.pc = pc
-		var before *state
-		if pc == f.watch && !f.after {
-			before = s.clone()
-		}
-		st := f.machine.step(f, s, pc)
-		if st.size == 0 {
+		if f.steps > maxInstructions || in.Kind == insn.Invalid {
 			f.fn.Returns, f.fn.Unsure = true, true
 			return
 		}
-		next := pc + uint64(st.size)
 		if f.nodes[pc] == nil {
-			f.nodes[pc] = &node{size: st.size}
+			f.nodes[pc] = &node{end: in.Next}
 		}
-		if before != nil {
-			f.observe(before, st)
-		} else if f.after && next == f.watch && st.transfer == calls {
-			f.observe(s, st)
-		}
-		if !f.follow(s, st) || next >= part.end {
+		f.pc = pc
+		if onward := (step{f, s, &in}).run(); !onward || in.Next >= part.end {
 			return
 		}
-		f.link(pc, next)
-		if pc = next; f.blocks[pc] != nil {
-			f.reach(pc, s)
+		if f.blocks[in.Next] != nil {
+			f.jump(pc, in.Next, s)
 			return
 		}
+		f.link(pc, in.Next)
+		pc = in.Next
 	}
-}
-
-// follow carries out a transfer of control, and reports whether the next instruction can run.
-func (f *flow) follow(s *state, st step) bool {
-	switch st.transfer {
-	case branches:
-		// A conditional jump out of the function leads to its cold part.
-		flags := s.flags
-		if n := f.nodes[f.pc]; n.flags == nil {
-			n.flags = &flags
-		} else {
-			n.flags[0], n.flags[1] = f.join(n.flags[0], flags[0]), f.join(n.flags[1], flags[1])
-		}
-		f.jump(uint64(st.target.Offset), s)
-	case jumps:
-		f.followJump(s, st)
-		return false
-	case calls:
-		return f.call(s, st, false)
-	case returns:
-		f.fn.Pops = st.pops
-		f.leave(s)
-		return false
-	case stops:
-		return false
-	}
-	return true
-}
-
-func (f *flow) jump(to uint64, s *state) {
-	if _, ok := f.part(to); !ok {
-		f.addPart(to)
-	}
-	f.link(f.pc, to)
-	f.reach(to, s)
-}
-
-// followJump tells a jump within the function from a tail call, which is made with the frame gone.
-func (f *flow) followJump(s *state, st step) {
-	to, exact := st.target.Exact()
-	_, within := f.part(to)
-	framed := s.regs[f.arch.SP] != Value{Base: Stack}
-	switch {
-	case exact && st.through == 0 && (within || framed):
-		if _, stub := f.machine.slot(f, s, to); !stub {
-			f.jump(to, s)
-			return
-		}
-	case !exact && (framed || st.target.Vague && st.target.Base == Constant):
-		f.table, f.tableAt = s.clone(), f.pc
-		return
-	}
-	if f.call(s, st, true) {
-		f.leave(s)
-	}
-}
-
-func (f *flow) leave(s *state) {
-	result := s.regs[f.arch.Result]
-	if f.fn.Returns {
-		result = f.join(f.fn.Result, result)
-	}
-	f.fn.Result, f.fn.Returns = result, true
-	if sp := s.regs[f.arch.SP]; sp.ID != 0 {
-		f.fn.Unsure = true
-	} else if sp.Offset != 0 {
-		f.fn.Drift = int(sp.Offset)
-	}
-}
-
-// note records an access by the current instruction.
-func (f *flow) note(data Value, access Access, depth uint8) {
-	if from, loaded := data.Source(); loaded && access&(getKeyBy|setKeyBy) != 0 {
-		if access&getKeyBy != 0 {
-			f.note(from, GetKey, depth)
-		}
-		if access&setKeyBy != 0 {
-			f.note(from, SetKey, depth)
-		}
-		access &^= getKeyBy | setKeyBy
-	}
-	if access != 0 && data.Base != Stack && f.rank(data) > 2 && len(f.refs) < 16*maxRefs {
-		f.refs[Ref{f.pc, data, access, depth}] = struct{}{}
-	}
-}
-
-// store writes a value to an address.
-func (f *flow) store(s *state, at, value Value, depth uint8) {
-	if at.is(Stack) {
-		s.setSlot(at, value)
-		return
-	}
-	access := Write
-	if n, ok := value.Exact(); ok && n == 0 {
-		access |= Clear
-	}
-	f.note(at, access, depth)
-	if value.Loads == 0 {
-		f.note(value, Address, depth)
-	}
-	if st := (store{at, value}); at.is(Argument) && value.Known() && len(f.fn.stores) < 8 && !slices.Contains(f.fn.stores, st) {
-		f.fn.stores = append(f.fn.stores, st)
-	}
-}
-
-// collect returns the accesses of the instructions that keep accepts, one for each piece of data, the nearest first.
-func (f *flow) collect(keep func(pc uint64) bool) []Ref {
-	all := make([]Ref, 0, len(f.refs))
-	for ref := range f.refs {
-		if keep(ref.PC) {
-			all = append(all, ref)
-		}
-	}
-	slices.SortFunc(all, func(a, b Ref) int {
-		x, y := a.Data, b.Data
-		return cmp.Or(cmp.Compare(a.Depth, b.Depth), cmp.Compare(a.PC, b.PC), cmp.Compare(x.Base, y.Base), cmp.Compare(x.ID, y.ID),
-			cmp.Compare(x.Offset, y.Offset), cmp.Compare(x.Loads, y.Loads), slices.Compare(x.Then[:], y.Then[:]))
-	})
-	var refs []Ref
-	index := make(map[Value]int, len(all))
-	for _, ref := range all {
-		if i, ok := index[ref.Data]; ok {
-			refs[i].Access |= ref.Access
-		} else if len(refs) < maxRefs || ref.Access&(Free|GetKey|SetKey) != 0 && len(refs) < 2*maxRefs {
-			index[ref.Data], refs = len(refs), append(refs, ref)
-		}
-	}
-	return refs
-}
-
-func (f *flow) summary() *Function {
-	fn := f.fn
-	fn.Refs = f.collect(func(uint64) bool { return true })
-	if !fn.Result.Known() {
-		fn.Result = unknown
-	}
-	return &fn
 }

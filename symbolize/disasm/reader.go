@@ -13,9 +13,11 @@
 package disasm
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
 // Program is the code and the linkage of a process.
@@ -55,8 +57,8 @@ type Function struct {
 
 	// stores are writes to the objects that the arguments point to, as by a constructor.
 	stores []store
-	// changes has a bit for each register that the function may write.
-	changes uint32
+	// changes has the registers that the function may write.
+	changes regSet
 	// cost is the number of instructions read. If partial, the budget ran out.
 	cost    int
 	partial bool
@@ -109,36 +111,17 @@ const (
 type Reader struct {
 	program   Program
 	arch      *arch.Arch
-	machine   machine
+	decoder   insn.Decoder
+	code      insn.Code
 	functions map[uint64]*Function
 	reading   map[uint64]bool
 	spent     int
 }
 
-// machine is the seam to an instruction set.
-type machine interface {
-	// enter gives the registers their values on entry to a function.
-	enter(s *state)
-	// step applies the instruction at pc to s, apart from its transfer of control.
-	step(f *flow, s *state, pc uint64) step
-	// arguments returns what a call passes. A tail call has a return address on its stack.
-	arguments(f *flow, s *state, tail bool) Arguments
-	// slot returns the GOT entry through which the stub at addr jumps, if it is one.
-	slot(f *flow, s *state, addr uint64) (uint64, bool)
-	// callBefore decodes the call that returns to ret, with the registers that are known.
-	callBefore(f *flow, s *state, ret uint64) (pc uint64, call step, ok bool)
-	// alike reports whether two pieces of code differ in their addresses only.
-	alike(a, b []byte) bool
-	// jumpsInto returns the addresses of what look like jumps from code, which is at base, into a range.
-	jumpsInto(code []byte, base, start, end uint64) []uint64
-	// mentions returns the places in code, which is at base, that look like an operand for one of the targets.
-	mentions(code []byte, base uint64, targets []uint64) []uint64
-}
-
 // NewReader returns a reader of a program's code.
 func NewReader(a *arch.Arch, program Program) *Reader {
 	return &Reader{
-		program: program, arch: a, machine: newX86(a),
+		program: program, arch: a, decoder: insn.For(a), code: program.Code,
 		functions: map[uint64]*Function{}, reading: map[uint64]bool{},
 	}
 }
@@ -148,52 +131,63 @@ func (r *Reader) Spent() int { return r.spent }
 
 // Function reads the function at entry, and about budget instructions of those that it calls.
 func (r *Reader) Function(entry uint64, budget int) *Function {
+	// A reading that ran out of budget is done again only with a much larger one.
 	if fn := r.functions[entry]; fn != nil && (!fn.partial || budget < 4*fn.cost) {
 		return fn
 	}
 	f := r.newFlow(entry, budget)
 	f.run()
-	fn := f.summary()
-	r.functions[entry] = fn
-	return fn
+	r.functions[entry] = f.summary()
+	return r.functions[entry]
 }
 
 // CallBefore decodes the call that returns to ret, without reading its function.
 // regs, which may be nil, are taken for the registers at the call.
 func (r *Reader) CallBefore(ret uint64, regs *arch.Regs) (Call, bool) {
-	f, s := r.newFlow(ret, 0), new(state)
-	for reg := range s.regs {
-		if regs == nil {
-			break
-		}
-		if n, ok := regs.Get(arch.Reg(reg)); ok {
-			s.regs[reg] = Number(n)
-		}
-	}
-	pc, st, ok := r.machine.callBefore(f, s, ret)
+	in, ok := r.decoder.CallBefore(r.code, ret)
 	if !ok {
 		return Call{}, false
 	}
-	call := f.resolve(s, pc, st)
+	f := r.newFlow(ret, 0)
+	e := step{f, f.realState(cmp.Or(regs, &arch.Regs{}), 0), &in}
+	call := e.resolve()
 	// The registers may point into the heap, where a number that the code holds is otherwise taken for no address.
-	if !call.Target.Known() && st.through != 0 {
-		call.Target = Number(st.through).deref()
+	if _, through := e.destination(); through != 0 && !call.Target.Known() {
+		call.Target = Number(through).deref()
 	}
 	return call, true
 }
 
 // Same reports whether two functions have the same instructions and make the same calls.
 func (r *Reader) Same(a, b uint64) bool {
-	code := func(entry uint64) []byte {
-		_, end, ok := r.program.Extent(entry)
-		if !ok {
-			return nil
+	sameCallee := func(x, y Call) bool { return x.Symbol == y.Symbol || x.Symbol == "" || y.Symbol == "" }
+	return r.alike(a, b) && slices.EqualFunc(r.Function(a, 0).Calls, r.Function(b, 0).Calls, sameCallee)
+}
+
+// alike reports whether two functions differ in their addresses only.
+func (r *Reader) alike(a, b uint64) bool {
+	_, endA, _ := r.program.Extent(a)
+	_, endB, _ := r.program.Extent(b)
+	same := func(x, y insn.Operand) bool {
+		// In a 32-bit program the addresses of data are among the large constants.
+		mayBeAddress := func(o insn.Operand) bool {
+			return o.Relative || r.arch.WordSize == 4 && max(r.arch.Signed(o.Value), -r.arch.Signed(o.Value)) >= 256
 		}
-		return r.program.Code(entry, int(end-entry))
+		return x == y || mayBeAddress(x) && mayBeAddress(y)
 	}
-	return r.machine.alike(code(a), code(b)) && slices.EqualFunc(r.Function(a, 0).Calls, r.Function(b, 0).Calls, func(x, y Call) bool {
-		return x.Symbol == y.Symbol || x.Symbol == "" || y.Symbol == ""
-	})
+	sameEffect := func(x, y insn.Effect) bool { return same(x.Dst, y.Dst) && same(x.A, y.A) && same(x.B, y.B) }
+	for a < endA && b < endB {
+		x, y := r.decoder.Decode(r.code, a), r.decoder.Decode(r.code, b)
+		if x.Kind == insn.Invalid || y.Kind == insn.Invalid {
+			return x.Kind == y.Kind
+		}
+		sameOperands := same(x.To, y.To) && x.Pops == y.Pops && slices.EqualFunc(x.Effects, y.Effects, sameEffect)
+		if x.Opcode != y.Opcode || !sameOperands {
+			return false
+		}
+		a, b = x.Next, y.Next
+	}
+	return a >= endA && b >= endB
 }
 
 // Parents returns the functions in the range from lo to hi that seem to jump into the code
@@ -204,12 +198,12 @@ func (r *Reader) Parents(pc, lo, hi uint64) []uint64 {
 		return nil
 	}
 	var parents []uint64
-	for _, jump := range r.machine.jumpsInto(r.program.Code(lo, int(hi-lo)), lo, start, end) {
-		if entry, _, ok := r.program.Extent(jump); ok && entry != start && (len(parents) == 0 || parents[len(parents)-1] != entry) {
+	for _, jump := range r.decoder.JumpsInto(r.code(lo, int(hi-lo)), lo, start, end) {
+		if entry, _, ok := r.program.Extent(jump); ok && entry != start {
 			parents = append(parents, entry)
 		}
 	}
-	return parents
+	return slices.Compact(parents)
 }
 
 // Mentions returns the places in code, which is at base, that look like a reference to one of the
@@ -218,5 +212,5 @@ func (r *Reader) Mentions(code []byte, base uint64, targets []uint64) []uint64 {
 	if len(targets) == 0 {
 		return nil
 	}
-	return r.machine.mentions(code, base, targets)
+	return r.decoder.Mentions(code, base, targets)
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
 // Site is what a function is doing at one instruction.
@@ -32,8 +33,7 @@ type Site struct {
 	// Loop is set for an instruction in a loop.
 	Loop *Loop
 
-	flow  *flow
-	state *state
+	step step
 }
 
 // Loop is all the code from which an instruction can be reached again.
@@ -60,14 +60,7 @@ func (r *Reader) At(entry, pc uint64, returning bool, budget int) *Site {
 			from[next] = append(from[next], pc)
 		}
 	}
-	leads := map[uint64]bool{}
-	for queue := []uint64{site.PC}; len(queue) > 0; queue = queue[1:] {
-		for _, pc := range from[queue[0]] {
-			if !leads[pc] {
-				leads[pc], queue = true, append(queue, pc)
-			}
-		}
-	}
+	leads := insn.Reached(from[site.PC], func(pc uint64) []uint64 { return from[pc] })
 	site.Before = f.collect(func(pc uint64) bool { return leads[pc] || pc == site.PC && site.Call == nil })
 	site.Earlier = slices.DeleteFunc(f.fn.Calls, func(c Call) bool { return !leads[c.PC] })
 	if leads[site.PC] {
@@ -80,31 +73,27 @@ func (r *Reader) At(entry, pc uint64, returning bool, budget int) *Site {
 
 // loop finds the loop around pc, given the instructions that lead to pc.
 func (f *flow) loop(pc uint64, leads map[uint64]bool) *Loop {
-	loop, inside := &Loop{}, map[uint64]bool{pc: true}
-	for queue := []uint64{pc}; len(queue) > 0; queue = queue[1:] {
-		n := f.nodes[queue[0]]
+	loop := &Loop{}
+	inside := insn.Reached([]uint64{pc}, func(pc uint64) (onward []uint64) {
+		n := f.nodes[pc]
 		for _, next := range n.next {
-			switch {
-			case leads[next] && !inside[next]:
-				inside[next], queue = true, append(queue, next)
-			case !leads[next] && n.flags == nil:
-				loop.Exits = append(loop.Exits, unknown)
-			case !leads[next]:
-				tested := variables(n.flags)
-				if len(tested) == 0 {
-					tested = []Value{unknown}
-				}
+			if leads[next] {
+				onward = append(onward, next)
+			} else if tested := n.tested(); len(tested) > 0 {
 				loop.Exits = append(loop.Exits, tested...)
+			} else {
+				loop.Exits = append(loop.Exits, unknown)
 			}
 		}
-	}
+		return onward
+	})
 	loop.Refs = f.collect(func(pc uint64) bool { return inside[pc] })
 	return loop
 }
 
-// variables returns the operands of a comparison that are not constants.
-func variables(flags *[2]Value) []Value {
-	return slices.DeleteFunc(slices.Clone(flags[:]), func(v Value) bool { return v.Base == junk || v.is(Constant) })
+// tested returns the operands of a branch's condition that are not constants.
+func (n *node) tested() []Value {
+	return slices.DeleteFunc(slices.Clone(n.flags[:]), func(v Value) bool { return v.Base == junk || v.is(Constant) })
 }
 
 // guards finds the branches that pc depends on: those with one way that is sure to reach it, and one that is not.
@@ -126,56 +115,84 @@ func (f *flow) guards(pc uint64, from map[uint64][]uint64) []Value {
 	slices.Sort(branches)
 	var guards []Value
 	for _, branch := range slices.Compact(branches) {
-		if flags := f.nodes[branch].flags; !sure[branch] && flags != nil {
-			guards = append(guards, variables(flags)...)
+		if !sure[branch] {
+			guards = append(guards, f.nodes[branch].tested()...)
 		}
 	}
 	return guards
 }
 
-// observe records the watched instruction, which is run on s.
-func (f *flow) observe(s *state, st step) {
-	site := &Site{Entry: f.fn.Entry, PC: f.pc, SP: s.regs[f.arch.SP], flow: f, state: s.clone(),
-		Registers: map[arch.Reg]Value{}, Locals: map[int64]Value{}}
-	for _, v := range st.operands {
-		if v.Base != junk {
-			site.Operands = append(site.Operands, v)
-		}
+// isWatched reports whether a Site is wanted for this instruction.
+func (e step) isWatched() bool {
+	if e.after {
+		return e.in.Next == e.watch && e.calls()
 	}
-	if st.transfer == calls || st.transfer == jumps {
-		c := f.resolve(s, f.pc, st)
-		c.Tail = st.transfer == jumps
-		site.Call, site.Args = &c, f.machine.arguments(f, s, c.Tail)
-		site.Operands = f.passed(s, &site.Args, f.callee(c))
-		if _, direct := c.Target.Exact(); !direct {
-			site.Operands = append(site.Operands, c.Target)
-		}
+	return e.in.Addr == e.watch
+}
+
+// observe records the watched instruction, before it is applied.
+func (e step) observe() {
+	site := &Site{
+		Entry: e.fn.Entry, PC: e.in.Addr, SP: e.s.regs[e.arch.SP], step: step{e.flow, e.s.clone(), nil},
+		Registers: map[arch.Reg]Value{}, Locals: map[int64]Value{},
 	}
-	for i, v := range s.regs {
-		reg := arch.Reg(i)
+	if e.calls() || e.in.Kind == insn.Jump {
+		site.Call, site.Args = new(e.resolve()), e.arguments()
+		site.Operands = e.passed(&site.Args, e.callee(*site.Call))
+		if !site.Call.Target.is(Constant) {
+			site.Operands = append(site.Operands, site.Call.Target)
+		}
+	} else {
+		site.Operands = e.mayFaultOn()
+	}
+	for i, v := range e.s.regs {
 		// An argument's register that was never touched may be left over from an earlier call.
-		kept := slices.Contains(f.arch.CalleeSaved, reg) || !f.after && s.fresh&(1<<reg) != 0
+		kept := e.arch.Preserves(arch.Reg(i)) || !e.after && e.s.fresh.has(arch.Reg(i))
 		if kept && v.Base != junk && !v.is(Stack) {
-			site.Registers[reg] = v
+			site.Registers[arch.Reg(i)] = v
 		}
 	}
-	for _, sl := range s.slots {
+	for _, sl := range e.s.slots {
 		if sl.frame == 0 && sl.value.Base != junk {
 			site.Locals[sl.offset] = sl.value
 		}
 	}
 	// A later visit comes by a loop. It may know more, but its pointers have moved on.
-	if old := f.site; old != nil && len(old.Operands) == len(site.Operands) {
+	if old := e.site; old != nil && len(old.Operands) == len(site.Operands) {
 		for i, v := range old.Operands {
-			site.Operands[i] = f.join(v, site.Operands[i])
+			site.Operands[i] = e.join(v, site.Operands[i])
 		}
 		for i, v := range old.Args {
-			site.Args[i] = f.join(v, site.Args[i])
+			site.Args[i] = e.join(v, site.Args[i])
 		}
 	}
-	f.site = site
+	e.site = site
+}
+
+// mayFaultOn returns the addresses that the instruction names, and its divisor.
+func (e step) mayFaultOn() (values []Value) {
+	for _, effect := range e.in.Effects {
+		named := []insn.Operand{effect.Dst, effect.A, effect.B}
+		switch effect.Op {
+		case insn.AddressOf:
+			continue
+		case insn.Save:
+			named = named[1:]
+		case insn.Restore:
+			named = named[:1]
+		}
+		for _, o := range slices.Compact(named) {
+			if o.Class == insn.Memory {
+				values = append(values, e.address(o))
+			}
+		}
+		if effect.Op == insn.Divisor {
+			values = append(values, e.read(effect.A))
+		}
+	}
+	return slices.DeleteFunc(values, func(v Value) bool { return v.Base == junk })
 }
 
 // Translate puts a value of the function that s calls in the terms of the function of s.
 // What comes of the stack is relative to the latter's frame.
-func (s *Site) Translate(v Value) Value { return s.flow.translate(s.state, v, &s.Args) }
+func (s *Site) Translate(v Value) Value { return s.step.translate(v, &s.Args) }

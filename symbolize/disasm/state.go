@@ -10,13 +10,20 @@ const maxSlots = 96
 
 // state is the symbolic machine before one instruction.
 type state struct {
-	regs  [arch.MaxRegs - 1]Value
+	regs  []Value
 	slots []slot
 	// flags are the operands that last set the condition codes.
 	flags [2]Value
-	// fresh has a bit for each register written since the last call, and zero one for each vector register that is zero.
-	fresh, zero uint32
+	// fresh has the registers written since the last call, and zero the vector registers that are zero.
+	fresh, zero regSet
 }
+
+// regSet has a bit for each register.
+type regSet uint32
+
+const allRegs = ^regSet(0)
+
+func (s regSet) has(reg arch.Reg) bool { return s&(1<<reg) != 0 }
 
 // slot is a word of the function's stack frame.
 type slot struct {
@@ -27,7 +34,7 @@ type slot struct {
 
 func (s *state) clone() *state {
 	c := *s
-	c.slots = slices.Clone(s.slots)
+	c.regs, c.slots = slices.Clone(s.regs), slices.Clone(s.slots)
 	return &c
 }
 
@@ -48,29 +55,43 @@ func (s *state) setSlot(at, value Value) {
 	}
 }
 
-// rank orders values by how much they say about the data in use.
-func (f *flow) rank(v Value) int {
+// rank orders values by how much they say about the data in use. Where two compete, the higher wins.
+type rank uint8
+
+const (
+	rankJunk rank = iota
+	rankUnknown
+	rankNumber // a constant that is no address
+	rankVague
+	rankExact
+)
+
+func (f *flow) rank(v Value) rank {
 	switch {
-	case !v.Known():
-		return int(v.Base)
+	case v.Base == junk:
+		return rankJunk
+	case v.Base == Unknown:
+		return rankUnknown
 	case v.Base == Constant && !f.program.Mapped(uint64(v.Offset)):
-		return 2
+		return rankNumber
 	case v.Vague:
-		return 3
+		return rankVague
 	}
-	return 4
+	return rankExact
 }
+
+func (f *flow) isNumber(v Value) bool     { return v.is(Constant) && f.rank(v) == rankNumber }
+func (f *flow) mayBePointer(v Value) bool { return f.rank(v) > rankNumber }
 
 // join returns the value to keep where two paths meet. A number is exact only if both agree on it.
 func (f *flow) join(a, b Value) Value {
 	if a == b {
 		return a
 	}
-	ra, rb := f.rank(a), f.rank(b)
-	if rb > ra {
-		a, ra, rb = b, rb, ra
+	if f.rank(b) > f.rank(a) {
+		a, b = b, a
 	}
-	if ra == 2 && rb > 0 {
+	if f.rank(a) == rankNumber && b.Base != junk {
 		return a.vague()
 	}
 	return a
@@ -100,20 +121,28 @@ func (f *flow) merge(s, from *state) (changed bool) {
 
 // sum adds two values, of which at most one is taken to be a pointer.
 func (f *flow) sum(a, b Value) Value {
+	// The initial-exec and descriptor models add the thread pointer to an offset,
+	// which already stands for the variable.
+	isVariable := func(v Value) bool { return v.Base == ThreadLocal && v.Loads == 0 }
 	switch {
-	case b.is(Constant) && a.is(Constant):
+	case a.is(Constant) && b.is(Constant):
 		return f.wrap(a.plus(b.Offset))
-	case b.is(Constant) && f.rank(b) == 2:
-		return a.plus(f.signed(b.Offset))
-	case a.is(Constant) && f.rank(a) == 2:
-		return b.plus(f.signed(a.Offset))
-	// The initial-exec and descriptor models add the thread pointer to an offset, which already stands for the variable.
-	case a.is(ThreadPointer) && b.Base == ThreadLocal && b.Loads == 0:
-		return b.plus(a.Offset)
-	case b.is(ThreadPointer) && a.Base == ThreadLocal && a.Loads == 0:
-		return a.plus(b.Offset)
+	case f.isNumber(b), b.is(ThreadPointer) && isVariable(a):
+		return a.plus(f.arch.Signed(b.Offset))
+	case f.isNumber(a), a.is(ThreadPointer) && isVariable(b):
+		return b.plus(f.arch.Signed(a.Offset))
 	case b.is(Constant):
 		return b.vague()
+	}
+	return f.mix(a, b)
+}
+
+func (f *flow) difference(a, b Value) Value {
+	switch {
+	case f.isNumber(b):
+		return f.wrap(a.plus(-f.arch.Signed(b.Offset)))
+	case a.is(ThreadPointer) && b.is(ThreadLocal):
+		return b
 	}
 	return f.mix(a, b)
 }
@@ -125,72 +154,16 @@ func (f *flow) mix(a, b Value) Value {
 	if f.rank(b) > f.rank(a) {
 		a = b
 	}
-	if f.rank(a) <= 2 {
+	if !f.mayBePointer(a) {
 		return unknown
 	}
 	return a.vague()
 }
 
-// computes notes arithmetic on an argument, after which it may no longer be followed.
-func (f *flow) computes(v Value) {
-	if v.Base == Argument && v.Loads == 0 {
-		f.note(Value{Base: Argument, ID: v.ID}, Compute, 0)
-	}
-}
-
 // wrap cuts a constant to the size of a word.
 func (f *flow) wrap(v Value) Value {
-	if f.arch.WordSize == 4 && v.Base == Constant {
-		v.Offset = int64(uint32(v.Offset))
+	if v.Base == Constant {
+		v.Offset = int64(f.arch.Word(uint64(v.Offset)))
 	}
 	return v
-}
-
-func (f *flow) signed(n int64) int64 {
-	if f.arch.WordSize == 4 {
-		return int64(int32(n))
-	}
-	return n
-}
-
-// load returns the word at an address.
-func (f *flow) load(s *state, at Value) Value {
-	word := int64(f.arch.WordSize)
-	switch {
-	case at.is(Stack):
-		if sl := s.slot(at); sl != nil {
-			return sl.value
-		}
-		if n := at.Offset/word - 1 + int64(len(f.arch.Args)); at.ID == 0 && at.Offset >= word && n < 6 {
-			return Value{Base: Argument, ID: uint32(n)}
-		}
-	case at.is(ThreadPointer) && at.Offset == 0:
-		return at // The first word of a thread's control block points to itself.
-	case at.is(Constant):
-		if v, _, ok := f.program.Slot(uint64(at.Offset)); ok {
-			return v
-		}
-	}
-	if at.Base == Constant && f.rank(at) == 2 && !f.concrete {
-		return unknown
-	}
-	return at.deref()
-}
-
-// translate puts a value of a called function in the terms of its caller.
-func (f *flow) translate(s *state, v Value, args *Arguments) Value {
-	if v.Base == Stack {
-		return unknown
-	}
-	if v.Base != Argument {
-		return v
-	}
-	out := f.wrap(args[v.ID].plus(v.Offset))
-	for i := range v.Loads {
-		out = f.load(s, out).plus(int64(v.Then[i]))
-	}
-	if v.Vague {
-		return out.vague()
-	}
-	return out
 }

@@ -5,20 +5,13 @@ type Base uint8
 
 // The bases.
 const (
-	// junk is what a register holds before the function has put anything in it.
-	junk Base = iota
-	// Unknown is a value that the code computed in a way that was not followed.
-	Unknown
-	// Constant is a number or a run-time address.
-	Constant
-	// ThreadPointer is the thread pointer, below which the static TLS blocks lie.
-	ThreadPointer
-	// ThreadLocal is the start of the TLS block of the module ID.
-	ThreadLocal
-	// Argument is the function's argument ID, counted from 0.
-	Argument
-	// Stack is, with an ID of 0, the stack pointer on entry to the function.
-	Stack
+	junk          Base = iota // what a register holds before the function has put anything in it
+	Unknown                   // computed in a way that was not followed
+	Constant                  // a number or a run-time address
+	ThreadPointer             // the thread pointer, beside which the static TLS blocks lie
+	ThreadLocal               // the start of the TLS block of the module ID
+	Argument                  // the function's argument ID, counted from 0
+	Stack                     // the stack pointer on entry or, with an ID, after the stack was moved by an unknown amount
 )
 
 // Value says where a word came from:
@@ -98,9 +91,9 @@ func (v Value) deref() Value {
 	return v
 }
 
-// MaxArguments is the number of arguments that are followed. The first six are
-// those of the C convention, and the rest the registers that i386 compilers use for private functions.
-const MaxArguments = 9
+// MaxArguments is the number of arguments that are followed. Those from
+// firstPrivate on are the registers of arch.Arch.PrivateArgs, where there are any.
+const MaxArguments, firstPrivate = 9, 6
 
 // Arguments are the values passed in a call.
 type Arguments [MaxArguments]Value
@@ -112,20 +105,15 @@ type Access uint16
 const (
 	Read Access = 1 << iota
 	Write
-	// Clear is a write of zero.
-	Clear
-	// Free frees, closes or destroys.
-	Free
-	// Test compares with a constant.
-	Test
-	// GetKey and SetKey pass the word as a key to pthread_getspecific and pthread_setspecific.
-	GetKey
-	SetKey
-	// Address takes the address, stores it, or passes it to code that was not read.
-	Address
-	// Compute does arithmetic on an argument, which may be a number and no address.
-	Compute
-	// getKeyBy and setKeyBy stand for GetKey and SetKey while the key is an argument, and its address is the caller's to tell.
+	Clear   // writes zero
+	Free    // frees, closes or destroys
+	Test    // compares with a constant
+	GetKey  // passes the word as a key to pthread_getspecific
+	SetKey  // passes it to pthread_setspecific
+	Address // takes the address, stores it, or passes it to code that was not read
+	Compute // does arithmetic on an argument, which may be a number and no address
+	// getKeyBy and setKeyBy stand for GetKey and SetKey while the key is an argument,
+	// and only the caller can tell where it was read from.
 	getKeyBy
 	setKeyBy
 )

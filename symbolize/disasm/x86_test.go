@@ -36,25 +36,6 @@ func assemble(t *testing.T, text string) snippet {
 	return code
 }
 
-func TestInstructionsThatTheDecoderLacks(t *testing.T) {
-	m := newX86(arch.AMD64)
-	for name, text := range map[string]string{
-		"endbr64":                    "f3 0f 1e fa",
-		"rdsspq %rax":                "f3 48 0f 1e c8",
-		"vzeroupper":                 "c5 f8 77",
-		"shlx %eax,%ecx,%edx":        "c4 e2 79 f7 d1",
-		"rorx $3,8(%rsp),%rax":       "c4 e3 fb f0 44 24 08 03",
-		"vpshufd $1,%xmm0,%xmm1":     "c5 f9 70 c8 01",
-		"vmovdqu64 0x40(%rdi),%zmm0": "62 f1 fe 48 6f 47 01",
-		"vmovdqa %ymm0,0x10(%rip)":   "c5 fd 7f 05 10 00 00 00",
-	} {
-		code := assemble(t, text)
-		if got := m.decode(append(code, 0x90, 0x90)).Len; got != len(code) {
-			t.Errorf("%s has %d bytes, want %d", name, got, len(code))
-		}
-	}
-}
-
 func TestVectorStoreOfZeroClears(t *testing.T) {
 	// vpxor %xmm0,%xmm0,%xmm0; vmovdqa %ymm0,0x20000; vzeroupper; ret
 	fn := NewReader(arch.AMD64, assemble(t, "c5 f9 ef c0  c5 fd 7f 05 f4 ff 00 00  c5 f8 77  c3")).Function(snippetStart, 0)

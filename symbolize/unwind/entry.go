@@ -107,8 +107,10 @@ func (s section) cie(addr uint64) (common cie, ok bool) {
 	} else {
 		common.returnAddress = c.ULEB()
 	}
+	// Each letter after a z stands for a feature, whose data follow in the same order.
 	var data cursor.Cursor
-	if augmentation, common.augmented = bytes.CutPrefix(augmentation, []byte("z")); common.augmented {
+	augmentation, common.augmented = bytes.CutPrefix(augmentation, []byte("z"))
+	if common.augmented {
 		data.Data = c.Bytes(c.ULEB())
 	}
 	for _, letter := range augmentation {
@@ -121,6 +123,7 @@ func (s section) cie(addr uint64) (common cie, ok bool) {
 			data.Byte()
 		case 'S':
 			common.signal = true
+		case 'B', 'G': // which key signs return addresses, and that the stack is tagged
 		default:
 			return cie{}, false
 		}
@@ -134,15 +137,13 @@ func (s section) fde(addr uint64) (f fde, ok bool) {
 	if isCIE || c.Failed {
 		return fde{}, false
 	}
-	if f.cie, ok = s.cie(cieAt); !ok {
-		return fde{}, false
-	}
 	f.section = s
+	f.cie, ok = s.cie(cieAt)
 	f.start = s.pointer(&c, f.encoding, addr)
 	f.end = f.start + s.pointer(&c, f.encoding&0x0f, 0)
 	if f.augmented {
 		c.Bytes(c.ULEB())
 	}
 	f.program, f.programAt = c.Data[c.Pos:], addr+uint64(c.Pos)
-	return f, !c.Failed
+	return f, ok && !c.Failed
 }

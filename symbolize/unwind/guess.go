@@ -2,9 +2,8 @@ package unwind
 
 import (
 	"bytes"
-	"encoding/binary"
 
-	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
 const (
@@ -23,10 +22,9 @@ const (
 // withoutTable finds the caller of a frame that no table describes, from the
 // most reliable evidence to the least. m is zero outside every module.
 func (w *walker) withoutTable(f, caller *Frame, m Module) outcome {
-	pc := f.PC - m.Bias
-	if m.Table == nil || m.Code == nil || len(m.Code(pc-1, 1))+len(m.Code(pc, 1)) == 0 {
-		// Either JIT code, or a call through a stale pointer that has pushed only its return address.
-		if f.Exact && w.returnsBy(leafRows[w.arch], f, caller) {
+	if !m.hasCodeAt(f.PC-1) && !m.hasCodeAt(f.PC) {
+		// Either JIT code, or a call through a stale pointer that has touched nothing but its return address.
+		if f.Exact && w.returnsBy(startPath(w.arch, 0).rowAfterPrologue(), f, caller) {
 			return found
 		}
 	} else if result := w.byCode(f, caller, m); result != lost {
@@ -42,14 +40,16 @@ func (w *walker) withoutTable(f, caller *Frame, m Module) outcome {
 	return lost
 }
 
-// byCode reads the function's own instructions.
+// byCode reads the function's own instructions: those from here to a return, or else those from its entry to here.
+// An answer that the frame pointer does not confirm is marked as a guess.
 func (w *walker) byCode(f, caller *Frame, m Module) outcome {
 	t, pc := m.Table, f.PC-m.Bias
 	fp, hasFP := f.Regs.Get(w.arch.FP)
+	inProgramStart := t.source.Entry != 0 && pc-t.source.Entry < startSize && !f.Exact
 	switch {
-	case t.source.Entry != 0 && pc-t.source.Entry < startSize && !f.Exact, isThreadStart(m, pc):
+	case inProgramStart, insn.For(w.arch).StartsThread(m.Code, pc):
 		return outermost
-	case t.source.Go && w.arch == arch.AMD64 && !f.Exact:
+	case t.hasGoFrames() && !f.Exact:
 		if hasFP && fp == 0 {
 			return outermost
 		}
@@ -83,56 +83,40 @@ func (w *walker) returnsBy(r *row, f, caller *Frame) bool {
 	return r != nil && w.apply(r, f, caller) == found && w.callBefore(caller.PC).kind >= callIndirect
 }
 
-// signalReturn is "mov $SYS_rt_sigreturn, %rax; syscall", to which signal handlers return. musl's has no table.
-var signalReturn = []byte{0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}
-
-// signalRow restores the registers from the kernel's ucontext_t, which is on top of the stack.
-var signalRow = func() *row {
-	const firstRegister = 40
-	r := &row{cfa: rule{kind: ruleRegister, from: arch.RSP}, signal: true}
-	for i, reg := range []arch.Reg{
-		arch.R8, arch.R9, arch.R10, arch.R11, arch.R12, arch.R13, arch.R14, arch.R15,
-		arch.RDI, arch.RSI, arch.RBP, arch.RBX, arch.RDX, arch.RAX, arch.RCX, arch.RSP, arch.RIP,
-	} {
-		r.rules = append(r.rules, rule{kind: ruleAtOffset, reg: reg, offset: int64(firstRegister + 8*i)})
-	}
-	return r
-}()
-
 // trampoline returns the row of a signal trampoline that starts at pc, or nil.
 // glibc begins its entry one byte early for the sake of unwinders; the i386 vDSO of recent kernels does not.
 func (w *walker) trampoline(m Module, pc uint64) *row {
 	if r := m.Table.row(pc); r != nil && r.signal {
 		return r
 	}
-	if w.arch == arch.AMD64 && m.Code != nil && bytes.Equal(m.Code(pc, len(signalReturn)), signalReturn) {
-		return signalRow
+	frame := &w.arch.Signal
+	if frame.Return == nil || m.Code == nil || !bytes.Equal(m.Code(pc, len(frame.Return)), frame.Return) {
+		return nil
 	}
-	return nil
+	// This one has no table, as in musl. The kernel has left the registers on top of the stack.
+	r := &row{cfa: rule{kind: ruleRegister, from: w.arch.SP}, signal: true}
+	for i, reg := range frame.Regs {
+		r.rules = append(r.rules, rule{kind: ruleAtOffset, reg: reg, offset: frame.RegsAt + int64(i*w.arch.WordSize)})
+	}
+	return r
 }
 
-// isThreadStart recognises the child's side of clone: it clears the frame
-// pointer, as the ABI asks of the deepest frame, calls, and ends in a system call and hlt.
-func isThreadStart(m Module, pc uint64) bool {
-	const reach = 16
-	after := m.Code(pc, reach)
-	return bytes.Contains(m.Code(pc-reach, reach), []byte{0x31, 0xed}) &&
-		(bytes.Contains(after, []byte{0x0f, 0x05, 0xf4}) || bytes.Contains(after, []byte{0xcd, 0x80, 0xf4}))
-}
-
+// byFramePointer follows the record that the frame pointer leads to: the caller's frame pointer, and then the return
+// address. The register may hold anything in code that keeps no such records, so the record has to look right.
 func (w *walker) byFramePointer(f, caller *Frame) bool {
 	word := uint64(w.arch.WordSize)
 	fp, _ := f.Regs.Get(w.arch.FP)
 	sp, _ := f.Regs.Get(w.arch.SP)
 	saved, ok := w.load(fp)
 	pc, _ := w.load(fp + word)
+	pc &^= w.arch.SignatureBits
 	if !ok || fp%word != 0 || pc < lowestCode {
 		return false
 	}
 	switch call := w.callBefore(pc); {
-	case call.module.Table != nil && call.module.Table.source.Go && len(call.module.Code(pc-call.module.Bias, 1)) == 1:
+	case call.module.hasCodeAt(pc) && call.module.Table.source.Go:
 		// Go switches stacks, and makes up return addresses for goexit and for panics.
-	case fp < sp, call.kind == callNone && !isBareCode(call.module, pc):
+	case fp < sp, call.kind == callNone && !call.module.hasBareCodeAt(pc):
 		return false
 	case call.kind < callIndirect && (saved <= fp || saved%word != 0):
 		// Only the rest of the chain vouches for a return into JIT code, or into
@@ -168,9 +152,13 @@ func (w *walker) undoRealignment(f, caller *Frame) {
 	}
 }
 
-// isBareCode reports whether pc is in code that no table describes.
-func isBareCode(m Module, pc uint64) bool {
-	return m.Code != nil && len(m.Code(pc-m.Bias, 1)) == 1 && m.Table.row(pc-m.Bias) == nil
+func (m Module) hasCodeAt(pc uint64) bool {
+	return m.Table != nil && m.Code != nil && len(m.Code(pc-m.Bias, 1)) == 1
+}
+
+// hasBareCodeAt reports whether pc is in code that no table describes.
+func (m Module) hasBareCodeAt(pc uint64) bool {
+	return m.hasCodeAt(pc) && m.Table.row(pc-m.Bias) == nil
 }
 
 func (w *walker) returnTo(caller *Frame, pc, sp uint64) {
@@ -215,17 +203,17 @@ func (w *walker) byScanning(f, caller *Frame, m Module) bool {
 	w.returnTo(caller, pc, plausible+word)
 	caller.Guessed = true
 	// The caller's table may need its frame pointer, which this function has either kept or saved just below.
-	fp, ok := f.Regs.Get(w.arch.FP)
-	for slot := plausible - word; (!ok || !isNear(fp, plausible)) && slot >= sp && plausible-slot <= 6*word; slot -= word {
-		fp, ok = w.load(slot)
+	const maxSaved, maxFrame = 6, 1 << 20
+	fp, _ := f.Regs.Get(w.arch.FP)
+	isNear := func() bool { return fp > plausible && fp-plausible < maxFrame }
+	for slot := plausible - word; !isNear() && slot >= sp && plausible-slot <= maxSaved*word; slot -= word {
+		fp, _ = w.load(slot)
 	}
-	if ok && isNear(fp, plausible) {
+	if isNear() {
 		caller.Regs.Set(w.arch.FP, fp)
 	}
 	return true
 }
-
-func isNear(fp, slot uint64) bool { return fp > slot && fp-slot < 1<<20 }
 
 type callKind uint8
 
@@ -244,7 +232,6 @@ type call struct {
 
 // callBefore decodes the instruction that ends at pc, if it can be a call.
 func (w *walker) callBefore(pc uint64) call {
-	const longest = 7
 	if pc < lowestCode {
 		return call{kind: callNone}
 	}
@@ -253,40 +240,11 @@ func (w *walker) callBefore(pc uint64) call {
 		return call{kind: callOutside}
 	}
 	pc -= m.Bias
-	code := m.Code(pc-longest, longest)
-	if len(code) < longest {
-		return call{kind: callNone, module: m}
-	}
-	if code[longest-5] == 0xe8 {
-		target := pc + uint64(int32(binary.LittleEndian.Uint32(code[longest-4:])))
-		if len(m.Code(target, 1)) == 1 {
-			return call{callDirect, m, target}
-		}
-	}
-	for i := range longest - 1 {
-		if code[i] == 0xff && code[i+1]>>3&7 == 2 && 1+operandLength(code[i+1:]) == longest-i {
-			return call{kind: callIndirect, module: m}
-		}
-	}
-	if w.trampoline(m, pc) != nil {
+	switch in, isCall := insn.For(w.arch).CallBefore(m.Code, pc); {
+	case in.Target != 0:
+		return call{callDirect, m, in.Target}
+	case isCall, w.trampoline(m, pc) != nil:
 		return call{kind: callIndirect, module: m}
 	}
 	return call{kind: callNone, module: m}
-}
-
-// operandLength returns the length of a ModRM byte with its SIB byte and displacement.
-func operandLength(code []byte) int {
-	mode, base, length := code[0]>>6, code[0]&7, 1
-	if mode != 3 && base == 4 {
-		if length++; len(code) > 1 {
-			base = code[1] & 7
-		}
-	}
-	switch {
-	case mode == 1:
-		return length + 1
-	case mode == 2, mode == 0 && base == 5:
-		return length + 4
-	}
-	return length
 }

@@ -63,6 +63,7 @@ const (
 	cfaValOffset         = 0x14
 	cfaValOffsetSF       = 0x15
 	cfaValExpression     = 0x16
+	cfaToggleSigned      = 0x2d // says whether the return address has a signature, which is always stripped
 	cfaGNUArgsSize       = 0x2e
 	cfaGNUNegativeOffset = 0x2f
 )
@@ -87,15 +88,24 @@ func (f *fde) rowAt(addr uint64, a *arch.Arch) *row {
 	if _, ok := f.run(&s, &initial, f.program, addr); !ok || s.cfa.kind == ruleUnset {
 		return nil
 	}
-	s.regs[a.PC] = s.regs[register(f.returnAddress)]
+	returnAddress := register(f.returnAddress)
+	s.regs[a.PC] = s.regs[returnAddress]
+	if returnAddress == a.Link && !f.signal {
+		// The address is in the link register until that is saved. What the caller had there is lost.
+		s.regs[a.Link] = rule{}
+		if kind := s.regs[a.PC].kind; kind == ruleUnset || kind == ruleSame {
+			s.regs[a.PC] = rule{kind: ruleRegister, from: a.Link}
+		}
+	}
 	r := &row{cfa: s.cfa, signal: f.signal, outermost: s.regs[a.PC].kind == ruleUndefined}
 	for _, reg := range a.CalleeSaved {
 		if s.regs[reg].kind == ruleUnset {
 			s.regs[reg].kind = ruleSame
 		}
 	}
-	for reg, rule := range s.regs[:arch.MaxRegs] {
-		if rule.reg = arch.Reg(reg); rule.kind > ruleUndefined {
+	for reg, rule := range s.regs[:a.PC+1] {
+		if rule.kind > ruleUndefined {
+			rule.reg = arch.Reg(reg)
 			r.rules = append(r.rules, rule)
 		}
 	}
@@ -113,7 +123,7 @@ func (f *fde) run(s, initial *state, program []byte, addr uint64) (loc uint64, o
 			op &= 0xc0
 		}
 		switch op {
-		case cfaNop:
+		case cfaNop, cfaToggleSigned:
 		case cfaGNUArgsSize:
 			c.ULEB()
 		case cfaAdvanceLoc:
@@ -130,9 +140,10 @@ func (f *fde) run(s, initial *state, program []byte, addr uint64) (loc uint64, o
 			reg := register(c.ULEB())
 			s.regs[reg] = initial.regs[reg]
 		case cfaRememberState:
-			if remembered = append(remembered, *s); len(remembered) > maxRememberedStates {
+			if len(remembered) == maxRememberedStates {
 				return loc, false
 			}
+			remembered = append(remembered, *s)
 		case cfaRestoreState:
 			if len(remembered) == 0 {
 				return loc, false

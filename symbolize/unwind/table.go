@@ -1,5 +1,9 @@
-// Package unwind recovers call stacks from registers and stack bytes. It is
-// internal to ortrace and may change in any release.
+// Package unwind recovers call stacks from registers and stack bytes. It is internal to ortrace and may change in any
+// release.
+//
+// A binary's call frame information has a row for each address. The row gives the frame's CFA, which is the caller's
+// stack pointer, and a rule to recover each of the caller's registers. Rows are worked out as they are needed, so that
+// opening a large library costs nothing. Code without a table gets its rows from its instructions, or a guess.
 package unwind
 
 import (
@@ -31,7 +35,7 @@ type Source struct {
 	FunctionStart func(addr uint64) (start uint64, ok bool)
 	// Entry is the address of the program's first instruction.
 	Entry uint64
-	// Go says that the binary holds Go code, which always keeps frame pointers on x86-64.
+	// Go says that the binary holds Go code.
 	Go bool
 }
 
@@ -43,9 +47,31 @@ type Table struct {
 	ehFrame    func() index
 	debugFrame func() index
 
-	mu       sync.RWMutex
-	rows     map[uint64]*row // nil where no entry covers the address
-	inferred map[route]inference
+	rows     cache[uint64, *row] // nil where no entry covers the address
+	inferred cache[route, inference]
+}
+
+// cache remembers answers, and starts afresh when it is full.
+type cache[K comparable, V any] struct {
+	mu      sync.RWMutex
+	answers map[K]V
+}
+
+func (c *cache[K, V]) get(key K, compute func() V) V {
+	c.mu.RLock()
+	answer, known := c.answers[key]
+	c.mu.RUnlock()
+	if known {
+		return answer
+	}
+	answer = compute()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.answers == nil || len(c.answers) >= maxCachedRows {
+		c.answers = map[K]V{}
+	}
+	c.answers[key] = answer
+	return answer
 }
 
 // index is a frame section with its entries sorted by address.
@@ -58,7 +84,7 @@ type span struct{ start, offset uint64 }
 
 // NewTable returns a table that reads nothing until it is used.
 func NewTable(a *arch.Arch, source Source) *Table {
-	t := &Table{arch: a, source: source, rows: map[uint64]*row{}, inferred: map[route]inference{}}
+	t := &Table{arch: a, source: source}
 	t.header = sync.OnceValue(t.readHeader)
 	t.ehFrame = sync.OnceValue(func() index {
 		if source.EHFrame == nil {
@@ -81,11 +107,13 @@ func (t *Table) readHeader() []byte {
 		return nil
 	}
 	c := cursor.Cursor{Data: t.source.Read(t.source.Header, t.source.HeaderSize)}
-	version, pointerEncoding, countEncoding, pairEncoding := c.Byte(), c.Byte(), c.Byte(), c.Byte()
+	version, pointerEncoding := c.Byte(), c.Byte()
+	countEncoding, pairEncoding := c.Byte(), c.Byte()
 	s := section{word: t.arch.WordSize}
 	s.pointer(&c, pointerEncoding, 0)
 	count := s.pointer(&c, countEncoding, 0)
-	if version != 1 || pairEncoding != encodingDataRelative|encodingSigned4 || count == 0 || count > uint64(len(c.Data)) {
+	searchable := version == 1 && pairEncoding == encodingDataRelative|encodingSigned4
+	if !searchable || count == 0 || count > uint64(len(c.Data)) {
 		return nil
 	}
 	return c.Bytes(8 * count)
@@ -153,22 +181,17 @@ func (t *Table) row(addr uint64) *row {
 	if t == nil {
 		return nil
 	}
-	t.mu.RLock()
-	r, known := t.rows[addr]
-	t.mu.RUnlock()
-	if known {
-		return r
-	}
-	if f, ok := t.find(addr); ok {
-		if r = f.rowAt(addr, t.arch); r != nil {
-			r.golang = t.source.Go && f.section.debug && t.arch == arch.AMD64
+	return t.rows.get(addr, func() *row {
+		f, ok := t.find(addr)
+		if !ok {
+			return nil
 		}
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.rows) >= maxCachedRows {
-		clear(t.rows)
-	}
-	t.rows[addr] = r
-	return r
+		r := f.rowAt(addr, t.arch)
+		if r != nil {
+			r.golang = t.hasGoFrames() && f.section.debug
+		}
+		return r
+	})
 }
+
+func (t *Table) hasGoFrames() bool { return t.source.Go && t.arch.GoKeepsFP }

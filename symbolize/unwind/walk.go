@@ -84,7 +84,8 @@ func Walk(a *arch.Arch, regs arch.Regs, mem io.ReaderAt, space Space, into []Fra
 		return frames, false
 	}
 	w := walkers.Get().(*walker)
-	w.arch, w.mem, w.space, w.windowSize = a, mem, space, 0
+	w.arch, w.windowSize = a, 0
+	w.mem, w.space = mem, space
 	defer func() {
 		w.mem, w.space = nil, nil
 		walkers.Put(w)
@@ -110,7 +111,8 @@ func (w *walker) load(addr uint64) (uint64, bool) {
 			// Some readers refuse a range that they hold only part of.
 			n, _ = w.mem.ReadAt(w.window[:word], int64(addr))
 		}
-		if w.windowStart, w.windowSize = addr, uint64(max(n, 0)); w.windowSize < word {
+		w.windowStart, w.windowSize = addr, uint64(max(n, 0))
+		if w.windowSize < word {
 			return 0, false
 		}
 	}
@@ -129,11 +131,12 @@ func (w *walker) step(f, caller *Frame) outcome {
 		r = w.trampoline(m, f.PC-m.Bias)
 	}
 	var result outcome
-	if r == nil {
+	switch {
+	case r == nil:
 		result = w.withoutTable(f, caller, m)
-	} else if r.golang {
+	case r.golang:
 		result = w.leaveGo(r, f, caller)
-	} else {
+	default:
 		// A handler returns to the first instruction of the trampoline, which follows no call.
 		f.Exact = f.Exact || r.signal
 		f.Signal = r.signal
@@ -160,13 +163,13 @@ func (w *walker) apply(r *row, f, caller *Frame) outcome {
 			caller.Regs.Set(r.rules[i].reg, value)
 		}
 	}
-	if caller.PC, ok = caller.Regs.Get(w.arch.PC); !ok {
-		return lost
-	}
-	if r.signal {
-		return found
-	}
-	if sp, _ := f.Regs.Get(w.arch.SP); caller.PC == 0 || cfa == sp && caller.PC == f.PC {
+	pc, ok := caller.Regs.Get(w.arch.PC)
+	caller.PC = pc &^ w.arch.SignatureBits
+	caller.Regs.Set(w.arch.PC, caller.PC)
+	sp, _ := f.Regs.Get(w.arch.SP)
+	goesNowhere := caller.PC == 0 || cfa == sp && caller.PC == f.PC
+	// A signal may well have interrupted a jump to 0.
+	if !ok || goesNowhere && !r.signal {
 		return lost
 	}
 	return found
@@ -199,7 +202,8 @@ func (w *walker) value(r *rule, regs *arch.Regs, cfa uint64) (uint64, bool) {
 func (w *walker) leaveGo(r *row, f, caller *Frame) outcome {
 	word := uint64(w.arch.WordSize)
 	hasFrame := uint64(r.cfa.offset) > word
-	if hasFrame && !f.Exact && !r.outermost && w.byFramePointer(f, caller) {
+	chained := hasFrame && !f.Exact && !r.outermost
+	if chained && w.byFramePointer(f, caller) {
 		return found
 	}
 	// A goroutine starts as if goexit had called it, with no frame pointer.

@@ -1,13 +1,11 @@
 package ptrace
 
 import (
-	"bytes"
 	"encoding/binary"
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
-	"github.com/ortrace/ortrace/tracer/internal/tracee"
-	"golang.org/x/arch/x86/x86asm"
+	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
 const (
@@ -20,7 +18,7 @@ const (
 type way uint8
 
 const (
-	// inPlace is for what the decoder does not know.
+	// inPlace is for what can be neither emulated nor moved.
 	inPlace way = iota
 	// displace runs a copy, which suits all that does not depend on its own address.
 	displace
@@ -31,70 +29,51 @@ const (
 	refuse
 )
 
-// instruction is what a breakpoint covers.
+// instruction is what a breakpoint covers, decoded as if it were at address 0.
 type instruction struct {
-	x86asm.Inst
+	insn.Inst
+	arch *arch.Arch
 	text []byte
 	way  way
 }
 
 func decode(text []byte, a *arch.Arch) *instruction {
-	// The decoder does not know endbr64 and endbr32.
-	if bytes.HasPrefix(text, []byte{0xf3, 0x0f, 0x1e}) && len(text) > 3 && text[3]&^1 == 0xfa {
-		return &instruction{text: text[:4], way: skip}
+	code := func(addr uint64, _ int) []byte { return text[min(addr, uint64(len(text))):] }
+	in := &instruction{Inst: insn.For(a).Decode(code, 0), arch: a}
+	if in.Kind == insn.Invalid {
+		return in
 	}
-	inst, err := x86asm.Decode(text, a.WordSize*8)
-	// Its lengths cannot be trusted after a VEX or EVEX prefix.
-	if err != nil || inst.Op == 0 || slices.ContainsFunc(inst.Prefix[:], func(p x86asm.Prefix) bool { return p.IsVEX() || p&0xff == 0x62 }) {
-		return &instruction{}
-	}
-	in := &instruction{Inst: inst, text: text[:inst.Len], way: displace}
-	_, relative := inst.Args[0].(x86asm.Rel)
-	switch op := inst.Op; {
-	case op == x86asm.INT || op == x86asm.ICEBP || op == x86asm.SYSCALL || op == x86asm.SYSENTER:
+	in.text = text[:in.Next]
+	// hlt and ud2 merely fault, as any instruction may.
+	faults := text[0] == 0xf4 || text[0] == 0x0f
+	switch {
+	case in.Pinned:
+		in.way = inPlace
+	case in.Kind == insn.Syscall, in.Kind == insn.Trap && !faults:
 		in.way = refuse
-	case op == x86asm.NOP:
+	case in.Kind == insn.Padding:
 		in.way = skip
-	case op == x86asm.LCALL || (op == x86asm.CALL || relative) && inst.DataSize == 16:
-		in.way = inPlace
-	case op == x86asm.CALL:
+	case in.Kind == insn.Call:
 		in.way = call
-	case relative && conditions[op] != nil:
+	case in.To.Class == insn.Constant:
 		in.way = branch
-	case relative:
-		in.way = inPlace
+	default:
+		in.way = displace
 	}
 	return in
 }
 
-// flags is the processor's flags register.
-type flags uint64
-
-func (f flags) carry() bool    { return f&(1<<0) != 0 }
-func (f flags) parity() bool   { return f&(1<<2) != 0 }
-func (f flags) zero() bool     { return f&(1<<6) != 0 }
-func (f flags) sign() bool     { return f&(1<<7) != 0 }
-func (f flags) overflow() bool { return f&(1<<11) != 0 }
-func (f flags) less() bool     { return f.sign() != f.overflow() }
-
-var conditions = map[x86asm.Op]func(flags) bool{
-	x86asm.JMP: func(flags) bool { return true },
-	x86asm.JO:  flags.overflow,
-	x86asm.JNO: func(f flags) bool { return !f.overflow() },
-	x86asm.JB:  flags.carry,
-	x86asm.JAE: func(f flags) bool { return !f.carry() },
-	x86asm.JE:  flags.zero,
-	x86asm.JNE: func(f flags) bool { return !f.zero() },
-	x86asm.JBE: func(f flags) bool { return f.carry() || f.zero() },
-	x86asm.JA:  func(f flags) bool { return !f.carry() && !f.zero() },
-	x86asm.JS:  flags.sign,
-	x86asm.JNS: func(f flags) bool { return !f.sign() },
-	x86asm.JP:  flags.parity,
-	x86asm.JNP: func(f flags) bool { return !f.parity() },
-	x86asm.JL:  flags.less,
-	x86asm.JGE: func(f flags) bool { return !f.less() },
-	x86asm.JLE: func(f flags) bool { return f.less() || f.zero() },
-	x86asm.JG:  func(f flags) bool { return !f.less() && !f.zero() },
+// taken reports whether a jump or a branch is taken with the given flags register. The low
+// four bits of a branch's opcode choose one of eight conditions, and whether to negate it.
+func (in *instruction) taken(flags uint64) bool {
+	const carry, parity, zero, sign, overflow = 0, 2, 6, 7, 11
+	is := func(bit int) bool { return flags>>bit&1 != 0 }
+	less := is(sign) != is(overflow)
+	conditions := [...]bool{
+		is(overflow), is(carry), is(zero), is(carry) || is(zero), is(sign), is(parity), less, less || is(zero),
+	}
+	opcode := in.text[in.RelativeAt-1]
+	return in.Kind == insn.Jump || conditions[opcode>>1&7] != (opcode&1 != 0)
 }
 
 // emulate does what the instruction at addr would, and reports whether it could.
@@ -105,19 +84,21 @@ func (in *instruction) emulate(t *thread, addr uint64) bool {
 	case skip:
 		regs.Rip = next
 	case branch:
-		if regs.Rip = next; conditions[in.Op](flags(regs.Eflags)) {
-			regs.Rip, _ = in.target(t, next)
+		regs.Rip = next
+		if in.taken(regs.Eflags) {
+			regs.Rip, _ = in.target(t, addr)
 		}
 	case call:
 		const userLimit = 1 << 47
-		target, ok := in.target(t, next)
-		size := uint64(regs.Arch().WordSize)
-		var word [8]byte
-		binary.LittleEndian.PutUint64(word[:], next)
-		if !ok || target >= userLimit || t.hasShadowStack() || !t.Store(word[:size], regs.Word(regs.Rsp-size)) {
+		target, ok := in.target(t, addr)
+		if !ok || target >= userLimit || t.hasShadowStack() {
 			return false
 		}
-		regs.Rip, regs.Rsp = target, regs.Word(regs.Rsp-size)
+		sp := regs.Word(regs.Rsp - uint64(in.arch.WordSize))
+		if !t.Store(binary.LittleEndian.AppendUint64(nil, next)[:in.arch.WordSize], sp) {
+			return false
+		}
+		regs.Rip, regs.Rsp = target, sp
 	default:
 		return false
 	}
@@ -133,44 +114,26 @@ func (t *thread) hasShadowStack() bool {
 	return *p.shadowStack
 }
 
-func (in *instruction) target(t *thread, next uint64) (uint64, bool) {
-	regs := t.Regs()
-	switch arg := in.Args[0].(type) {
-	case x86asm.Rel:
-		return regs.Word(next + uint64(arg)), true
-	case x86asm.Reg:
-		return register(regs, arg, next)
-	case x86asm.Mem:
-		base, baseOK := register(regs, arg.Base, next)
-		index, indexOK := register(regs, arg.Index, next)
-		// The decoder does not extend the sign of a 32-bit displacement.
-		addr := base + index*uint64(arg.Scale) + uint64(int32(arg.Disp))
-		switch arg.Segment {
-		case x86asm.FS:
-			addr += regs.Fs_base
-		case x86asm.GS:
-			addr += regs.Gs_base
-		}
-		var word [8]byte
-		ok := baseOK && indexOK && in.AddrSize == in.Mode && t.Load(word[:regs.Arch().WordSize], regs.Word(addr))
-		return binary.LittleEndian.Uint64(word[:]), ok
+// target returns where the instruction at addr leads, unless it would fault in reading that.
+func (in *instruction) target(t *thread, addr uint64) (uint64, bool) {
+	to, regs := in.To, t.Regs().DWARF()
+	value := uint64(to.Value)
+	if to.Relative {
+		value += addr
+	} else {
+		base, _ := regs.Get(to.Reg)
+		index, _ := regs.Get(to.Index)
+		value += base + index*uint64(to.Scale)
 	}
-	return 0, false
-}
-
-func register(r *tracee.Regs, reg x86asm.Reg, next uint64) (uint64, bool) {
-	values := [...]uint64{r.Rax, r.Rcx, r.Rdx, r.Rbx, r.Rsp, r.Rbp, r.Rsi, r.Rdi, r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14, r.R15}
-	switch {
-	case reg == 0:
-		return 0, true
-	case reg == x86asm.RIP:
-		return next, true
-	case reg >= x86asm.RAX && reg <= x86asm.R15:
-		return values[reg-x86asm.RAX], true
-	case reg >= x86asm.EAX && reg <= x86asm.EDI:
-		return uint64(uint32(values[reg-x86asm.EAX])), true
+	if to.Thread {
+		value += t.Regs().TP()
 	}
-	return 0, false
+	if to.Class != insn.Memory {
+		return in.arch.Word(value), true
+	}
+	var word [8]byte
+	ok := t.Load(word[:in.arch.WordSize], in.arch.Word(value))
+	return binary.LittleEndian.Uint64(word[:]), ok
 }
 
 // moved returns the instruction as it must be at another address, followed by a
@@ -178,9 +141,9 @@ func register(r *tracee.Regs, reg x86asm.Reg, next uint64) (uint64, bool) {
 func (in *instruction) moved(from, to uint64) ([]byte, bool) {
 	const jumpLength = 5
 	text, distance := slices.Clone(in.text), int64(from-to)
-	fits := func(v int64) bool { return in.Mode == 32 || v == int64(int32(v)) }
-	if in.PCRel == 4 {
-		field := text[in.PCRelOff:]
+	fits := func(v int64) bool { return in.arch.WordSize == 4 || v == int64(int32(v)) }
+	if in.RelativeAt != 0 {
+		field := text[in.RelativeAt:]
 		offset := int64(int32(binary.LittleEndian.Uint32(field))) + distance
 		if !fits(offset) {
 			return nil, false

@@ -1,19 +1,30 @@
 package flow
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
 )
 
+// Values are found by running the blocks in order. Where paths meet, a place on which they disagree gets a Merge. A
+// loop's way back has not been run by then, so the first pass assumes that loops change nothing. Each place that proves
+// this wrong is noted at the loop's head, and gets a Merge in the next pass. Compiled code settles in two or three.
+
+const (
+	// maxPasses is for code that is not a compiler's, in which the stack's places can change for ever.
+	maxPasses = 16
+	// maxArguments is how many arguments are modelled.
+	maxArguments = 6
+)
+
 // state is what is known at one instruction. Copies share slots, which is never changed in place.
 type state struct {
-	regs  [arch.MaxRegs]*Value
+	regs  []*Value
 	slots []slot
 	// flags is the comparison that a branch on equality would test.
-	flags         Test
-	returnAddress *Value
+	flags Test
 }
 
 // slot is a word on the stack. Calls are taken to leave it alone.
@@ -23,6 +34,11 @@ type slot struct{ addr, value *Value }
 type place struct {
 	reg  arch.Reg
 	slot *Value
+}
+
+func (s *state) copy(from *state) {
+	s.regs = append(s.regs[:0], from.regs...)
+	s.slots, s.flags = from.slots, from.flags
 }
 
 func (s *state) get(at place) *Value {
@@ -40,7 +56,7 @@ func (s *state) get(at place) *Value {
 func (s *state) places() iter.Seq2[place, *Value] {
 	return func(yield func(place, *Value) bool) {
 		for reg, v := range s.regs {
-			if v != nil && !yield(place{reg: arch.Reg(reg)}, v) {
+			if !yield(place{reg: arch.Reg(reg)}, v) {
 				return
 			}
 		}
@@ -52,116 +68,115 @@ func (s *state) places() iter.Seq2[place, *Value] {
 	}
 }
 
-// forget drops the slots that overlap size bytes at addr.
-func (s *state) forget(addr *Value, size, word int64) {
-	kept := make([]slot, 0, len(s.slots)+1)
-	for _, x := range s.slots {
-		if d, near := x.addr.Minus(addr); !near || d >= size || d <= -word {
-			kept = append(kept, x)
+func (c *Code) analyse(entry uint64, limit int) *Function {
+	f := &Function{Entry: entry, code: c, arch: c.arch}
+	f.connect(c.discover(entry, limit))
+	f.values = make(map[node]*Value, len(f.Points)*3/2)
+	f.bias = f.intern(node{op: Bias})
+	if c.lo != 0 && c.binary.Soname() == "" {
+		// A program that is not position-independent has addresses as plain constants.
+		f.bias = f.Const(0)
+	}
+	f.enter()
+	for range maxPasses {
+		f.evaluate()
+		if !f.learnLoops() {
+			break
 		}
 	}
-	s.slots = kept
+	return f
 }
 
-// onStack reports whether addr is at a fixed distance from the stack pointer, now or at the entry.
-func (f *Function) onStack(s *state, addr *Value) bool {
-	_, now := addr.Minus(s.regs[f.code.arch.SP])
-	_, then := addr.Minus(f.start.regs[f.code.arch.SP])
-	return now || then
-}
+// enter makes the state at the entry, and room for the registers of all others in one allocation.
+func (f *Function) enter() {
+	a, s := f.arch, &f.start
+	for reg := range a.PC {
+		s.regs = append(s.regs, f.derived(Input, 0, int64(reg), nil, nil))
+	}
+	onStack := func(offset int64) *Value {
+		s.slots = append(s.slots, slot{f.Plus(s.regs[a.SP], offset), f.derived(Input, 0, -1-offset, nil, nil)})
+		return s.slots[len(s.slots)-1].value
+	}
+	if a.Link == arch.NoReg {
+		f.returnAddress = onStack(0)
+	} else {
+		f.returnAddress = s.regs[a.Link]
+	}
+	for i := len(a.Args); i < maxArguments; i++ {
+		onStack(a.Pushed() + a.StackArg(i))
+	}
+	f.blocks[0].preds[0].out = *s
 
-// load returns the value of size bytes at addr.
-func (f *Function) load(p *Point, s *state, addr *Value, size int64) *Value {
-	if v := s.get(place{slot: addr}); v != nil && size >= 4 {
-		return v
-	}
-	if addr.op == ThreadPointer && size == f.code.word {
-		// The ELF ABI has the thread pointer point to a copy of itself.
-		return addr
-	}
-	return f.derived(Load, p.Addr, 0, addr, nil)
-}
-
-// store writes size bytes at addr. A nil value is one that is not modelled.
-func (f *Function) store(p *Point, s *state, addr, v *Value, size int64) {
-	if !f.onStack(s, addr) {
-		p.Stored, p.StoredAt = v, addr
-		return
-	}
-	// Two ints may share a word, so a slot is only known to be four bytes long.
-	s.forget(addr, size, 4)
-	if v != nil && size >= 4 {
-		s.slots, p.Made = append(s.slots, slot{addr, v}), v
+	room := make([]*Value, len(f.Points)*len(s.regs))
+	for i, p := range f.Points {
+		p.state.regs = room[i*len(s.regs):]
 	}
 }
 
-// Recipe says how a probe computes a value. Its fields mean what those of probe.Fetch do.
-type Recipe struct {
-	// Base is Sum for zero, Input for Reg, Bias or ThreadPointer.
-	Base       Op
-	Reg, Index arch.Reg
-	Scale      uint8
-	Loads      []int64
-	Add        int64
-}
-
-func (r Recipe) loaded() Recipe {
-	r.Loads, r.Add = append(slices.Clip(r.Loads), r.Add), 0
-	return r
-}
-
-// Recipe returns a way to compute v just before p runs. It reads memory only for the stack's
-// slots, for a Word, and for a Load that p or one of ahead is about to do.
-func (p *Point) Recipe(v *Value, ahead []*Point) (Recipe, bool) {
-	type source struct {
-		value  *Value
-		recipe Recipe
-	}
-	f := p.function
-	sources := append(make([]source, 0, 3+arch.MaxRegs),
-		source{f.Const(0), Recipe{}}, source{f.bias, Recipe{Base: Bias}}, source{f.ThreadPointer(), Recipe{Base: ThreadPointer}})
-	for reg, held := range p.state.regs {
-		if held != nil {
-			sources = append(sources, source{held, Recipe{Base: Input, Reg: arch.Reg(reg)}})
+// evaluate runs every block once.
+func (f *Function) evaluate() {
+	var merges []*Value
+	for _, b := range f.blocks {
+		b.in.copy(&b.preds[0].out)
+		if len(b.preds) > 1 {
+			merges = f.merge(b, merges)
+		}
+		b.out.copy(&b.in)
+		for _, p := range b.points {
+			p.state.copy(&b.out)
+			step{f, p, &b.out}.run()
 		}
 	}
-	for _, s := range sources {
-		if k, ok := v.Minus(s.value); ok {
-			s.recipe.Add = k
-			return s.recipe, true
+	for _, m := range merges {
+		at, missing := place{arch.Reg(m.k), m.terms[0].value}, f.derived(Mixed, m.at, 0, nil, nil)
+		m.inputs = m.inputs[:0]
+		for _, pred := range m.block.preds {
+			m.inputs = append(m.inputs, cmp.Or(pred.out.get(at), missing))
 		}
 	}
-	for _, x := range p.state.slots {
-		if k, ok := v.Minus(x.value); ok {
-			for _, base := range []arch.Reg{f.code.arch.SP, f.code.arch.FP} {
-				if offset, ok := x.addr.Minus(p.state.regs[base]); ok {
-					return Recipe{Base: Input, Reg: base, Loads: []int64{offset}, Add: k}, true
+}
+
+// merge makes the state at the start of b from that of its first predecessor, and adds the Merges to a list.
+func (f *Function) merge(b *block, merges []*Value) []*Value {
+	first := &b.preds[0].out
+	b.in.slots, b.in.flags = make([]slot, 0, len(first.slots)), Test{}
+	for at, v := range first.places() {
+		differs, lost := slices.Contains(b.loops, at), false
+		for _, pred := range b.preds[1:] {
+			if pred.order < b.order {
+				other := pred.out.get(at)
+				differs, lost = differs || other != v, lost || other == nil
+			}
+		}
+		if lost {
+			continue
+		}
+		if differs {
+			v = f.derived(Merge, b.points[0].Addr, int64(at.reg), at.slot, nil)
+			v.block, merges = b, append(merges, v)
+		}
+		if at.slot == nil {
+			b.in.regs[at.reg] = v
+		} else {
+			b.in.slots = append(b.in.slots, slot{at.slot, v})
+		}
+	}
+	return merges
+}
+
+// learnLoops notes the places that a loop has changed against the assumption, and reports whether there were any.
+func (f *Function) learnLoops() (learnt bool) {
+	for _, b := range f.blocks {
+		for _, pred := range b.preds {
+			if pred.order < b.order {
+				continue
+			}
+			for at, v := range b.in.places() {
+				if pred.out.get(at) != v && !slices.Contains(b.loops, at) {
+					b.loops, learnt = append(b.loops, at), true
 				}
 			}
 		}
 	}
-	sum := v.sum()
-	if load := sum.terms[0].value; sum.terms == [3]term{{load, 1}} && load.op == Load {
-		if load.at == 0 || load.at == p.Addr || slices.ContainsFunc(ahead, func(q *Point) bool { return q.Addr == load.at }) {
-			r, ok := p.Recipe(load.From(), ahead)
-			r = r.loaded()
-			r.Add = sum.k
-			return r, ok
-		}
-	}
-	for _, base := range sources {
-		rest, ok := sum.plus(base.value.sum(), -1)
-		for _, index := range sources[3:] {
-			unit := index.value.sum()
-			if !ok || unit.terms[0].value == nil {
-				continue
-			}
-			scale := rest.terms[0].times / unit.terms[0].times
-			if left, ok := rest.plus(unit, -scale); ok && left.terms[0].value == nil && scale > 0 && scale < 256 {
-				base.recipe.Index, base.recipe.Scale, base.recipe.Add = index.recipe.Reg, uint8(scale), left.k
-				return base.recipe, true
-			}
-		}
-	}
-	return Recipe{}, false
+	return learnt
 }

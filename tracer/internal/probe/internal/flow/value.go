@@ -1,28 +1,23 @@
 package flow
 
-import "iter"
+import (
+	"iter"
+	"slices"
+)
 
 // Op is how a Value came about.
 type Op uint8
 
 // The origins of a value.
 const (
-	// Sum is a constant plus multiples of other values, none of them a Sum.
-	Sum Op = iota
-	// Input is what a register or a stack argument held at the function's entry.
-	Input
-	// Bias is the load bias.
-	Bias
-	// ThreadPointer is the thread pointer.
-	ThreadPointer
-	// Load is a word read from memory.
-	Load
-	// Mixed is computed from up to two values in a way that is not modelled.
-	Mixed
-	// Result is what a call returned.
-	Result
-	// Merge is one of several values, according to the path taken.
-	Merge
+	Sum           Op = iota // a constant plus multiples of other values, none of them a Sum
+	Input                   // what a register or a stack argument held at the function's entry
+	Bias                    // the load bias
+	ThreadPointer           // the thread pointer
+	Load                    // a word read from memory
+	Mixed                   // computed from up to two values in a way that is not modelled
+	Result                  // what a call returned
+	Merge                   // one of several values, according to the path taken
 )
 
 // The operations that a Mixed remembers, in k.
@@ -36,9 +31,9 @@ const (
 type Value struct {
 	node
 	id int
-	// inputs holds a Merge's value along each of block.preds.
-	inputs []*Value
+	// block is where the paths of a Merge meet, and inputs holds its value along each of block.preds.
 	block  *block
+	inputs []*Value
 }
 
 type node struct {
@@ -71,7 +66,10 @@ func (v *Value) From() *Value {
 }
 
 // Const returns the value of a constant.
-func (v *Value) Const() (int64, bool) { return v.k, v.op == Sum && v.terms[0].value == nil }
+func (v *Value) Const() (int64, bool) { return v.k, v.op == Sum && v.isConst() }
+
+// ResultOf returns the function whose result v is, if it is one.
+func (v *Value) ResultOf() (callee uint64, ok bool) { return uint64(v.k), v.op == Result }
 
 // Addend returns the constant part of the value.
 func (v *Value) Addend() int64 { return v.sum().k }
@@ -96,30 +94,19 @@ func (v *Value) Demangled() (word *Value, bits int64, guard *Value, ok bool) {
 // Origins yields v and everything it was computed from, nearest first along each
 // operand. It does not go on from a Load to its address.
 func (v *Value) Origins() iter.Seq[*Value] {
-	return func(yield func(*Value) bool) {
-		seen := map[*Value]bool{}
-		var visit func(*Value) bool
-		visit = func(v *Value) bool {
-			if v == nil || seen[v] {
-				return true
-			}
-			seen[v] = true
-			if !yield(v) {
-				return false
-			}
-			operands := v.inputs
-			if v.op == Sum || v.op == Mixed {
-				operands = []*Value{v.terms[0].value, v.terms[1].value, v.terms[2].value}
-			}
-			for _, operand := range operands {
-				if !visit(operand) {
-					return false
-				}
-			}
-			return true
-		}
-		visit(v)
+	return func(yield func(*Value) bool) { v.visit(map[*Value]bool{nil: true}, yield) }
+}
+
+func (v *Value) visit(seen map[*Value]bool, yield func(*Value) bool) bool {
+	if seen[v] {
+		return true
 	}
+	seen[v] = true
+	operands := v.inputs
+	if v.op == Sum || v.op == Mixed {
+		operands = []*Value{v.terms[0].value, v.terms[1].value, v.terms[2].value}
+	}
+	return yield(v) && !slices.ContainsFunc(operands, func(operand *Value) bool { return !operand.visit(seen, yield) })
 }
 
 func (v *Value) sum() linear {
@@ -129,38 +116,23 @@ func (v *Value) sum() linear {
 	return linear{terms: [3]term{{v, 1}}}
 }
 
-// plus returns a + b*times, unless that has too many terms. Terms stay ordered by id.
+func (a linear) isConst() bool { return a.terms[0].value == nil }
+
+// plus returns a + b*times, unless that has too many terms. Terms stay ordered by id, so that equal sums look alike.
 func (a linear) plus(b linear, times int64) (linear, bool) {
-	out := linear{k: a.k + b.k*times}
-	for i, j, n := 0, 0, 0; ; {
-		var x, y term
-		if i < len(a.terms) {
-			x = a.terms[i]
+	terms := append(make([]term, 0, 2*len(a.terms)), a.terms[:]...)
+	for _, t := range b.terms {
+		if i := slices.IndexFunc(terms, func(own term) bool { return own.value == t.value }); i >= 0 {
+			terms[i].times += t.times * times
+		} else {
+			terms = append(terms, term{t.value, t.times * times})
 		}
-		if j < len(b.terms) {
-			y = term{b.terms[j].value, b.terms[j].times * times}
-		}
-		switch {
-		case x.value == nil && y.value == nil:
-			return out, true
-		case x.value == y.value:
-			x.times += y.times
-			i, j = i+1, j+1
-		case x.value == nil || y.value != nil && y.value.id < x.value.id:
-			x = y
-			j++
-		default:
-			i++
-		}
-		if x.times == 0 {
-			continue
-		}
-		if n == len(out.terms) {
-			return out, false
-		}
-		out.terms[n] = x
-		n++
 	}
+	terms = slices.DeleteFunc(terms, func(t term) bool { return t.times == 0 })
+	slices.SortFunc(terms, func(x, y term) int { return x.value.id - y.value.id })
+	sum := linear{k: a.k + b.k*times}
+	copy(sum.terms[:], terms)
+	return sum, len(terms) <= len(sum.terms)
 }
 
 func (f *Function) intern(n node) *Value {
@@ -173,9 +145,7 @@ func (f *Function) intern(n node) *Value {
 }
 
 func (f *Function) total(l linear) *Value {
-	if f.code.word == 4 {
-		l.k = int64(int32(l.k))
-	}
+	l.k = f.arch.Signed(l.k)
 	if l.k == 0 && l.terms[0].times == 1 && l.terms[1].value == nil {
 		return l.terms[0].value
 	}
@@ -221,10 +191,7 @@ func (f *Function) Pointer(addr uint64) *Value { return f.Plus(f.bias, int64(add
 // Address is the inverse of Pointer.
 func (f *Function) Address(v *Value) (uint64, bool) {
 	k, ok := v.Minus(f.bias)
-	addr := uint64(k)
-	if f.code.word == 4 {
-		addr = uint64(uint32(k))
-	}
+	addr := f.arch.Word(uint64(k))
 	return addr, ok && addr > f.code.lo && addr < f.code.hi
 }
 
