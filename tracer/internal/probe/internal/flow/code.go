@@ -30,7 +30,8 @@ type Code struct {
 	arch    *arch.Arch
 	decoder insn.Decoder
 	text    insn.Code
-	lo, hi  uint64
+	// lo and hi bound the binary, and lastStart and lastEnd the function that Extent last found.
+	lo, hi, lastStart, lastEnd uint64
 
 	instructions map[uint64]*insn.Inst
 	functions    map[uint64]*Function
@@ -59,7 +60,13 @@ func (c *Code) At(addr uint64) *insn.Inst {
 func (c *Code) IsCode(addr uint64) bool { return len(c.text(addr, 1)) > 0 }
 
 // Extent returns the bounds of the function around addr, from the unwind table.
-func (c *Code) Extent(addr uint64) (start, end uint64, ok bool) { return c.binary.Table().Extent(addr) }
+func (c *Code) Extent(addr uint64) (start, end uint64, ok bool) {
+	// This is asked at every call, so mostly about the same function as last time.
+	if addr < c.lastStart || addr >= c.lastEnd {
+		c.lastStart, c.lastEnd, _ = c.binary.Table().Extent(addr)
+	}
+	return c.lastStart, c.lastEnd, c.lastEnd != 0
+}
 
 // stub returns the relocation of the GOT entry through which the PLT entry at addr jumps, if there is one at addr.
 func (c *Code) stub(addr uint64) (symbolize.Relocation, bool) {

@@ -2,6 +2,7 @@ package flow
 
 import (
 	"iter"
+	"math"
 	"slices"
 )
 
@@ -120,19 +121,36 @@ func (a linear) isConst() bool { return a.terms[0].value == nil }
 
 // plus returns a + b*times, unless that has too many terms. Terms stay ordered by id, so that equal sums look alike.
 func (a linear) plus(b linear, times int64) (linear, bool) {
-	terms := append(make([]term, 0, 2*len(a.terms)), a.terms[:]...)
-	for _, t := range b.terms {
-		if i := slices.IndexFunc(terms, func(own term) bool { return own.value == t.value }); i >= 0 {
-			terms[i].times += t.times * times
-		} else {
-			terms = append(terms, term{t.value, t.times * times})
+	sum, n := linear{k: a.k + b.k*times}, 0
+	for x, y := a.terms[:], b.terms[:]; leading(x) != noTerm || leading(y) != noTerm; {
+		var t term
+		id := min(leading(x), leading(y))
+		if leading(x) == id {
+			t, x = x[0], x[1:]
 		}
+		if leading(y) == id {
+			t, y = term{y[0].value, t.times + y[0].times*times}, y[1:]
+		}
+		if t.times == 0 {
+			continue
+		}
+		if n == len(sum.terms) {
+			return sum, false
+		}
+		sum.terms[n] = t
+		n++
 	}
-	terms = slices.DeleteFunc(terms, func(t term) bool { return t.times == 0 })
-	slices.SortFunc(terms, func(x, y term) int { return x.value.id - y.value.id })
-	sum := linear{k: a.k + b.k*times}
-	copy(sum.terms[:], terms)
-	return sum, len(terms) <= len(sum.terms)
+	return sum, true
+}
+
+const noTerm = math.MaxInt
+
+// leading returns the id of the first of some terms.
+func leading(terms []term) int {
+	if len(terms) == 0 || terms[0].value == nil {
+		return noTerm
+	}
+	return terms[0].value.id
 }
 
 func (f *Function) intern(n node) *Value {
