@@ -73,6 +73,7 @@ var eventTypes = [...]func([]Event){
 	72: allocate[Result],
 	73: allocate[InterpreterThread],
 	74: allocate[InterpreterState],
+	75: allocate[Cleanup],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

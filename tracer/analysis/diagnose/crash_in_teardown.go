@@ -122,6 +122,14 @@ func (p *process) selfJoin() *timeline.Join {
 // lead is a sentence, with a space before it, on what may have caused a crash without leaving an event.
 func (p *process) lead() string {
 	if len(evidenceOf[*trace.Dangling](p, p.victim.Thread)) > 0 {
+		var names []string
+		cleanups, _ := p.passedCleanups()
+		for _, c := range cleanups {
+			names = append(names, function(c.Function))
+		}
+		if len(names) > 0 {
+			return fmt.Sprintf(" It used a block of the heap that had been freed, after %s had run.", list(names, 4))
+		}
 		return " It used a block of the heap that had been freed."
 	}
 	for _, r := range evidenceOf[*trace.Release](p, p.victim.Thread) {

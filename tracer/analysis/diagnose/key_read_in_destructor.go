@@ -45,9 +45,18 @@ func (p *process) keyAccess(destructor *trace.Location, k *timeline.Key) trace.A
 	return access
 }
 
+// failedOnOwnKey reports a crash, inside a key's destructor, on a null pointer that came from that key.
+// The read may be in a callback, which no reading of the destructor reaches.
+func (p *process) failedOnOwnKey(c *timeline.Call) bool {
+	if !slices.Contains(p.running(), c) || p.end.Signal != sigSEGV || p.end.Fault.Addr >= firstPage {
+		return false
+	}
+	return slices.ContainsFunc(p.operands(), func(u *trace.Use) bool { return u.Data.Addr == c.Key.Holder.Addr })
+}
+
 func keyRead(p *process, c *timeline.Call) *draft {
 	access := p.keyAccess(c.Function, c.Key)
-	if access&trace.AccessGetKey == 0 {
+	if access&trace.AccessGetKey == 0 && !p.failedOnOwnKey(c) {
 		return nil
 	}
 	effect, _ := p.effect(c.Function)

@@ -274,6 +274,9 @@ func (p *process) crashed() trace.Step {
 	} else if v.Call != nil {
 		where, text = source(v.Call.Function), text+" in "+function(v.Call.Function)
 	}
+	if c := v.Thread.ShutdownAt(v.Time); c != nil && !strings.Contains(text, function(c.Function)) {
+		text += ", during " + function(c.Function)
+	}
 	return step(v.Thread, v.Time, where, v.Stack, "%s", text)
 }
 

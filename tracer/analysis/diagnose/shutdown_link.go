@@ -29,7 +29,7 @@ var shutdownTies = []func(*process, *timeline.ShutdownCall) *shutdownLink{
 	throughHandle(trace.TieOwned, "The memory in use has been given back, and the remains of that call's handle lead to it."),
 	insideDeadLibrary,
 	throughDeadLibrary,
-	nullFromDeadLibrary,
+	refusedByDeadLibrary,
 	aboveDeadLibrary,
 	freeMemoryInLibrary,
 }
@@ -140,14 +140,15 @@ func throughDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	return nil
 }
 
-// nullFromDeadLibrary: such a library refused a call, and the victim did not check the result.
-func nullFromDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
+// refusedByDeadLibrary: such a library refused a call, and the victim used the null result or gave up on the error.
+func refusedByDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	if !p.libraryDown(c) {
 		return nil
 	}
 	for _, r := range evidenceOf[*trace.Result](p, p.victim.Thread) {
-		if moduleOf(r.Function) == c.Function.Module && codeOf(r.Function) != codeOf(c.Function) {
-			reason := fmt.Sprintf("It failed on a null pointer, just after a call of %s.", function(r.Function))
+		other := func(s *timeline.Startup) bool { return codeOf(s.Function) != codeOf(r.Function) }
+		if moduleOf(r.Function) == c.Function.Module && codeOf(r.Function) != codeOf(c.Function) && !slices.ContainsFunc(p.startsAfter(c), other) {
+			reason := fmt.Sprintf("It seems to have failed on the result of %s.", function(r.Function))
 			return &shutdownLink{reason: reason, claim: likely}
 		}
 	}
@@ -162,7 +163,7 @@ func aboveDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 		return nil
 	}
 	wild := p.end.Signal == sigSEGV && (p.end.Fault.Addr >= firstPage || p.end.Code != segvUnmapped)
-	if !wild && !p.usedFreeMemory() {
+	if !p.usedFreeMemory() && (!wild || p.mayHaveMadeHandle(c)) {
 		return nil
 	}
 	reason := fmt.Sprintf("It failed on a stale pointer in %s, which is built on that library.", above.Name())

@@ -13,7 +13,10 @@ import (
 func staticOrder(p *process) []*draft {
 	l := p.crashLink()
 	if l == nil {
-		return lateRelease(p)
+		if drafts := lateRelease(p); drafts != nil || p.victim == nil || p.victim.Phase < timeline.ExitHandlers {
+			return drafts
+		}
+		return drafted(afterLibraryHandlers(p))
 	}
 	if l.culprit.Kind == trace.TLSDestructor || l.culprit.Thread != p.victim.Thread {
 		return nil

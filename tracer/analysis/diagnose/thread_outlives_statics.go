@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -11,6 +12,9 @@ import (
 func threadOutlivesStatics(p *process) []*draft {
 	l := p.crashLink()
 	if l == nil {
+		if p.victim != nil && p.victim.Phase < timeline.ExitHandlers {
+			return drafted(afterLibraryHandlers(p))
+		}
 		return idleInRuins(p)
 	}
 	victim, culprit := p.victim.Thread, l.culprit

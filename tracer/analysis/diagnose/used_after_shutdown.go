@@ -14,7 +14,7 @@ import (
 func usedAfterShutdown(p *process) []*draft {
 	l := p.shutdownLink()
 	if l == nil {
-		return sessionWithoutEnv(p)
+		return drafted(cmp.Or(sessionWithoutEnv(p), afterOnlyCleanup(p)))
 	}
 	c, library := l.culprit, l.culprit.Function.Module
 	users := p.usersOf(library)
@@ -51,6 +51,14 @@ func usedAfterShutdown(p *process) []*draft {
 	}
 	d.Parties = append([]string{c.Function.Symbol(), library.Name(), firstOf(users).frame.Function}, dataParties(l.data)...)
 	return []*draft{p.blame(d, l.claim)}
+}
+
+// drafted returns a list of one draft, or of none for nil.
+func drafted(d *draft) []*draft {
+	if d == nil {
+		return nil
+	}
+	return []*draft{d}
 }
 
 // interpreterFix picks the remedy by where the late use came from.
@@ -199,7 +207,7 @@ func (p *process) stopStep() trace.Step {
 }
 
 // sessionWithoutEnv: a runtime crashed while one of its objects was alive and the owner of that was not.
-func sessionWithoutEnv(p *process) []*draft {
+func sessionWithoutEnv(p *process) *draft {
 	if p.victim == nil {
 		return nil
 	}
@@ -221,7 +229,7 @@ func sessionWithoutEnv(p *process) []*draft {
 		d.add(p.called(owner, release, ""))
 		d.Fix = fmt.Sprintf("keep the %s alive until every %s made from it has been released.", owner.Type, o.Type)
 		d.Parties = []string{release.API, o.Module.Name()}
-		return []*draft{p.blame(d, likely)}
+		return p.blame(d, likely)
 	}
 	return nil
 }

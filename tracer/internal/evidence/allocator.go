@@ -1,9 +1,11 @@
 package evidence
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 )
 
@@ -123,4 +125,41 @@ func (c *collector) remains(block uint64) (addr, size uint64) {
 	}
 	links := 2 * c.wordSize()
 	return block + links, min(c.blockSize(block)-links-c.wordSize(), near)
+}
+
+// sourceOfBadPointer returns the free block whose link the victim took for a pointer, or 0. It needs no reading of
+// code, and so holds where the trail of an operand is lost. glibc mixes a block's link with its own page number.
+// The last of a list therefore holds just that number, and from any other the mixing can be nearly undone.
+func (c *collector) sourceOfBadPointer(t *Thread) uint64 {
+	const pageShift, around = 12, 16 * near
+	if c.allocator != withHeaders || c.Capture.Code <= 0 || len(t.Frames) == 0 {
+		return 0
+	}
+	fault := c.Capture.Fault
+	for reg := range arch.Reg(arch.MaxRegs) {
+		link, known := t.Frames[t.Event.Interrupted].Regs.Get(reg)
+		if !known || link < near || fault-link >= near {
+			continue
+		}
+		next := link ^ link>>pageShift ^ link>>(2*pageShift) ^ link>>(3*pageShift)
+		if block := cmp.Or(c.blockWithLink(link, link<<pageShift, near), c.blockWithLink(link, next-around, 2*around)); block != 0 {
+			return block
+		}
+	}
+	return 0
+}
+
+// blockWithLink searches a range for the one free block that starts with a link. It returns 0 if there are several.
+func (c *collector) blockWithLink(link, start, size uint64) (found uint64) {
+	for page := start &^ (near - 1); page < start+size; page += near {
+		for i, word := range c.words(page, near) {
+			if block := page + uint64(i)*c.wordSize(); word == link && c.isFree(block) {
+				if found != 0 {
+					return 0
+				}
+				found = block
+			}
+		}
+	}
+	return found
 }

@@ -38,6 +38,7 @@ func (u *uses) add(addr uint64, frame int, route trace.Route) {
 func (c *collector) crash(t *Thread, path []*scope) {
 	u := &uses{index: map[uint64]*trace.Use{}}
 	c.gather(t, path, u)
+	failing := path
 	// By the time an exception ends in abort, the frames that threw it may be gone.
 	if throw := t.Throw; throw != nil && throw.Stack != nil && c.Capture.Signal == int(unix.SIGABRT) &&
 		(len(t.Running) == 0 || throw.Time >= t.Running[len(t.Running)-1].Time) {
@@ -52,12 +53,16 @@ func (c *collector) crash(t *Thread, path []*scope) {
 			}
 		}
 		c.gather(t, thrown, u)
+		failing = thrown
 	}
 	for _, call := range t.Running {
 		u.add(call.Object.Addr, max(len(t.Frames)-1, 0), trace.RouteHeld)
 	}
 	if c.Capture.Code > 0 {
 		u.add(c.Capture.Fault, t.Event.Interrupted, trace.RouteOperand)
+	}
+	if block := c.sourceOfBadPointer(t); block != 0 {
+		u.add(block, t.Event.Interrupted, trace.RouteOperand)
 	}
 	heap := c.effects(t, u)
 	for _, use := range u.list {
@@ -72,7 +77,7 @@ func (c *collector) crash(t *Thread, path []*scope) {
 	}
 	c.releases(t, path, u)
 	c.staleHandles(t, path, u)
-	c.nullResult(t, path)
+	c.results(t, failing)
 	// The block that free aborts on is free by then, whoever is at fault.
 	if c.Capture.Signal != int(unix.SIGABRT) || len(path) == 0 || path[0].site.Final {
 		c.dangling(t, path, u)

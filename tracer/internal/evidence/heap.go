@@ -10,7 +10,7 @@ import (
 // dangling emits a free block that the failing operand came from, with the destructor that freed it, if that can be told.
 func (c *collector) dangling(t *Thread, path []*scope, u *uses) {
 	history := slices.DeleteFunc(c.history(t), func(call *trace.Call) bool { return call.Function == nil || call.Kind == trace.KeyDestructor })
-	if len(history) == 0 && len(t.Running) == 0 && len(c.Shutdowns) == 0 {
+	if len(history) == 0 && len(t.Running) == 0 && len(c.Shutdowns) == 0 && !c.Signalled {
 		return
 	}
 	for _, use := range u.list {
@@ -31,6 +31,9 @@ func (c *collector) dangling(t *Thread, path []*scope, u *uses) {
 				event.Function, event.Object = owner.Function, owner.Object.Addr
 			}
 			c.emit(event)
+			if owner == nil {
+				c.cleanups(t, path)
+			}
 			return
 		}
 	}

@@ -25,6 +25,8 @@ type Scene struct {
 	Registered []*trace.Register
 	// Shutdowns lists the latest shutdown calls, whether or not they have returned, oldest first.
 	Shutdowns []*trace.Shutdown
+	// Signalled reports that a stop signal has reached the process.
+	Signalled bool
 	// Keys holds the live pthread keys.
 	Keys map[int]*trace.KeyCreate
 	// Handles maps the pthread_t of every thread that has not been joined to its id.

@@ -189,23 +189,30 @@ func (c *collector) wasMapped(handle uint64) bool {
 	})
 }
 
-// nullResult emits the library function that the victim called last, if it failed on a null pointer that has no other source.
-func (c *collector) nullResult(t *Thread, path []*scope) {
-	if len(c.Shutdowns) == 0 || len(path) == 0 || c.Capture.Code <= 0 || c.Capture.Fault >= near {
+// results emits the library function that the victim called last, if it failed on a value that has no other source.
+// That is a null pointer, or what a check tested before it chose to abort or to throw.
+func (c *collector) results(t *Thread, path []*scope) {
+	if len(path) == 0 {
 		return
 	}
-	for _, v := range path[0].site.Operands {
-		s := path[0]
+	if c.Capture.Code > 0 && c.Capture.Fault < near {
+		c.result(t, path[0], path[0].site.Operands)
+	}
+	for _, s := range path {
+		if !s.site.Final || c.Capture.Code > 0 {
+			return
+		}
+		c.result(t, s, s.site.Guards)
+	}
+}
+
+func (c *collector) result(t *Thread, in *scope, values []disasm.Value) {
+	for _, v := range values {
+		s := in
 		for v.Base == disasm.Argument && v.Loads == 0 && s.caller != nil {
 			v, s = s.caller.site.Translate(v), s.caller
 		}
-		var last disasm.Call
-		for _, call := range s.site.Earlier {
-			if call.PC < s.site.PC && call.PC > last.PC {
-				last = call
-			}
-		}
-		callee, _ := last.Target.Exact()
+		callee := c.lastCall(s)
 		library := c.Space.Loaded(callee)
 		if library == nil || library.Contains(s.site.Entry) {
 			continue
@@ -217,4 +224,20 @@ func (c *collector) nullResult(t *Thread, path []*scope) {
 			return
 		}
 	}
+}
+
+// lastCall returns the function that was called last before a site, or 0. On the way to an abort or a
+// throw, the calls that make the message do not count.
+func (c *collector) lastCall(s *scope) uint64 {
+	var last disasm.Call
+	for _, call := range s.site.Earlier {
+		callee, _ := call.Target.Exact()
+		// The code that gives up may have been moved to a cold part, which lies before its function.
+		before := call.PC < s.site.PC || s.site.Final
+		if before && call.PC > last.PC && (!s.site.Final || c.own(callee)) {
+			last = call
+		}
+	}
+	callee, _ := last.Target.Exact()
+	return callee
 }

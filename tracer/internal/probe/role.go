@@ -113,7 +113,7 @@ var known = map[string]Wanted{
 	"sigtimedwait": {Symbol: "sigtimedwait", Role: AwaitsSignal},
 	"signalfd":     {Symbol: "signalfd", Role: OpensSignalFile},
 	"Py_Finalize":  {},
-	"endwin":       {Symbol: "endwin", Role: Ends, Kind: trace.ShutdownStop},
+	"delscreen":    {Symbol: "delscreen", Role: Ends, Kind: trace.ShutdownClose, Common: true},
 }
 
 // hosts are the shutdown calls of programs that others extend. A host calls them itself, so nothing need import them.
@@ -159,6 +159,12 @@ func roleOf(symbol string) Wanted {
 		}
 	}
 	return w
+}
+
+// Cleans reports a function that is named as one that shuts something down, or a C++ destructor.
+func Cleans(symbol string) bool {
+	name := symbolize.Demangle(symbol)
+	return roleOf(symbol).Role == Ends || strings.Contains(name, "::~") && !strings.HasPrefix(name, "std::")
 }
 
 func endingOf(word string) (ending, bool) {

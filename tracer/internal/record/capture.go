@@ -25,7 +25,8 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 	}
 	scene := &evidence.Scene{
 		At: r.at(capture.At), Space: p.space, Capture: capture,
-		Finished: p.finished, Registered: p.registered, Shutdowns: p.shutdowns, Keys: p.keys, Handles: p.handles,
+		Finished: p.finished, Registered: p.registered, Shutdowns: p.shutdowns, Signalled: p.signalled,
+		Keys: p.keys, Handles: p.handles,
 	}
 	event := &trace.Capture{
 		At: scene.At, Reason: capture.Reason, Signal: capture.Signal, Code: capture.Code, Fault: p.space.Pointer(capture.Fault),

@@ -51,6 +51,7 @@ type process struct {
 	shutdowns []*trace.Shutdown
 	// signalFiles holds the descriptors from which a stop signal can be read.
 	signalFiles map[int32]bool
+	signalled   bool
 
 	cells     [backend.MaxCells]watchedCell
 	sanitizer sanitizerText

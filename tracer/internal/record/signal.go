@@ -41,7 +41,7 @@ func (p *process) signal(at backend.At, event trace.Signal) {
 	if event.SenderName == "" && event.Sender != 0 {
 		event.SenderName = (&procfs{pid: event.Sender}).threadName(event.Sender)
 	}
-	event.At = p.at(at)
+	event.At, p.signalled = p.at(at), true
 	p.emit(&event)
 }
 
