@@ -1,0 +1,9 @@
+#!/bin/sh
+# Usage: build.sh OUTDIR
+set -eu
+mkdir -p "$1"
+out=$(cd "$1" && pwd)
+cd "$(dirname "$0")"
+flags="-O2 -g -Wall -pthread ${EXTRA_FLAGS:-}"
+gcc $flags -fPIC -shared -s mean.c -o "$out/libmean.so"
+gcc $flags main.c -o "$out/bad" -Wl,-rpath,'$ORIGIN'
