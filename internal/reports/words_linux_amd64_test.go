@@ -3,6 +3,7 @@ package reports
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -72,13 +73,32 @@ func TestSecretsAreNotStored(t *testing.T) {
 	fixture.EachBackend(t, func(t *testing.T, backend string) {
 		run := fixture.Trace(t, "--backend", backend, "sh", "-c", script, "from-the-job")
 		commands := fmt.Sprint(events[*trace.Begin](t, run.Path)[0].Command)
-		for _, exec := range events[*trace.Exec](t, run.Path) {
-			commands += fmt.Sprintln(exec.Command)
+		for _, e := range events[*trace.Exec](t, run.Path) {
+			commands += fmt.Sprintln(e.Command)
 		}
 		if strings.Contains(commands, "from-the-job") || !strings.Contains(commands, "[/bin/true *** *** --password *** kept]") {
 			t.Errorf("the trace holds:\n%s", commands)
 		}
 	})
+}
+
+func TestSecretsOfARunningProcessAreNotStored(t *testing.T) {
+	fixture.NeedRoot(t)
+	sleeper := exec.CommandContext(t.Context(), "sleep", "123456")
+	sleeper.Env = []string{"PIN_SECRET=123456"}
+	if err := sleeper.Start(); err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _, _ = sleeper.Process.Kill(), sleeper.Wait() }()
+	pid, path := fmt.Sprint(sleeper.Process.Pid), fixture.Dir(t)+"/t.ortrace"
+	// The kernel fills in the command line a moment after the exec has succeeded.
+	for environ := []byte{}; len(environ) == 0; {
+		environ, _ = os.ReadFile("/proc/" + pid + "/environ")
+	}
+	fixture.Run(t, fixture.Ortrace(t), "snapshot", "-o", path, pid)
+	if got := fmt.Sprint(events[*trace.Begin](t, path)[0].Command); got != "[sleep ***]" {
+		t.Errorf("the trace holds %s", got)
+	}
 }
 
 func TestOnlyPointersOfADestroyedObjectAreStored(t *testing.T) {

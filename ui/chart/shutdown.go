@@ -20,7 +20,8 @@ func (b *builder) shutdowns(t *timeline.Thread) []Item {
 	for _, s := range stopping.Spans(t) {
 		item := Item{Start: s.Start, End: min(s.End, t.End), Name: b.symbol(s.Function)}
 		if s.Signal != nil {
-			item.Kind, item.Note = kindHandler, b.note(b.push(0, s.Function), Origin{}, signalFacts(t.Process, s.Signal)...)
+			item.Kind = kindHandler
+			item.Note = b.note(b.push(0, s.Function), Origin{}, signalFacts(t.Process, s.Signal)...)
 		} else {
 			item.Kind, item.Note = kindShutdown, b.note(b.stack(s.Call.Stack), Origin{}, callFacts(s.Call)...)
 			if s.Call.Kind == trace.ShutdownInterpreter {
@@ -33,7 +34,9 @@ func (b *builder) shutdowns(t *timeline.Thread) []Item {
 }
 
 func signalFacts(p *timeline.Process, s *timeline.Signal) []string {
-	return []string{"Signal", trace.SignalName(s.Number), "Sender", stopping.Sender(p, s), "Taken by", text.Short(stopping.Means(s))}
+	return []string{
+		"Signal", trace.SignalName(s.Number), "Sender", stopping.Sender(p, s), "Taken by", text.Short(stopping.Means(s)),
+	}
 }
 
 func callFacts(c *timeline.ShutdownCall) []string {

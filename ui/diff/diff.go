@@ -125,7 +125,8 @@ func compare(good, bad *timeline.Process) Program {
 	p := Program{Name: bad.Name(), Steps: Pair[[]string]{without(before, after), without(after, before)}}
 	p.Moved = moves(without(before, p.Steps.Good), without(after, p.Steps.Bad))
 	p.Times = changes(beforeTimes, afterTimes)
-	p.Threads = slices.DeleteFunc(changes(threadsAtExit(good), threadsAtExit(bad)), func(c Change[int]) bool { return c.Good == c.Bad })
+	threads := changes(threadsAtExit(good), threadsAtExit(bad))
+	p.Threads = slices.DeleteFunc(threads, func(c Change[int]) bool { return c.Good == c.Bad })
 	return p
 }
 

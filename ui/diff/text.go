@@ -24,7 +24,7 @@ func (d *Diff) Text(w io.Writer) error {
 		p.write(&body, len(d.Programs) > 1)
 	}
 	if body.Len() == 0 {
-		body.WriteString("\nNo change in findings, the order of teardown, the threads at exit or the time of any destructor.\n")
+		body.WriteString("\nNo change in findings, order, threads at exit or times.\n")
 	}
 	_, err := fmt.Fprintf(w, "good: %s\nbad:  %s\n%s",
 		ending(d.Outcome.Good, d.Shutdown.Good, d.Gaps.Good), ending(d.Outcome.Bad, d.Shutdown.Bad, d.Gaps.Bad), &body)

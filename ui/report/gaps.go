@@ -95,7 +95,8 @@ func (p *printer) gaps() {
 	}
 	for _, group := range GroupGaps(p.Gaps) {
 		if p.brief {
-			p.prose(2, 2, span{yellow, group.Title + ": "}, span{text: group.Gaps[0].Text + parenthesis(andMore(group.Gaps))})
+			first := group.Gaps[0].Text + parenthesis(andMore(group.Gaps))
+			p.prose(2, 2, span{yellow, group.Title + ": "}, span{text: first})
 			continue
 		}
 		p.line(2, span{yellow, group.Title + ":"})

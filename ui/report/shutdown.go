@@ -139,7 +139,8 @@ func shutdownEpisodes(p *timeline.Process) (account []Episode, omitted int) {
 		if !known {
 			i = len(account)
 			index[timeline.PlaceOf(c.Function)] = i
-			account, slowestCalls = append(account, Episode{Kind: "shutdown-call", Calls: []Calls{}}), append(slowestCalls, c)
+			account = append(account, Episode{Kind: "shutdown-call", Calls: []Calls{}})
+			slowestCalls = append(slowestCalls, c)
 		}
 		e, took := &account[i], max(c.End-c.Time, 0)
 		e.Count++

@@ -90,7 +90,8 @@ func (s *server) serveView(w http.ResponseWriter, r *http.Request, filter profil
 	exists := slices.ContainsFunc(m.profile.SampleType, func(t *pprof.ValueType) bool { return t.Type == shown })
 	if exists && !profile.Has(m.profile, shown) {
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		fmt.Fprintf(w, `<!doctype html><title>ortrace</title><p>This selection has no samples of the type %s.<p>%s`, shown, wayBack(filter))
+		fmt.Fprintf(w, `<!doctype html><title>ortrace</title><p>This selection has no samples of the type %s.<p>%s`,
+			shown, wayBack(filter))
 		return nil
 	}
 	m.views["/"+r.PathValue("view")].ServeHTTP(renamer{w, strings.NewReplacer(withWayBack(filter)...)}, r)
@@ -109,7 +110,8 @@ func wayBack(filter profile.Filter) string {
 	} else if n+len(filter.Groups) > 0 {
 		name = text.Count(n+len(filter.Groups), "lane") + ", " + name
 	}
-	return fmt.Sprintf(`<a id="timeline" href="%s">Timeline: %s</a>`, html.EscapeString(address), html.EscapeString(text.Safe(name)))
+	return fmt.Sprintf(`<a id="timeline" href="%s">Timeline: %s</a>`,
+		html.EscapeString(address), html.EscapeString(text.Safe(name)))
 }
 
 // withWayBack returns the replacement that adds the link to the header of pprof's pages.

@@ -75,6 +75,18 @@ func TestRefusesForeignHosts(t *testing.T) {
 	}
 }
 
+func TestEveryRouteNeedsTheToken(t *testing.T) {
+	url := serveCrash(t, sample.Plain(), web.Options{Token: "hush"})
+	for _, path := range []string{"/", "/data", "/pprof/top", "/pprof/download", "/pprof/time/all/lanes/0-1/top"} {
+		expect(t, "GET", url+path, 403, "needs its token")
+		expect(t, "GET", url+path, 403, "needs its token", "Authorization", "Bearer hus")
+		expect(t, "GET", url+path, 200, "", "Authorization", "Bearer hush")
+		if page := expect(t, "GET", url+path+"?token=hush", 200, ""); strings.Contains(page, "hush") {
+			t.Errorf("%s repeats the token", path)
+		}
+	}
+}
+
 func TestWritesNothing(t *testing.T) {
 	home := t.TempDir()
 	for _, variable := range []string{"HOME", "XDG_CONFIG_HOME", "AppData", "PPROF_TMPDIR"} {

@@ -114,7 +114,8 @@ func (s *server) findSources(p *pprof.Profile) map[string]string {
 }
 
 func isSystemSource(compiled string) bool {
-	return strings.HasPrefix(compiled, "/usr/include/") || strings.HasPrefix(compiled, "/usr/lib/") || text.Standard("", compiled)
+	installed := strings.HasPrefix(compiled, "/usr/include/") || strings.HasPrefix(compiled, "/usr/lib/")
+	return installed || text.Standard("", compiled)
 }
 
 // findSource splits a path at the longest end of it that is a file under Sources.

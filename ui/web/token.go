@@ -16,7 +16,9 @@ func (s *server) admits(w http.ResponseWriter, r *http.Request) bool {
 	sum := sha256.Sum256([]byte(s.Token))
 	name := fmt.Sprintf("ortrace-%x", sum[:4])
 	if query := r.URL.Query(); query.Has("token") && isToken(query.Get("token")) {
-		http.SetCookie(w, &http.Cookie{Name: name, Value: s.Token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode})
+		http.SetCookie(w, &http.Cookie{
+			Name: name, Value: s.Token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+		})
 		// pprof copies the query into its links.
 		query.Del("token")
 		r.URL.RawQuery = query.Encode()

@@ -89,7 +89,7 @@ func (e *ending) keep(event trace.Event, counts *Counts) {
 func (e *ending) fold(b *Builder) {
 	b.full, b.reserve = false, endingRecords
 	if e.skipped > 0 {
-		text := fmt.Sprintf("%d events before the end were skipped: the trace needs more than the limit of %d records in memory",
+		text := fmt.Sprintf("%d events before the end were skipped: the limit is %d records in memory",
 			e.skipped, fullRecords)
 		b.Add(&trace.Gap{At: trace.At{Time: e.until}, Since: b.tl.End, Kind: trace.GapLost, Text: text})
 	}

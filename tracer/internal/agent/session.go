@@ -42,7 +42,7 @@ func (s *session) record(output *os.File) Done {
 		}
 	}
 	config := record.Config{
-		Output: output, Begin: s.begin(), Environment: s.Command.Env, Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
+		Output: output, Begin: s.begin(), Environment: s.environment(), Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
 		Observation: s.Observation,
 		Binaries:    record.NewBinaries(symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }}),
 	}
@@ -172,6 +172,14 @@ func (s *session) reportProgress() (stop func()) {
 		}
 	}()
 	return func() { tick.Stop(); close(over) }
+}
+
+// environment returns that of the command, or of the process that is looked at.
+func (s *session) environment() []string {
+	if s.Verb == Run {
+		return s.Command.Env
+	}
+	return record.Environment(s.PID)
 }
 
 func (s *session) begin() trace.Begin {

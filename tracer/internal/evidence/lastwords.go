@@ -31,7 +31,7 @@ const (
 
 var (
 	reporterName = sync.OnceValue(func() *regexp.Regexp {
-		return regexp.MustCompile(`(?i:fatal|panic|assert)|(^|_|::)((?i:die|fail|failed|abort|log|logv))($|_|::)|LogMessage`)
+		return regexp.MustCompile(`(?i)fatal|panic|assert|LogMessage|(^|_|::)(die|fail(ed)?|abort|logv?)($|_|::)`)
 	})
 	formatVerb = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`%[-#0-9.*lhz]*[sdiuxpvf]|\{\}`) })
 )
