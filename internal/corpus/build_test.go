@@ -40,7 +40,9 @@ func (c testCase) toolchains() []toolchain {
 		return toolchains[:1]
 	}
 	sources, _ := filepath.Glob(filepath.Join(c.dir, "*.cc"))
-	fitting := slices.DeleteFunc(slices.Clone(toolchains), func(tc toolchain) bool { return tc.library != "" && len(sources) == 0 })
+	// Debian has no libc++ for i386 beside the native one.
+	takesLibrary := len(sources) > 0 && !slices.Contains(c.Needs, "m32")
+	fitting := slices.DeleteFunc(slices.Clone(toolchains), func(tc toolchain) bool { return tc.library != "" && !takesLibrary })
 	if full() {
 		return fitting
 	}

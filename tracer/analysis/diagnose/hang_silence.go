@@ -71,7 +71,14 @@ func (p *process) tellUnwoken(d *draft, h hang) {
 	if last.Wait.Kind == trace.WaitSyscall {
 		d.Fix = "before joining the thread, end its wait: write to a pipe or eventfd that it watches, close the other end, or shut the socket down."
 	}
+	ownPipe := slices.ContainsFunc(evidenceOf[*trace.Source](p, last.Thread), func(s *trace.Source) bool {
+		return s.Name == "pipe" && s.Feeder == trace.FedBySelf
+	})
 	switch {
+	case len(set) == 0 && ownPipe:
+		d.say("The other end of the pipe is still open in this very process.")
+	case len(set) == 0 && last.Wait.Kind == trace.WaitSyscall:
+		// What such a loop tests is mostly what the kernel has told it, and no flag.
 	case len(set) > 0 && woke:
 		d.say("Teardown sets %s, but the thread went back to waiting.", flag)
 		d.Fix = "test the stop flag, under the lock, before every wait."

@@ -211,7 +211,7 @@ func (p *process) tellLoop(d *draft, who string, c *timeline.ThreadCapture) {
 		watched = append(watched, poll.Data)
 		d.Parties = append(d.Parties, dataParties(poll.Data)...)
 	}
-	d.Fix = "tell the thread to stop before joining it."
+	d.Fix = "tell the thread to stop before waiting for it."
 	switch names := p.names(watched); {
 	case wantsGIL(c):
 		d.say("%s needs Python's global interpreter lock. The thread that waits for it was called by Python, and so holds that lock.", who)

@@ -296,6 +296,10 @@ func waiting(c *timeline.ThreadCapture) string {
 		return "on the unfinished initialisation of " + short(strings.TrimPrefix(v.Name, guard))
 	case v == nil || libraryOwns(v):
 		return "on a " + noun
+	case v.Name == "" && v.Maker == "":
+		return "on a " + noun + " in " + v.Module.Name()
+	case v.Name == "":
+		return "on a " + noun + " in " + variable(w.On)
 	case strings.HasPrefix(v.Type, "pthread_") || strings.HasPrefix(v.Type, "std::") || v.Size <= largestLock:
 		return "on the " + noun + " " + variable(w.On)
 	}

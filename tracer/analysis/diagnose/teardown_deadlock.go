@@ -96,6 +96,8 @@ func (p *process) awaitsParentThread(h hang) bool {
 func (p *process) hopeless(h hang) bool {
 	last := h.last()
 	switch {
+	case h.sign == afterSignal && p.Stop.Number != sigTERM && !p.testsFlag(last):
+		return false // A thread with no way out was never meant to end at SIGINT.
 	case h.ending == moving:
 		return p.pollsInVain(h) || p.starvedOfGIL(h) || p.idlesInLibrary(h)
 	case !p.stalled(h):
@@ -260,7 +262,7 @@ func (p *process) pollsInVain(h hang) bool {
 	})
 }
 
-// testsFlag reports a thread whose loop has a way out. One that has none was never meant to end.
+// testsFlag reports a thread whose loop has a way out.
 func (p *process) testsFlag(c *timeline.ThreadCapture) bool {
 	return len(p.cues(c, trace.CueTested)) > 0
 }

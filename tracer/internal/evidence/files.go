@@ -15,7 +15,8 @@ import (
 // files tells from /proc what a process's descriptors are, and who can make them ready. It touches none of them.
 type files struct {
 	dir string
-	// ends and sockets are read when a pipe or a socket first needs them.
+	// These tables are read when they are first needed.
+	maps    func() [][]string
 	ends    func() map[string]os.FileMode
 	sockets func() map[string]socketKind
 	// budget bounds the descriptors that are looked up in all.
@@ -35,7 +36,20 @@ const (
 func newFiles(pid int) *files {
 	f := &files{dir: fmt.Sprintf("/proc/%d/", pid), budget: 16 * maxDescriptors}
 	f.ends, f.sockets = sync.OnceValue(f.readEnds), sync.OnceValue(f.readSockets)
+	f.maps = sync.OnceValue(func() [][]string { return f.table("maps") })
 	return f
+}
+
+// shared reports an address in memory that another process may have mapped too.
+func (f *files) shared(addr uint64) bool {
+	return slices.ContainsFunc(f.maps(), func(row []string) bool {
+		if len(row) < 2 || !strings.HasSuffix(row[1], "s") {
+			return false
+		}
+		var start, end uint64
+		_, err := fmt.Sscanf(row[0], "%x-%x", &start, &end)
+		return err == nil && start <= addr && addr < end
+	})
 }
 
 // sources returns one source for each kind among the descriptors.

@@ -11,13 +11,25 @@ import (
 // A thread is told to stop in two steps: someone sets a flag that its loop tests, and then wakes it. This file
 // reads the loop for the flags, and the code of the other threads for the two steps, so that a rule can say which is missing.
 
-// loops returns the functions of a path that are in a loop, innermost first. The loop
-// of a language's library, around a sleep that a signal may cut short, is part of the sleep.
-func (c *collector) loops(path []*scope) []*scope {
-	return slices.DeleteFunc(slices.Clone(path), func(s *scope) bool {
+// innermostLoop returns the first function of a path that is in a loop, or nil.
+// A library's loop around a sleep that a signal may cut short is part of the sleep.
+func (c *collector) innermostLoop(t *Thread, path []*scope) *scope {
+	readsErrno := func(call disasm.Call) bool { return call.Symbol == "__errno_location" }
+	for i, s := range path {
 		name := c.enclosing(s.site.PC)
-		return s.site.Loop == nil || strings.HasPrefix(name, "_ZNSt") || strings.HasPrefix(name, "_ZN3std")
-	})
+		if s.site.Loop == nil || strings.HasPrefix(name, "_ZNSt") || strings.HasPrefix(name, "_ZN3std") {
+			continue
+		}
+		// The sleep of a library such as SDL or GLib is entered from another module, and little lies between.
+		entered := slices.ContainsFunc(path[i+1:min(i+3, len(path))], func(outer *scope) bool {
+			return c.Space.Loaded(outer.site.PC) != c.Space.Loaded(s.site.PC)
+		})
+		retries := i == 0 && t.Event.Wait.Kind == trace.WaitSleep && slices.ContainsFunc(s.site.Earlier, readsErrno)
+		if !retries || !entered {
+			return s
+		}
+	}
+	return nil
 }
 
 // testedWord returns where the word is that an exit of a loop tests. It reports false for a counter or a result.
@@ -61,11 +73,10 @@ func (c *collector) polls(t *Thread, path []*scope) []uint64 {
 	if t.Event.Wait.Kind == trace.WaitNone {
 		path = path[:min(len(path), 1)]
 	}
-	loops := c.loops(path)
-	if len(loops) == 0 {
+	s := c.innermostLoop(t, path)
+	if s == nil {
 		return nil
 	}
-	s := loops[0]
 	var words []uint64
 	for _, exit := range s.site.Loop.Exits {
 		from, ok := testedWord(exit)

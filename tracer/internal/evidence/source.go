@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
-	"strings"
 
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -15,28 +14,20 @@ const maxDescriptors = 256
 // sources emits the kinds of file that a thread waits on.
 func (c *collector) sources(t *Thread, f *files) {
 	call := c.syscallOf(t)
+	w := t.Event.Wait
 	var found []trace.Source
-	switch kind := t.Event.Wait.Kind; {
+	switch {
 	case call.awaits == aSignal:
 		found = []trace.Source{{Name: "signal", Feeder: trace.FedByStranger, Descriptor: -1}}
-	case kind == trace.WaitSyscall:
+	case w.Kind == trace.WaitSyscall:
 		found = f.sources(c.descriptors(t, call), call.awaits == roomInFile)
-	case c.sharesFutex(t):
+	case w.On.Addr != 0 && c.syscallArgument(t, 1)&futexPrivate == 0 && f.shared(w.On.Addr):
 		found = []trace.Source{{Name: "shared memory", Feeder: trace.FedByPeer, Descriptor: -1}}
 	}
 	for _, source := range found {
 		source.At = t.Event.At
 		c.emit(&source)
 	}
-}
-
-// sharesFutex reports a wait on a futex that another process may wake. A join, and libstdc++'s futures, only look like one.
-func (c *collector) sharesFutex(t *Thread) bool {
-	w := t.Event.Wait
-	if w.On.Addr == 0 || w.Kind == trace.WaitJoin || c.syscallArgument(t, 1)&futexPrivate != 0 {
-		return false
-	}
-	return len(t.Frames) < 2 || !strings.Contains(c.enclosing(inside(&t.Frames[1])), "__atomic_futex")
 }
 
 // descriptors returns the descriptors that a system call waits on, up to one more than maxDescriptors.
