@@ -1,5 +1,6 @@
 #include "case.h"
 
+#include <exception>
 #include <thread>
 
 struct Service {
