@@ -95,7 +95,11 @@ func (e step) apply(effect *insn.Effect) {
 		e.write(dst, y)
 		e.write(a, x)
 	case insn.Adjust:
-		e.write(dst, e.read(dst).plus(a.Value))
+		if dst.Reg == e.arch.SP {
+			e.s.regs[dst.Reg] = e.read(dst).plus(a.Value) // Unlike a write, this never starts a new frame.
+		} else {
+			e.write(dst, e.read(dst).plus(a.Value))
+		}
 	case insn.Compare, insn.Examine:
 		e.compare(a, b)
 	case insn.Select:
