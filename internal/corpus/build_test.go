@@ -42,7 +42,9 @@ func (c testCase) toolchains() []toolchain {
 	sources, _ := filepath.Glob(filepath.Join(c.dir, "*.cc"))
 	// Debian has no libc++ for i386 beside the native one.
 	takesLibrary := len(sources) > 0 && !slices.Contains(c.Needs, "m32")
-	fitting := slices.DeleteFunc(slices.Clone(toolchains), func(tc toolchain) bool { return tc.library != "" && !takesLibrary })
+	fitting := slices.DeleteFunc(slices.Clone(toolchains), func(tc toolchain) bool {
+		return tc.library != "" && !takesLibrary || c.NotWith[tc.name] != ""
+	})
 	if full() {
 		return fitting
 	}

@@ -37,6 +37,8 @@ type testCase struct {
 	Source     string   `json:"source"`
 	Missed     string   `json:"missed"`
 	Resembles  []string `json:"resembles"`
+	// NotWith gives the reason for each toolchain that is left out.
+	NotWith map[string]string `json:"not_with"`
 }
 
 func (c testCase) name() string { return filepath.Base(c.dir) }

@@ -80,6 +80,9 @@ func secondFree(p *process) *draft {
 	d := &draft{identity: []string{stableCall(c)}}
 	d.Title = "one object was destroyed twice"
 	d.add(p.registered(c), p.began(c), ran(c, "%s began", destructor(c)))
+	if l == nil {
+		l = p.sameBlockOwner(c)
+	}
 	if l != nil && l.through == nil && !l.eliminated {
 		if l.harm != freedBlock || !l.own() || c.Object.Addr == 0 || c.Held[0] < firstPage || c.Held[0] != l.culprit.Held[0] {
 			return nil
@@ -104,6 +107,23 @@ func secondFree(p *process) *draft {
 		d.Summary += " " + p.died()
 		d.Fix, d.Parties = "leave the cleanup to exit, or clear each pointer as it is freed.", append(dataParties(r.Data), r.Function.Symbol())
 		return p.blame(d, linked)
+	}
+	return nil
+}
+
+// sameBlockOwner links a destructor to an earlier one whose object began with the same pointer to the heap. An
+// owner that clears its pointer before it frees the block, as libc++'s unique_ptr does, leaves no other trail.
+func (p *process) sameBlockOwner(c *timeline.Call) *link {
+	block := c.Held[0]
+	// The objects of one class all begin with its vtable.
+	if block < firstPage || slices.ContainsFunc(p.Modules, func(m *timeline.Module) bool { return inRange(m, block) }) {
+		return nil
+	}
+	for _, earlier := range slices.Backward(p.suspects()) {
+		effect, _ := p.effect(earlier.Function)
+		if earlier.Held[0] == block && earlier.Object.Addr != c.Object.Addr && effect.Argument&trace.AccessFree != 0 {
+			return &link{culprit: earlier, data: earlier.Object, harm: freedBlock, use: &trace.Use{}, by: c}
+		}
 	}
 	return nil
 }

@@ -108,7 +108,7 @@ func TestWaits(t *testing.T) {
 		{poll, [4]uint64{2: 0xffffffff}, trace.Wait{Kind: trace.WaitSyscall, Syscall: "poll"}},
 		{poll, [4]uint64{2: 100}, trace.Wait{Kind: trace.WaitSyscall, Syscall: "poll", Timed: true}},
 		{nanosleep, [4]uint64{}, trace.Wait{Kind: trace.WaitSleep, Syscall: "nanosleep", Timed: true}},
-		{restart, [4]uint64{}, trace.Wait{Kind: trace.WaitSleep, Syscall: "restart_syscall", Timed: true}},
+		{restart, [4]uint64{}, trace.Wait{Kind: trace.WaitSleep, Syscall: "clock_nanosleep", Timed: true}},
 		{unlisted, [4]uint64{}, trace.Wait{Kind: trace.WaitSyscall, Syscall: "system call 9999"}},
 	} {
 		thread := &Thread{Thread: &backend.Thread{Syscall: c.syscall}, Event: &trace.ThreadCapture{}}

@@ -104,9 +104,11 @@ func (c *collector) syscallOf(t *Thread) syscall {
 		if c.Space.Arch == arch.I386 {
 			number = call.i386
 		}
-		if number == t.Syscall && call.name == "restart_syscall" {
+		switch {
+		case number != t.Syscall:
+		case call.name == "restart_syscall":
 			return c.restarted(t)
-		} else if number == t.Syscall {
+		default:
 			return call
 		}
 	}
@@ -117,7 +119,8 @@ func (c *collector) syscallOf(t *Thread) syscall {
 // goes on with poll, a sleep or a timed futex wait under that number. The arguments are still those of the first call.
 func (c *collector) restarted(t *Thread) syscall {
 	name := "clock_nanosleep"
-	if op := c.syscallArgument(t, 1); op&^futexFlags == futexWait || op&^futexFlags == futexBitset {
+	op, timeout := c.syscallArgument(t, 1)&^futexFlags, c.syscallArgument(t, 3)
+	if (op == futexWait || op == futexBitset) && timeout != 0 {
 		name = "futex"
 	}
 	for i := range t.Frames[:min(len(t.Frames), 4)] {
