@@ -16,6 +16,8 @@ import (
 // has to wait for whatever matters, so its time is what is shared out: to the innermost shutdown call, destructor or
 // handler, or to the join that it was in. With no stop signal, shutdown calls on other threads count too.
 
+const exitItself = "exit itself"
+
 // part is something that stopping spent time in.
 type part struct {
 	text     string
@@ -80,6 +82,10 @@ func stoppingParts(p *timeline.Process, until time.Duration) []*part {
 			byCause[c].times.Add(piece.Times())
 		}
 	}
+	// The kernel takes the process apart after its last thread has gone.
+	if own := byText[exitItself]; own != nil && until > last.End {
+		own.times[trace.OnCPU] += until - last.End
+	}
 	slices.SortStableFunc(parts, func(a, b *part) int { return cmp.Compare(b.times.Sum(), a.times.Sum()) })
 	return parts
 }
@@ -104,7 +110,7 @@ func describePiece(t *timeline.Thread, piece timeline.Piece, spans []stopping.Sp
 	case piece.Start < stopping.Until(t.Process):
 		return text.Thread(t) + " before exit"
 	}
-	return "exit itself"
+	return exitItself
 }
 
 // describeStopping says how long a process took to stop, from what, and what took longest. It may return "".

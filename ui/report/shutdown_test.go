@@ -26,6 +26,7 @@ func TestFirstLineSaysWhatStoppingTook(t *testing.T) {
 		"4.0 ms from db_close; longest was db_close (3.0 ms)": {
 			&trace.Shutdown{At: at(2000, 101), Function: closing}, &trace.ShutdownReturn{At: at(5000, 101)}, exit,
 		},
+		"1.0 ms from exit; longest was exit itself (1.0 ms)": {exit, &trace.ThreadExit{At: at(9100, 100), Killed: true}},
 		"1.0 ms from exit; longest was exit handler db_close for db (800 µs)": {
 			exit, &trace.Call{At: at(9100, 100), Kind: trace.ExitHandler, Function: closing, Object: p.data("db")},
 			&trace.Return{At: at(9900, 100)},
