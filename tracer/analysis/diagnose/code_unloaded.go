@@ -45,14 +45,16 @@ func danglingKeys(p *process) []*draft {
 	noted := map[timeline.Place]bool{}
 	for _, k := range p.Keys {
 		m := p.unloaded(k.Destructor, p.End)
-		if m == nil || k.Deleted != nil || !p.exited() || noted[timeline.PlaceInAnyBuild(k.Destructor)] || p.blind(k.Created.Time) {
+		neverDeleted := k.Deleted == nil && p.exited() && !p.blind(k.Created.Time)
+		if m == nil || !neverDeleted || noted[timeline.PlaceInAnyBuild(k.Destructor)] {
 			continue
 		}
 		noted[timeline.PlaceInAnyBuild(k.Destructor)] = true
 		d := p.unloading(m, stableFunction(k.Destructor))
 		d.cite(k)
 		d.Title, d.stands = "library was unloaded without deleting its key", true
-		d.Summary = fmt.Sprintf("%s was unmapped while it was still the destructor of %s. No thread ended with a value for that key in this run.", placed(k.Destructor), key(k))
+		d.Summary = fmt.Sprintf("%s was unmapped while it was still the destructor of %s. "+
+			"No thread ended with a value for that key in this run.", placed(k.Destructor), key(k))
 		d.add(p.did(k.Created, "created key %d", k.Index))
 		d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
 		d.Parties = slices.Insert(d.Parties, 0, k.Destructor.Symbol())
@@ -125,13 +127,16 @@ func unloadedDestructor(p *process) *draft {
 	began := p.began(c)
 	if c.Kind == trace.KeyDestructor {
 		d.Title = "thread exited into a library that had been unloaded"
-		d.Summary = fmt.Sprintf("The destructor of pthread key %d, %s, was called on %s %s. %s", c.KeyIndex, placed(fn), thread(c.Thread), p.sinceUnload(m), p.died())
+		d.Summary = fmt.Sprintf("The destructor of pthread key %d, %s, was called on %s %s. %s",
+			c.KeyIndex, placed(fn), thread(c.Thread), p.sinceUnload(m), p.died())
 		d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
 		began.Text += fmt.Sprintf(", holding a value for key %d", c.KeyIndex)
 	} else {
 		d.Title = "teardown called into a library that had been unloaded"
-		d.Summary = fmt.Sprintf("%s was still registered, and was called on %s %s. %s", placed(fn), thread(c.Thread), p.sinceUnload(m), p.died())
-		d.Fix = "register the handler from the library's own code, so that dlclose runs it, or link the library with -z nodelete."
+		d.Summary = fmt.Sprintf("%s was still registered, and was called on %s %s. %s",
+			placed(fn), thread(c.Thread), p.sinceUnload(m), p.died())
+		d.Fix = "register the handler from the library's own code, so that dlclose runs it, " +
+			"or link the library with -z nodelete."
 	}
 	d.add(p.registered(c), began)
 	d.Parties = slices.Insert(d.Parties, 0, fn.Symbol())
@@ -178,20 +183,24 @@ func unloadedFrame(p *process) *draft {
 	switch {
 	case l.Addr == l.Entry:
 		d.Title = "thread called into a library that had been unloaded"
-		d.Summary = fmt.Sprintf("%s called %s %s, through a pointer that had outlived the library. %s", p.caller(), placed(l), p.sinceUnload(m), p.died())
-		d.Fix = "drop every callback, signal handler and object of the library before dlclose, or link it with -z nodelete."
+		d.Summary = fmt.Sprintf("%s called %s %s, through a pointer that had outlived the library. %s",
+			p.caller(), placed(l), p.sinceUnload(m), p.died())
+		d.Fix = "drop every callback, signal handler and object of the library before dlclose, " +
+			"or link it with -z nodelete."
 	case m.Unloaded.Thread == t:
 		d.Title = "thread unloaded the library that it was running in"
-		d.Summary = fmt.Sprintf("%s called dlclose from under %s, and returned there %s. %s", capital(thread(t)), placed(l), p.sinceUnload(m), p.died())
+		d.Summary = fmt.Sprintf("%s called dlclose from under %s, and returned there %s. %s",
+			capital(thread(t)), placed(l), p.sinceUnload(m), p.died())
 		d.Fix = "put off the dlclose until the call into the library has returned."
 	default:
 		d.Title = "thread was still running in a library that had been unloaded"
-		d.Summary = fmt.Sprintf("%s was still in %s, and went on there %s. %s", capital(threadIn(t, l)), placed(l), p.sinceUnload(m), p.died())
+		d.Summary = fmt.Sprintf("%s was still in %s, and went on there %s. %s",
+			capital(threadIn(t, l)), placed(l), p.sinceUnload(m), p.died())
 		d.Fix = "stop and join the library's threads before dlclose, or link the library with -z nodelete."
 		d.identity[1] = stableFunction(cmp.Or(t.Entry(), l))
 		d.add(p.started(t))
-		if t.DetachedBy != nil {
-			d.add(step(t.DetachedBy.Thread, t.DetachedBy.Time, trace.Frame{}, nil, "%s was detached, and left running", briefly(t)))
+		if by := t.DetachedBy; by != nil {
+			d.add(step(by.Thread, by.Time, trace.Frame{}, nil, "%s was detached, and left running", briefly(t)))
 		}
 	}
 	return p.blame(d, certain)
@@ -229,13 +238,21 @@ func unloadedData(p *process) *draft {
 			d := p.unloading(m, cmp.Or(stableCall(p.victim.Call), innermost(p.victim.Stack).stable()))
 			d.cite(p.end, p.pointedInto(m))
 			d.Title = "thread used data of a library that had been unloaded"
-			d.Summary = fmt.Sprintf("%s used the data at %s+%#x %s. A pointer into the library, such as a string or an object's vtable, had outlived it. %s",
+			d.Summary = fmt.Sprintf("%s used the data at %s+%#x %s. A pointer into the library, "+
+				"such as a string or an object's vtable, had outlived it. %s",
 				p.caller(), m.Name(), fault-m.Bias, p.sinceUnload(m), p.died())
 			d.Fix = "destroy every object that the library made before dlclose, or link it with -z nodelete."
 			return p.blame(d, certain)
 		}
 	}
 	return nil
+}
+
+// survived makes a draft the first occurrence of a hazard that the run got away with.
+func (d *draft) survived() *draft {
+	d.Severity = trace.SeverityWarning
+	d.stands, d.Count = true, 1
+	return d
 }
 
 // parkedThread: a thread is blocked under the library's code, and would crash if it woke.
@@ -249,11 +266,12 @@ func parkedThread(p *process, c *timeline.ThreadCapture, seen map[code]*draft) *
 		return nil
 	}
 	d := p.unloading(m, stableFunction(cmp.Or(c.Thread.Entry(), l)))
-	d.Severity, d.stands, d.Count, seen[codeOf(l)] = trace.SeverityWarning, true, 1, d
+	seen[codeOf(l)] = d.survived()
 	d.cite(l)
 	d.Title = "thread was left inside a library that had been unloaded"
-	d.Summary = fmt.Sprintf("%s was still in %s when %s was unmapped. It would have crashed on waking, and the run ended first.", capital(threadIn(c.Thread, l)), placed(l), m.Name())
-	d.add(p.started(c.Thread), step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still %s", doing(c)))
+	d.Summary = fmt.Sprintf("%s was still in %s when %s was unmapped. It would have crashed on waking, "+
+		"and the run ended first.", capital(threadIn(c.Thread, l)), placed(l), m.Name())
+	d.add(p.started(c.Thread), atCapture(c, "still %s", doing(c)))
 	d.Fix = "stop and join the library's threads before dlclose, or link the library with -z nodelete."
 	d.Parties = slices.Insert(d.Parties, 0, l.Symbol(), routine(c.Thread))
 	return d
@@ -277,12 +295,14 @@ func owedDestructors(p *process, c *timeline.ThreadCapture, seen map[code]*draft
 			d.Count++
 		} else if m != nil {
 			d := p.unloading(m, stableFunction(k.Destructor))
-			d.Severity, d.stands, d.Count, seen[codeOf(k.Destructor)] = trace.SeverityWarning, true, 1, d
+			seen[codeOf(k.Destructor)] = d.survived()
 			d.cite(k, value)
 			d.Title = "thread owes a destructor call to a library that has been unloaded"
-			d.Summary = fmt.Sprintf("%s holds a value for %s, whose destructor %s was unmapped with its library. The thread would have crashed on ending, and the run ended first.",
+			d.Summary = fmt.Sprintf("%s holds a value for %s, whose destructor %s was unmapped with its library. "+
+				"The thread would have crashed on ending, and the run ended first.",
 				capital(thread(c.Thread)), key(k), placed(k.Destructor))
-			d.add(p.did(k.Created, "created key %d", k.Index), step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still alive, holding a value for key %d", k.Index))
+			d.add(p.did(k.Created, "created key %d", k.Index))
+			d.add(atCapture(c, "still alive, holding a value for key %d", k.Index))
 			d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
 			d.Parties = slices.Insert(d.Parties, 0, k.Destructor.Symbol(), routine(c.Thread))
 			drafts = append(drafts, d)

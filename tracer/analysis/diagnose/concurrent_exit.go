@@ -25,10 +25,12 @@ func concurrentExit(p *process) []*draft {
 	d.cite(first, second)
 	d.identity = []string{innermost(first.Stack).stable(), innermost(second.Stack).stable()}
 	slices.Sort(d.identity)
-	d.Summary = fmt.Sprintf("%s called exit %s after %s had", capital(thread(second.Thread)), duration(second.Time-first.Time), thread(first.Thread))
+	d.Summary = fmt.Sprintf("%s called exit %s after %s had",
+		capital(thread(second.Thread)), duration(second.Time-first.Time), thread(first.Thread))
 	d.add(p.exiting(first), p.exiting(second))
 	d.Fix = "let one thread exit, and have the others ask it to or call _exit."
-	d.Parties = []string{innermost(second.Stack).name(), routine(second.Thread), innermost(first.Stack).name(), routine(first.Thread)}
+	d.Parties = []string{innermost(second.Stack).name(), routine(second.Thread),
+		innermost(first.Stack).name(), routine(first.Thread)}
 
 	// The handlers to show are the one that was under way, the culprit if there is one, and the next ones.
 	var shown []*timeline.Call
@@ -40,7 +42,8 @@ func concurrentExit(p *process) []*draft {
 	d.Summary += "."
 	l := p.crashLink()
 	if l != nil {
-		d.Summary += fmt.Sprintf(" %s %s %s on %s while %s still needed it.", capital(function(l.culprit.Function)), l.verb(), declared(l.subject()), briefly(l.culprit.Thread), briefly(p.victim.Thread))
+		d.Summary += fmt.Sprintf(" %s %s %s on %s while %s still needed it.", capital(function(l.culprit.Function)),
+			l.verb(), declared(l.subject()), briefly(l.culprit.Thread), briefly(p.victim.Thread))
 		d.Summary += l.inferred()
 		d.cite(l)
 		shown = append(shown, l.culprit)
@@ -48,7 +51,9 @@ func concurrentExit(p *process) []*draft {
 	if p.victim != nil && p.victim.Call != nil {
 		shown = append(shown, p.victim.Call)
 	}
-	theirs := slices.IndexFunc(second.Thread.Calls, func(c *timeline.Call) bool { return c.Start >= second.Time && c.Kind != trace.TLSDestructor })
+	theirs := slices.IndexFunc(second.Thread.Calls, func(c *timeline.Call) bool {
+		return c.Start >= second.Time && c.Kind != trace.TLSDestructor
+	})
 	if theirs >= 0 {
 		shown = append(shown, second.Thread.Calls[theirs])
 	}

@@ -12,7 +12,8 @@ import (
 // A thread that keeps waking is never blocked for good, and is most often just slow.
 // This file has the three ways in which such a thread is known to be getting nowhere.
 
-// pollsInVain reports that the last thread of a chain keeps going round a loop that only another thread can end, and that none will.
+// pollsInVain reports that the last thread of a chain keeps going round a loop that only another thread
+// can end, and that none will.
 func (p *process) pollsInVain(h hang) bool {
 	head, last := h.head(), h.last()
 	polls := evidenceOf[*trace.Poll](p, last.Thread)
@@ -29,14 +30,24 @@ func (p *process) pollsInVain(h hang) bool {
 		if slices.Contains(h.threads, c) || !p.lively(c, h) {
 			return false
 		}
-		// Where the word is no variable, any thread may know it. One that a joined thread watches is the joiner's to set.
+		// Where the word is no variable, any thread may know it. One that a joined thread
+		// watches is the joiner's to set.
 		if head == last {
 			return polls[0].Data.Variable == nil || p.mayAnswer(c.Thread, last)
 		}
-		return slices.ContainsFunc(evidenceOf[*trace.Use](p, c.Thread), func(u *trace.Use) bool {
-			return u.Route == trace.RouteCode && slices.ContainsFunc(polls, func(poll *trace.Poll) bool { return poll.Data.Addr == u.Data.Addr })
-		})
+		return p.maySet(c.Thread, polls)
 	})
+}
+
+// maySet reports a thread whose code can change one of the very words that a loop watches.
+func (p *process) maySet(t *timeline.Thread, polls []*trace.Poll) bool {
+	for _, u := range evidenceOf[*trace.Use](p, t) {
+		watched := slices.ContainsFunc(polls, func(poll *trace.Poll) bool { return poll.Data.Addr == u.Data.Addr })
+		if watched && u.Route == trace.RouteCode {
+			return true
+		}
+	}
+	return false
 }
 
 // testsFlag reports a thread whose loop has a way out.
@@ -70,7 +81,9 @@ func (p *process) starvedOfGIL(h hang) bool {
 		return false
 	}
 	// A third thread that runs may be the one that has the lock.
-	return !slices.ContainsFunc(p.captured(), func(c *timeline.ThreadCapture) bool { return c.Wait.Kind == trace.WaitNone && inPython(c) })
+	return !slices.ContainsFunc(p.captured(), func(c *timeline.ThreadCapture) bool {
+		return c.Wait.Kind == trace.WaitNone && inPython(c)
+	})
 }
 
 func wantsGIL(c *timeline.ThreadCapture) bool {

@@ -18,7 +18,8 @@ func (p *process) tellSilence(d *draft, h hang) []*timeline.Thread {
 	if destroysCondition(last) {
 		d.Fix = "wake and join the waiting threads before the condition variable is destroyed, or never destroy it."
 		if waiters := p.waitersOn(last); len(waiters) > 0 {
-			d.say("pthread_cond_destroy waits for every waiter to leave, and nothing wakes %s.", d.describe(threadsOf(waiters)))
+			d.say("pthread_cond_destroy waits for every waiter to leave, and nothing wakes %s.",
+				d.describe(threadsOf(waiters)))
 			d.add(p.waits(waiters[0]))
 			return threadsOf(waiters)
 		}
@@ -28,14 +29,16 @@ func (p *process) tellSilence(d *draft, h hang) []*timeline.Thread {
 	case len(h.threads) > 1:
 		p.tellUnwoken(d, h)
 	case len(p.Lost) > 0 && last.Wait.Kind != trace.WaitSyscall:
-		d.say("This process is a forked child, and what could end the wait, %s, exists only in the parent.", d.describe(p.Lost))
+		d.say("This process is a forked child, and what could end the wait, %s, exists only in the parent.",
+			d.describe(p.Lost))
 		p.tellFork(d)
 		if h.sign == noSign {
 			d.Fix = "fork before any thread is started, or have the child exec."
 		}
 	case h.sign == afterSignal && last.Wait.Kind == trace.WaitSyscall:
 		d.say("The signal did not make it leave that wait, and nothing else in the process is at work.")
-		d.Fix = "have the handler wake the wait, as by writing to a pipe that it watches, or install it without SA_RESTART."
+		d.Fix = "have the handler wake the wait, as by writing to a pipe that it watches, " +
+			"or install it without SA_RESTART."
 	default:
 		return p.tellAwaited(d, h)
 	}
@@ -64,12 +67,15 @@ func (p *process) tellUnwoken(d *draft, h hang) {
 		return !slices.ContainsFunc(tested, func(flag trace.Pointer) bool { return flag.Addr == word.Addr })
 	})
 	signalled := p.cues(joiner, trace.CueSignalled)
-	signalsIt := slices.ContainsFunc(signalled, func(on trace.Pointer) bool { return last.Wait.On.Addr-on.Addr < conditionSize })
+	signalsIt := slices.ContainsFunc(signalled, func(on trace.Pointer) bool {
+		return last.Wait.On.Addr-on.Addr < conditionSize
+	})
 	flag := cmp.Or(list(p.names(set), 2), "its stop flag")
 
 	d.Fix = "wake the thread after telling it to stop, and before joining it."
 	if last.Wait.Kind == trace.WaitSyscall {
-		d.Fix = "before joining the thread, end its wait: write to a pipe or eventfd that it watches, close the other end, or shut the socket down."
+		d.Fix = "before joining the thread, end its wait: write to a pipe or eventfd that it watches, " +
+			"close the other end, or shut the socket down."
 	}
 	ownPipe := slices.ContainsFunc(evidenceOf[*trace.Source](p, last.Thread), func(s *trace.Source) bool {
 		return s.Name == "pipe" && s.Feeder == trace.FedBySelf
@@ -83,7 +89,8 @@ func (p *process) tellUnwoken(d *draft, h hang) {
 		d.say("Teardown sets %s, but the thread went back to waiting.", flag)
 		d.Fix = "test the stop flag, under the lock, before every wait."
 	case len(set) > 0 && signalsIt:
-		d.say("The wake-up was lost: teardown sets %s and signals, but the signal went to another waiter or came too early.", flag)
+		d.say("The wake-up was lost: teardown sets %s and signals, "+
+			"but the signal went to another waiter or came too early.", flag)
 		d.Fix = "set the flag under the lock, and wake every waiter with a broadcast."
 	case len(set) > 0 && len(p.names(signalled)) > 0:
 		d.say("The wake-up was lost: teardown sets %s, but signals only %s.", flag, list(p.names(signalled), 2))
@@ -125,7 +132,8 @@ func (p *process) tellLastWakeup(d *draft, c *timeline.ThreadCapture, wokeInTear
 	for _, w := range evidenceOf[*trace.Wakeup](p, c.Thread) {
 		if waker := p.ThreadAt(w.Waker, w.Woken); waker != nil && waker != c.Thread {
 			by = fmt.Sprintf(", after %s last woke it", briefly(waker))
-			d.add(step(waker, w.Woken, trace.Frame{}, nil, "%s woke %s for the last time", briefly(waker), briefly(c.Thread)))
+			d.add(step(waker, w.Woken, trace.Frame{}, nil, "%s woke %s for the last time",
+				briefly(waker), briefly(c.Thread)))
 		}
 	}
 	waited := duration(c.Time - p.waitingSince(c))
@@ -167,12 +175,16 @@ func (p *process) tellAwaited(d *draft, h hang) []*timeline.Thread {
 		p.tellLastWakeup(d, c, p.wokeSince(c, h.since))
 		d.add(p.waits(c))
 		if h.call != nil {
-			d.Fix = fmt.Sprintf("before calling %s, stop what it waits for, and close or release what is still open.", function(h.call.Function))
+			d.Fix = fmt.Sprintf("before calling %s, stop what it waits for, and close or release what is still open.",
+				function(h.call.Function))
 		}
 		return threadsOf(awaited[:1])
 	}
-	ended := slices.DeleteFunc(slices.Clone(p.Threads), func(t *timeline.Thread) bool { return t.Fate != timeline.Finished || t.IsMain() })
-	if owned := slices.DeleteFunc(slices.Clone(ended), func(t *timeline.Thread) bool { return !p.mayAnswer(t, h.last()) }); len(owned) > 0 {
+	ended := slices.DeleteFunc(slices.Clone(p.Threads), func(t *timeline.Thread) bool {
+		return t.Fate != timeline.Finished || t.IsMain()
+	})
+	owned := slices.DeleteFunc(slices.Clone(ended), func(t *timeline.Thread) bool { return !p.mayAnswer(t, h.last()) })
+	if len(owned) > 0 {
 		ended = owned
 	}
 	slices.SortStableFunc(ended, func(a, b *timeline.Thread) int { return cmp.Compare(b.End, a.End) })
@@ -189,8 +201,9 @@ func (p *process) tellAwaited(d *draft, h hang) []*timeline.Thread {
 	return nil
 }
 
-// awaited returns the threads that a waiter is likeliest to be waiting for. Those that know the object that it waits on
-// come first, then those in the library that it waits in, then any. Among equals, one in the program's own code is the busiest.
+// awaited returns the threads that a waiter is likeliest to be waiting for. Those that know the object that it
+// waits on come first, then those in the library that it waits in, then any. Among equals, one in the
+// program's own code is the busiest.
 func (p *process) awaited(waiter *timeline.ThreadCapture) []*timeline.ThreadCapture {
 	inside := innermost(waiter.Stack).module()
 	// A process in which a thread has ended may be waiting for that one, so there a live thread needs a tie.
@@ -200,7 +213,9 @@ func (p *process) awaited(waiter *timeline.ThreadCapture) []*timeline.ThreadCapt
 		func(c *timeline.ThreadCapture) bool { return library(inside) != "" && onStack(c.Stack, inside) },
 		func(*timeline.ThreadCapture) bool { return noneEnded },
 	} {
-		found := slices.DeleteFunc(slices.Clone(p.captured()), func(c *timeline.ThreadCapture) bool { return c == waiter || !blocked(c) || !tied(c) })
+		found := slices.DeleteFunc(slices.Clone(p.captured()), func(c *timeline.ThreadCapture) bool {
+			return c == waiter || !blocked(c) || !tied(c)
+		})
 		if len(found) == 0 {
 			continue
 		}

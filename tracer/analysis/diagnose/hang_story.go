@@ -76,7 +76,8 @@ func (p *process) tellWait(d *draft, h hang, c *timeline.ThreadCapture) {
 	if c == h.head() {
 		who = p.stuck(c, h.stopping)
 	}
-	d.Parties = slices.Concat(d.Parties, callParties(c.Call), dataParties(c.Wait.On), []string{routine(c.Thread), innermost(c.Stack).name()})
+	d.Parties = slices.Concat(d.Parties, callParties(c.Call), dataParties(c.Wait.On))
+	d.Parties = append(d.Parties, routine(c.Thread), innermost(c.Stack).name())
 	if c == h.last() && h.ending == moving {
 		p.tellLoop(d, who, c)
 		return
@@ -92,7 +93,8 @@ func (p *process) tellWait(d *draft, h hang, c *timeline.ThreadCapture) {
 	d.say("%s is blocked %s%s.", who, p.parked(c), holder)
 	d.add(p.waits(c))
 	if handler, interrupted, ok := signalHandler(c.Stack); ok && c.Call == nil && handler.location != nil {
-		d.say("it is inside the signal handler %s, which interrupted %s.", handler.name(), cmp.Or(interrupted.placed(), "libc"))
+		d.say("it is inside the signal handler %s, which interrupted %s.",
+			handler.name(), cmp.Or(interrupted.placed(), "libc"))
 	}
 }
 
@@ -109,7 +111,8 @@ func (p *process) stuck(c *timeline.ThreadCapture, s stopping) string {
 	case s.function.location != nil && s.function.name() != "main":
 		return fmt.Sprintf("%s on %s", s.function.placed(), thread(c.Thread))
 	case s.sign == afterSignal:
-		return fmt.Sprintf("%s after %s, %s", duration(c.Time-s.since), trace.SignalName(p.Stop.Number), thread(c.Thread))
+		return fmt.Sprintf("%s after %s, %s",
+			duration(c.Time-s.since), trace.SignalName(p.Stop.Number), thread(c.Thread))
 	case s.sign == inDestructor:
 		return "a destructor on " + thread(c.Thread)
 	case s.phase == "":
@@ -139,7 +142,8 @@ func (p *process) tellStart(d *draft, h hang) {
 	}
 }
 
-// parked says what a thread waits for, as exactly as the capture tells: "on the mutex cache.lock", "in poll, on an eventfd".
+// parked says what a thread waits for, as exactly as the capture tells: "on the mutex cache.lock",
+// "in poll, on an eventfd".
 func (p *process) parked(c *timeline.ThreadCapture) string {
 	if name := p.members[c.Wait.On.Addr]; name != "" && c.Wait.Kind != trace.WaitOnce && lockNoun(c) != "" {
 		return "on the " + lockNoun(c) + " " + short(name)
@@ -175,6 +179,11 @@ func (p *process) names(data []trace.Pointer) []string {
 	return names
 }
 
+// atCapture is a step at the moment and place in which a thread was captured.
+func atCapture(c *timeline.ThreadCapture, format string, args ...any) trace.Step {
+	return step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, format, args...)
+}
+
 // waits is the step in which a thread began to wait.
 func (p *process) waits(c *timeline.ThreadCapture) trace.Step {
 	found := spots(p.calls(c))
@@ -187,7 +196,9 @@ func (p *process) waits(c *timeline.ThreadCapture) trace.Step {
 	names := telling(slices.DeleteFunc(slices.Clone(found), func(s spot) bool { return s.module() == nil }))
 	text := "it"
 	if len(names) > 0 {
-		text, names = names[0], slices.DeleteFunc(names[1:], func(name string) bool { return name == "main" || anonymous(name) })
+		text, names = names[0], slices.DeleteFunc(names[1:], func(name string) bool {
+			return name == "main" || anonymous(name)
+		})
 	}
 	if c.Wait.Kind == trace.WaitJoin {
 		text += " began to join " + briefly(c.Owner)
@@ -214,21 +225,25 @@ func (p *process) tellLoop(d *draft, who string, c *timeline.ThreadCapture) {
 	d.Fix = "tell the thread to stop before waiting for it."
 	switch names := p.names(watched); {
 	case wantsGIL(c):
-		d.say("%s needs Python's global interpreter lock. The thread that waits for it was called by Python, and so holds that lock.", who)
+		d.say("%s needs Python's global interpreter lock. The thread that waits for it was called by Python, "+
+			"and so holds that lock.", who)
 		d.Fix = "release the interpreter's lock for the time of the join."
 	case len(polls) == 0:
-		d.say("%s does nothing but wait %s, time out and wait again, as if the library still counted something as in use.", who, p.parked(c))
+		d.say("%s does nothing but wait %s, time out and wait again, "+
+			"as if the library still counted something as in use.", who, p.parked(c))
 		d.Fix = "release everything that the library has handed out before shutting it down."
 	case len(names) > 0:
 		d.say("%s goes round a loop that waits for %s to change, and nothing changes it.", who, list(names, 2))
 	default:
 		d.say("%s goes round a loop that it cannot end by itself.", who)
 	}
-	d.add(p.started(c.Thread), step(c.Thread, c.Time, where.frame, c.Stack, "%s was still looping", cmp.Or(where.name(), "it")))
+	d.add(p.started(c.Thread),
+		step(c.Thread, c.Time, where.frame, c.Stack, "%s was still looping", cmp.Or(where.name(), "it")))
 	d.Parties = append(d.Parties, where.name())
 }
 
-// freedLock returns the finished destructor whose object owned the block that a mutex is in, if no thread holds that mutex.
+// freedLock returns the finished destructor whose object owned the block that a mutex is in, if
+// no thread holds that mutex.
 func (p *process) freedLock(c *timeline.ThreadCapture) *timeline.Call {
 	if c.Wait.Kind != trace.WaitMutex || c.Owner != nil || c.Wait.On.Variable != nil {
 		return nil
@@ -312,10 +327,10 @@ func stillTearing(p *process, h hang) *draft {
 	d := &draft{stands: true, identity: []string{"slow", cmp.Or(stableCall(head.Call), innermost(head.Stack).stable())}}
 	d.Title = "teardown was still under way at the time-out"
 	d.say("%s was %s.", thread(head.Thread), doing(head))
-	d.add(step(head.Thread, head.Time, innermost(head.Stack).frame, head.Stack, "still %s", doing(head)))
+	d.add(atCapture(head, "still %s", doing(head)))
 	if last != head {
 		d.say("it was waiting for %s, which was %s.", thread(last.Thread), doing(last))
-		d.add(step(last.Thread, last.Time, innermost(last.Stack).frame, last.Stack, "still %s", doing(last)))
+		d.add(atCapture(last, "still %s", doing(last)))
 	}
 	d.say("That may yet have ended, so it is no deadlock that the trace can show.")
 	d.Meanwhile = p.meanwhile(head.Thread, last.Thread)

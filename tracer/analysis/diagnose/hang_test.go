@@ -91,7 +91,8 @@ func TestWhichHalfOfStoppingWasLeftOut(t *testing.T) {
 		s.enter(s.main, trace.ExitHandler, stop, noObject)
 		woken := s.now
 		if c.wakes {
-			s.add(&trace.StateChange{At: s.at(worker), State: trace.OnCPU}, &trace.StateChange{At: s.at(worker), State: trace.Blocked})
+			s.add(&trace.StateChange{At: s.at(worker), State: trace.OnCPU},
+				&trace.StateChange{At: s.at(worker), State: trace.Blocked})
 		}
 		s.join(s.main, worker)
 		s.capture(trace.CaptureTimeout, 0)
@@ -120,8 +121,10 @@ func TestJoinThatHoldsPythonsLock(t *testing.T) {
 		worker := s.spawn(s.fn(s.app, "prefetch"))
 		s.join(s.main, worker)
 		s.capture(trace.CaptureTimeout, 0)
-		s.seen(s.main, s.in("pthread_join", s.fn(s.app, "loader_close"), s.fn(s.app, caller)), trace.Wait{Kind: trace.WaitJoin, Owner: worker})
-		s.seen(worker, s.in("pthread_cond_timedwait", s.fn(s.app, "PyGILState_Ensure")), trace.Wait{Kind: trace.WaitCondition, Timed: true})
+		s.seen(s.main, s.in("pthread_join", s.fn(s.app, "loader_close"), s.fn(s.app, caller)),
+			trace.Wait{Kind: trace.WaitJoin, Owner: worker})
+		s.seen(worker, s.in("pthread_cond_timedwait", s.fn(s.app, "PyGILState_Ensure")),
+			trace.Wait{Kind: trace.WaitCondition, Timed: true})
 		s.want(t, verdict+" teardown-deadlock", "prefetch")
 	}
 }

@@ -11,7 +11,8 @@ import (
 // A wait without an owner is a hang only if nothing will end it. No capture can show that, so this
 // file looks for the opposite: a recent step, a peer that owes an answer, or a thread that may yet help.
 
-// still reports a thread that has not run for a while. A snapshot has no past to judge by, and is taken of what seems stuck.
+// still reports a thread that has not run for a while. A snapshot has no past to judge by, and is
+// taken of what seems stuck.
 func (p *process) still(c *timeline.ThreadCapture) bool {
 	unseen := p.gap(func(g *trace.Gap) bool { return g.Kind == trace.GapLate && g.Time > c.Time-settled })
 	return unseen || c.Time-p.waitingSince(c) >= settled
@@ -40,7 +41,8 @@ func (p *process) stalled(h hang) bool {
 
 // meant reports a teardown that is seen to want its threads to end.
 func (p *process) meant(h hang) bool {
-	return h.sign > inDestructor || len(p.cues(h.head(), trace.CueWritten))+len(p.cues(h.head(), trace.CueSignalled)) > 0
+	return h.sign > inDestructor ||
+		len(p.cues(h.head(), trace.CueWritten))+len(p.cues(h.head(), trace.CueSignalled)) > 0
 }
 
 // starvedOfInput judges a chain that ends in a system call such as read or poll, by who could end that.
@@ -92,7 +94,8 @@ func (p *process) helpAtHand(h hang) bool {
 	// a thread's hands, which is enough to go by where teardown should have woken the thread itself.
 	// A bare futex, as a channel parks on, is far from whatever its senders hold.
 	traceable := last.Wait.On.Variable != nil || len(h.threads) > 1 && p.meant(h) && last.Wait.Kind != trace.WaitFutex
-	// A wait from before a stop signal is the program's ordinary life, and any thread at work may be the one that is stopping it.
+	// A wait from before a stop signal is the program's ordinary life, and any thread at work may be
+	// the one that is stopping it.
 	if h.sign == noSign || h.sign == afterSignal && !p.joinedSince(h.head(), h.since) {
 		traceable = false
 	}
@@ -121,7 +124,8 @@ func (p *process) lively(c *timeline.ThreadCapture, h hang) bool {
 	return feeder == trace.FedByPeer || feeder == trace.FedByStranger && serving
 }
 
-// mayAnswer reports a thread whose code refers to what another waits on or polls, or whose id is in the object that the other destroys.
+// mayAnswer reports a thread whose code refers to what another waits on or polls, or whose id is in the
+// object that the other destroys.
 func (p *process) mayAnswer(t *timeline.Thread, waiter *timeline.ThreadCapture) bool {
 	on, polls := waiter.Wait.On, evidenceOf[*trace.Poll](p, waiter.Thread)
 	for _, u := range evidenceOf[*trace.Use](p, t) {
@@ -132,7 +136,9 @@ func (p *process) mayAnswer(t *timeline.Thread, waiter *timeline.ThreadCapture) 
 			return true
 		}
 	}
-	return slices.ContainsFunc(evidenceOf[*trace.Holder](p, waiter.Thread), func(h *trace.Holder) bool { return h.Target == t.TID })
+	return slices.ContainsFunc(evidenceOf[*trace.Holder](p, waiter.Thread), func(h *trace.Holder) bool {
+		return h.Target == t.TID
+	})
 }
 
 func destroysCondition(c *timeline.ThreadCapture) bool {

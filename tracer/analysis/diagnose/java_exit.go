@@ -45,7 +45,8 @@ func parkedJavaThreads(p *process) *draft {
 	d.Title = "teardown waits for ever"
 	if destroying >= 0 {
 		c := p.end.Threads[destroying]
-		d.say("Java's main has returned, and DestroyJavaVM waits for the threads that are no daemons and for the shutdown hooks.")
+		d.say("Java's main has returned, and DestroyJavaVM waits for the threads that are no daemons and for the " +
+			"shutdown hooks.")
 		d.add(step(c.Thread, p.waitingSince(c), trace.Frame{}, c.Stack, "DestroyJavaVM began to wait"))
 	} else {
 		d.say("the JVM has not ended %s after SIGTERM.", duration(p.end.Time-p.Stop.Time))
@@ -54,8 +55,10 @@ func parkedJavaThreads(p *process) *draft {
 	for _, c := range parked {
 		names, d.Parties = append(names, briefly(c.Thread)), append(d.Parties, c.Thread.Name)
 	}
-	d.say("Every Java thread of the program is parked with no time limit, so none can wake another: %s.", list(names, 3))
-	d.add(p.stopStep(), step(first.Thread, p.waitingSince(first), trace.Frame{}, first.Stack, "%s parked", briefly(first.Thread)))
+	d.say("Every Java thread of the program is parked with no time limit, so none can wake another: %s.",
+		list(names, 3))
+	d.add(p.stopStep(),
+		step(first.Thread, p.waitingSince(first), trace.Frame{}, first.Stack, "%s parked", briefly(first.Thread)))
 	d.Fix = "shut each executor down, or make its threads daemons. jstack shows their Java frames."
 	return d
 }

@@ -23,7 +23,7 @@ func joinableThreadDestroyed(p *process) []*draft {
 	return nil
 }
 
-var dropsThread = oneOf("std::thread::~thread", "std::thread::operator=", "std::__1::thread::~thread", "std::__1::thread::operator=")
+var dropsThread = oneOf("std::thread::~thread", "std::thread::operator=")
 
 func standardThreadDestroyed(p *process) *draft {
 	v := p.victim
@@ -55,13 +55,14 @@ func standardThreadDestroyed(p *process) *draft {
 	}
 	d.add(p.started(unjoined))
 	if !unjoined.AliveAt(v.Time) {
-		d.add(step(unjoined, unjoined.End, trace.Frame{}, nil, "%s returned, and nobody joined it", cmp.Or(routine(unjoined), "the thread's function")))
+		d.add(leftUnjoined(unjoined))
 	}
 	d.Parties = append(append(d.Parties, dataParties(holder.Data)...), routine(unjoined))
 	return d
 }
 
-// unjoinedHolder returns the id closest to the victim's hands of a thread that is still joinable, with that thread, or nil.
+// unjoinedHolder returns the id closest to the victim's hands of a thread that is still joinable,
+// with that thread, or nil.
 func (p *process) unjoinedHolder() (*trace.Holder, *timeline.Thread) {
 	holders := evidenceOf[*trace.Holder](p, p.victim.Thread)
 	slices.SortStableFunc(holders, func(a, b *trace.Holder) int { return cmp.Compare(a.Route, b.Route) })
@@ -90,7 +91,8 @@ func (p *process) destroyerOfThread(d *draft, caller spot) string {
 
 var threadClassDestructor = regexp.MustCompile(`^(.*[Tt]hread)::~\w+$`)
 
-// threadObjectDestroyed: the destructor of a library's thread class aborted while a thread that the class had started was alive.
+// threadObjectDestroyed: the destructor of a library's thread class aborted while a thread that the
+// class had started was alive.
 func threadObjectDestroyed(p *process) *draft {
 	if p.thrown() != nil || p.heapCorrupt() {
 		return nil
@@ -103,7 +105,9 @@ func threadObjectDestroyed(p *process) *draft {
 		}
 		class := match[1]
 		running := slices.DeleteFunc(slices.Clone(p.captured()), func(c *timeline.ThreadCapture) bool {
-			return c == p.victim || !under(c.Thread.Created.Stack, func(f string) bool { return strings.HasPrefix(f, class+"::") })
+			return c == p.victim || !under(c.Thread.Created.Stack, func(f string) bool {
+				return strings.HasPrefix(f, class+"::")
+			})
 		})
 		// An abort under the program's own code, which the destructor has called, has a reason of its own.
 		calledBack := slices.ContainsFunc(spots(calls[:i]), func(s spot) bool { return s.module() != l.Module })
@@ -113,10 +117,11 @@ func threadObjectDestroyed(p *process) *draft {
 		d := &draft{}
 		d.cite(judgement("the destructor aborted because of that thread"))
 		d.Title = "a thread object was destroyed while its thread was running"
+		who := p.destroyerOfThread(d, firstOf(spots(calls[i+1:])))
 		d.say("%s destroyed a %s while %s was still running, and %s aborted.",
-			p.destroyerOfThread(d, firstOf(spots(calls[i+1:]))), short(class), d.describe(threadsOf(running)), function(l))
+			who, short(class), d.describe(threadsOf(running)), function(l))
 		d.say("%s", p.died())
-		d.add(p.started(running[0].Thread), step(running[0].Thread, running[0].Time, innermost(running[0].Stack).frame, running[0].Stack, "still %s", doing(running[0])))
+		d.add(p.started(running[0].Thread), atCapture(running[0], "still %s", doing(running[0])))
 		d.Fix = "tell the thread to stop, and wait for it, before its object is destroyed."
 		d.Parties = append(d.Parties, l.Symbol())
 		return d

@@ -48,7 +48,8 @@ func (p *process) deletedByStranger(k *timeline.Key) bool {
 func owns(m *trace.Module, k *timeline.Key, maker spot) bool {
 	same := func(other *trace.Module) bool { return other != nil && other.Path == m.Path }
 	stores := k.Holder.Variable != nil && same(k.Holder.Variable.Module)
-	// The maker is the program's own code. The call itself may have come from a library that reports leave out, such as Boost.
+	// The maker is the program's own code. The call itself may have come from a library that reports
+	// leave out, such as Boost.
 	return same(maker.module()) || same(moduleOf(k.Created.Stack.Caller())) || same(moduleOf(k.Destructor)) || stores
 }
 

@@ -51,7 +51,8 @@ func (p *process) reviver(calls []*timeline.Call) *timeline.Call {
 		return nil
 	}
 	for _, later := range calls[1:min(len(calls), 64)] {
-		if later.Key != nil && later.Key != c.Key && codeOf(later.Function) != codeOf(c.Function) && p.keyAccess(later.Function, c.Key)&trace.AccessSetKey != 0 {
+		another := later.Key != nil && later.Key != c.Key && codeOf(later.Function) != codeOf(c.Function)
+		if another && p.keyAccess(later.Function, c.Key)&trace.AccessSetKey != 0 {
 			return later
 		}
 	}
@@ -67,9 +68,12 @@ func keyLoop(p *process, c, setter *timeline.Call) *draft {
 	if c.Key != nil {
 		name, d.Parties = key(c.Key), append(d.Parties, dataParties(c.Key.Holder)...)
 	}
-	rounds := slices.DeleteFunc(slices.Clone(c.Thread.Calls), func(r *timeline.Call) bool { return r.Kind != trace.KeyDestructor || r.KeyIndex != c.KeyIndex })
+	rounds := slices.DeleteFunc(slices.Clone(c.Thread.Calls), func(r *timeline.Call) bool {
+		return r.Kind != trace.KeyDestructor || r.KeyIndex != c.KeyIndex
+	})
 	d.add(p.registered(c), p.began(c), ran(rounds[0], "round %d called %s", rounds[0].Round, function(c.Function)))
-	d.Fix = "keep destructors from creating the value again: mark the thread as ending, and have the accessor honour that."
+	d.Fix = "keep destructors from creating the value again: mark the thread as ending, " +
+		"and have the accessor honour that."
 	effect, known := p.effect(c.Function)
 	// malloc hands out the block that was just freed, so an equal address is the same value only if nothing is freed.
 	same := c.Left == c.Object.Addr && (!known || effect.Argument&trace.AccessFree == 0) &&
@@ -77,26 +81,31 @@ func keyLoop(p *process, c, setter *timeline.Call) *draft {
 	switch {
 	case setter == c && (c.Left < firstPage || c.Left == c.Object.Addr && isMarker(c.Object)):
 		d.Severity, d.Title = trace.SeverityNote, "key destructor left a marker in its key"
-		d.Summary = fmt.Sprintf("%s, the destructor of %s, stored a marker there in all %d rounds on %s. A marker owns nothing.",
+		d.Summary = fmt.Sprintf("%s, the destructor of %s, stored a marker there in all %d rounds on %s. "+
+			"A marker owns nothing.",
 			placed(c.Function), name, lastRound, thread(c.Thread))
 		d.Fix = "none is needed."
 	case setter != c:
 		setting, _ := p.effect(setter.Function)
 		d.cite(&setting)
-		d.Summary = fmt.Sprintf("%s and %s each give the other's key a new value. libc gave up after %d rounds on %s, and the last value of %s was never destroyed.",
+		d.Summary = fmt.Sprintf("%s and %s each give the other's key a new value. "+
+			"libc gave up after %d rounds on %s, and the last value of %s was never destroyed.",
 			placed(c.Function), placed(setter.Function), lastRound, thread(c.Thread), name)
 	case same:
 		d.Severity, d.Title = trace.SeverityNote, "key destructor kept its value to the end"
-		d.Summary = fmt.Sprintf("%s, the destructor of %s, stored its own argument again in all %d rounds on %s. Runtimes do this so that later destructors can still find the value.",
+		d.Summary = fmt.Sprintf("%s, the destructor of %s, stored its own argument again in all %d rounds on %s. "+
+			"Runtimes do this so that later destructors can still find the value.",
 			placed(c.Function), name, lastRound, thread(c.Thread))
 		d.Fix = "none is needed if something else frees the value."
 	default:
 		if c.Left == c.Object.Addr {
 			d.cite(&effect)
 		}
-		d.Summary = fmt.Sprintf("%s, the destructor of %s, left a new value in that key each time it ran. libc gave up after %d rounds on %s, and the last value was never destroyed.",
+		d.Summary = fmt.Sprintf("%s, the destructor of %s, left a new value in that key each time it ran. "+
+			"libc gave up after %d rounds on %s, and the last value was never destroyed.",
 			placed(c.Function), name, lastRound, thread(c.Thread))
 	}
-	d.add(ran(setter, "round %d called %s, which set key %d once more", lastRound, function(setter.Function), c.KeyIndex))
+	d.add(ran(setter, "round %d called %s, which set key %d once more",
+		lastRound, function(setter.Function), c.KeyIndex))
 	return d
 }

@@ -48,7 +48,8 @@ func keyLeak(p *process) []*draft {
 	return drafts
 }
 
-// liveKeysBySite groups the keys that the process made and never deleted by the code that made them, the largest group first.
+// liveKeysBySite groups the keys that the process made and never deleted by the code that made
+// them, the largest group first.
 func (p *process) liveKeysBySite() [][]*timeline.Key {
 	var sites [][]*timeline.Key
 	index := map[timeline.Place]int{}
@@ -114,7 +115,10 @@ func leakedKeys(p *process, keys []*timeline.Key, loads int, exhausted bool) *dr
 func creator(who spot, stack *trace.Stack) string {
 	var callers []string
 	for _, s := range spots(locations(stack)) {
-		if name := s.name(); s.frame.Function != "" && name != who.name() && name != "main" && !generated.MatchString(name) && !slices.Contains(callers, name) && len(callers) < 2 {
+		name := s.name()
+		telling := s.frame.Function != "" && name != "main" && !generated.MatchString(name)
+		repeated := name == who.name() || slices.Contains(callers, name)
+		if telling && !repeated && len(callers) < 2 {
 			callers = append(callers, name)
 		}
 	}

@@ -64,11 +64,13 @@ func keyRead(p *process, c *timeline.Call) *draft {
 	d.stands = effect.Argument == 0 && c.Finished && !isMarker(c.Object)
 	d.cite(c, &effect)
 	d.Title, d.Count = "key destructor read its own key, which libc had already cleared", 1
-	d.Summary = fmt.Sprintf("%s, the destructor of %s, calls pthread_getspecific on that same key. libc clears the slot before the call, so on %s it got NULL.",
+	d.Summary = fmt.Sprintf("%s, the destructor of %s, calls pthread_getspecific on that same key. "+
+		"libc clears the slot before the call, so on %s it got NULL.",
 		placed(c.Function), key(c.Key), thread(c.Thread))
 	d.add(p.registered(c), p.began(c), ran(c, "libc cleared key %d and called %s", c.Key.Index, function(c.Function)))
 	d.Fix = "use the destructor's argument, and pass it on to the functions that need it."
-	d.Parties = append([]string{c.Function.Symbol(), moduleOf(c.Function).Name(), routine(c.Thread)}, dataParties(c.Key.Holder)...)
+	d.Parties = append([]string{c.Function.Symbol(), moduleOf(c.Function).Name(), routine(c.Thread)},
+		dataParties(c.Key.Holder)...)
 	if !slices.Contains(p.running(), c) {
 		if !d.stands {
 			return nil

@@ -17,7 +17,8 @@ func objectLeak(p *process) []*draft {
 		d := &draft{stands: true, identity: []string{o.Runtime, o.Type, who.stable()}}
 		d.Title = fmt.Sprintf("%s was never released", o.Type)
 		d.cite(made, p.Outcome)
-		d.Summary = fmt.Sprintf("The %s %s made by %s was still alive when the process ended", o.Runtime, o.Type, made.API)
+		d.Summary = fmt.Sprintf("The %s %s made by %s was still alive when the process ended",
+			o.Runtime, o.Type, made.API)
 		if len(o.Threads) > 0 {
 			d.Summary += ", with " + count(len(o.Threads), "thread")
 		}

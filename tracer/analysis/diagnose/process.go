@@ -95,13 +95,22 @@ func newProcess(tp *timeline.Process, gaps map[int][]*trace.Gap) *process {
 			p.unloads[m.Module] = m
 		}
 	}
-	if p.end != nil {
-		if t := p.end.Of(p.end.Thread); t != nil && (p.end.Reason == trace.CaptureSignal && slices.Contains(crashSignals, p.end.Signal) ||
-			t.Interrupted > 0 && p.failed()) {
-			p.victim = t
-		}
-	}
+	p.victim = p.findVictim()
 	return p
+}
+
+// findVictim returns the thread that a crash killed, or whose handler of a crash ended the process, or nil.
+func (p *process) findVictim() *timeline.ThreadCapture {
+	if p.end == nil {
+		return nil
+	}
+	t := p.end.Of(p.end.Thread)
+	killed := p.end.Reason == trace.CaptureSignal && slices.Contains(crashSignals, p.end.Signal)
+	handled := t != nil && t.Interrupted > 0 && p.failed()
+	if !killed && !handled {
+		return nil
+	}
+	return t
 }
 
 // evidenceOf returns a thread's evidence of one type from the last capture.
@@ -117,7 +126,8 @@ func evidenceOf[T trace.Event](p *process, t *timeline.Thread) []T {
 
 // failed reports a process that ended badly in any way.
 func (p *process) failed() bool {
-	return p.Outcome.Kind == trace.OutcomeSignal || p.Outcome.Kind == trace.OutcomeTimeout || p.Outcome.Kind == trace.OutcomeExit && p.Outcome.Code != 0
+	return p.Outcome.Kind == trace.OutcomeSignal || p.Outcome.Kind == trace.OutcomeTimeout ||
+		p.Outcome.Kind == trace.OutcomeExit && p.Outcome.Code != 0
 }
 
 // exited reports a process that ran to its end, so that what it had not done by then, it never would.

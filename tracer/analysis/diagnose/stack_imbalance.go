@@ -29,8 +29,10 @@ func stackImbalance(p *process) []*draft {
 	d := &draft{identity: []string{stableFunction(e.Function)}}
 	d.cite(e)
 	d.Title = "a callback popped arguments that its caller popped too"
-	d.Summary = fmt.Sprintf("%s ends in ret %d, as a stdcall or fastcall function does, but %s called it as cdecl on %s. "+
-		"Both popped the arguments, which left the stack pointer %d bytes too high, and the caller returned through the wrong slot. %s",
+	d.Summary = fmt.Sprintf("%s ends in ret %d, as a stdcall or fastcall function does, "+
+		"but %s called it as cdecl on %s. "+
+		"Both popped the arguments, which left the stack pointer %d bytes too high, "+
+		"and the caller returned through the wrong slot. %s",
 		placed(e.Function), e.Popped, name, thread(v.Thread), e.Popped, p.died())
 	d.add(p.started(v.Thread))
 	if v.Call != nil {

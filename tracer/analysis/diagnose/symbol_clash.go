@@ -27,14 +27,16 @@ func symbolClash(p *process) []*draft {
 		d := &draft{identity: []string{stableName(b.Symbol), stableModule(moduleOf(b.Own))}}
 		d.cite(b)
 		d.Title = "a call reached another module's function of the same name"
-		d.Summary = fmt.Sprintf("%s and %s each export a different %s. The loader chose the one in %s, so %s ran the wrong code on its own data. %s",
+		d.Summary = fmt.Sprintf("%s and %s each export a different %s. The loader chose the one in %s, "+
+			"so %s ran the wrong code on its own data. %s",
 			aside(own, position(source(b.Own))), aside(bound, position(source(b.Bound))), name, bound, own, p.died())
 		if all := locations(p.victim.Stack); b.Frame >= 0 && b.Frame < len(all) {
 			caller := innermost(&trace.Stack{Locations: all[b.Frame:]})
 			if c := p.victim.Call; c != nil && caller.module() != moduleOf(b.Own) {
 				caller = spot{c.Function, source(c.Function)} // It has left the stack by a tail call.
 			}
-			d.add(step(p.victim.Thread, p.victim.Time, caller.frame, nil, "%s called %s, and reached the one in %s", cmp.Or(caller.name(), own), name, bound))
+			d.add(step(p.victim.Thread, p.victim.Time, caller.frame, nil, "%s called %s, and reached the one in %s",
+				cmp.Or(caller.name(), own), name, bound))
 		}
 		if c := p.victim.Call; c != nil {
 			d.add(p.registered(c), ran(c, "%s began", introduce(c)))
@@ -42,7 +44,8 @@ func symbolClash(p *process) []*draft {
 		if !p.victim.Thread.IsMain() {
 			d.add(p.started(p.victim.Thread))
 		}
-		d.Fix = fmt.Sprintf("build %s with -fvisibility=hidden or link it with -Bsymbolic, or give the two definitions different names.", own)
+		d.Fix = fmt.Sprintf("build %s with -fvisibility=hidden or link it with -Bsymbolic, "+
+			"or give the two definitions different names.", own)
 		d.Parties = []string{b.Symbol, own, bound}
 		drafts = append(drafts, p.blame(d, strength))
 	}
@@ -50,4 +53,6 @@ func symbolClash(p *process) []*draft {
 }
 
 // allocator reports the functions that programs replace on purpose.
-var allocator = oneOf("malloc", "calloc", "realloc", "free", "operator new", "operator new[]", "operator delete", "operator delete[]")
+var allocator = oneOf(
+	"malloc", "calloc", "realloc", "free", "operator new", "operator new[]", "operator delete", "operator delete[]",
+)

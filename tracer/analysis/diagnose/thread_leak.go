@@ -25,6 +25,12 @@ type leak struct {
 
 func (l *leak) size() int { return len(l.threads) + l.folded }
 
+// leftUnjoined is the step in which a joinable thread finished.
+func leftUnjoined(t *timeline.Thread) trace.Step {
+	what := cmp.Or(routine(t), "the thread's function")
+	return step(t, t.End, source(t.Entry()), nil, "%s returned, and nobody joined it", what)
+}
+
 // threadLeak: a joinable thread keeps its stack after it has finished, until it is joined or detached.
 func threadLeak(p *process) []*draft {
 	var leaks []*leak
@@ -74,7 +80,7 @@ func threadLeak(p *process) []*draft {
 		d.cite(first, last)
 		d.Summary = fmt.Sprintf("%s started %s that finished and were never joined or detached. Each keeps its stack.",
 			creator(who, first.Created.Stack), aside(count(l.size(), "thread"), routine(first)))
-		d.add(p.started(first), step(first, first.End, source(first.Entry()), nil, "%s returned, and nobody joined it", cmp.Or(routine(first), "the thread's function")), p.started(last))
+		d.add(p.started(first), leftUnjoined(first), p.started(last))
 		d.Fix = "join each thread, or create it detached."
 		d.Parties = []string{who.name(), routine(first), who.module().Name()}
 		if exhausted {

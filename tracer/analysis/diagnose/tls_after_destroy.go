@@ -9,7 +9,8 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-const tlsFix = "keep the state in one place: in the key's value, or in a thread_local that is first used before its users."
+const tlsFix = "keep the state in one place: in the key's value, " +
+	"or in a thread_local that is first used before its users."
 
 // tlsAfterDestroy: a thread's thread_local objects are destroyed first of all, the latest first.
 // Their storage stays, so other destructors, of keys, of statics and of older thread_locals, can still reach them.
@@ -29,12 +30,14 @@ func tlsAfterDestroy(p *process) []*draft {
 		subject = fmt.Sprintf("On %s, %s", thread(p.victim.Thread), introduce(user))
 		d.add(ran(user, "%s began", destructor(user)))
 	}
-	d.Summary = fmt.Sprintf("%s used %s%s after %s.%s%s %s", subject, strings.Replace(l.what(), variable(l.subject()), local(l.subject()), 1), p.user(l),
+	d.Summary = fmt.Sprintf("%s used %s%s after %s.%s%s %s",
+		subject, strings.Replace(l.what(), variable(l.subject()), local(l.subject()), 1), p.user(l),
 		l.deed(), l.inferred(), whyFirst(l.culprit, user), p.diedOf(l))
 	d.add(p.registered(l.culprit), p.began(l.culprit))
 	d.Fix = tlsFix
 	if user != nil && user.Kind == trace.TLSDestructor {
-		d.Fix = fmt.Sprintf("use %s before its user is built, so that it is destroyed afterwards, or check that it is alive.", variable(l.subject()))
+		d.Fix = fmt.Sprintf("use %s before its user is built, so that it is destroyed afterwards, "+
+			"or check that it is alive.", variable(l.subject()))
 	} else if user != nil && user.Kind != trace.KeyDestructor {
 		d.Fix = "do not use a thread_local from a static's destructor, or give it a type that needs no destructor."
 	}
@@ -67,8 +70,10 @@ func (p *process) accessError() *link {
 		}
 		// The function that destroys it and the one that wanted it have the same type argument.
 		_, argument, _ := strings.Cut(strings.TrimSuffix(c.Function.Symbol(), ">"), "<")
-		if found == nil || argument != "" && under(stack, func(f string) bool { return strings.Contains(f, "with<"+argument) }) {
-			found = &link{culprit: c, data: c.Object, harm: destroyed, use: &trace.Use{}, score: leastScore, by: p.victim.Call}
+		wanted := argument != "" && under(stack, func(f string) bool { return strings.Contains(f, "with<"+argument) })
+		if found == nil || wanted {
+			found = &link{culprit: c, data: c.Object, harm: destroyed,
+				use: &trace.Use{}, score: leastScore, by: p.victim.Call}
 		}
 	}
 	return found
@@ -87,7 +92,9 @@ func destroyedKeyValues(p *process) []*draft {
 			if c.Kind != trace.KeyDestructor || !c.Finished {
 				continue
 			}
-			i := slices.IndexFunc(gone, func(g *timeline.Call) bool { return c.Object.Addr-g.Object.Addr < objectSize(g, 0) })
+			i := slices.IndexFunc(gone, func(g *timeline.Call) bool {
+				return c.Object.Addr-g.Object.Addr < objectSize(g, 0)
+			})
 			if i < 0 {
 				continue
 			}
@@ -104,9 +111,11 @@ func destroyedKeyValues(p *process) []*draft {
 			d := &draft{Finding: hazard(), stands: true, identity: []string{stableCall(object), stableCall(c)}}
 			d.cite(object, c, &effect)
 			d.Title, d.Count, d.Fix = "key destructor was handed a thread_local that had been destroyed", 1, tlsFix
-			d.Summary = fmt.Sprintf("On %s, %s was called with a pointer into %s, which %s had already destroyed. Its code uses that pointer without a check.%s",
+			d.Summary = fmt.Sprintf("On %s, %s was called with a pointer into %s, which %s had already destroyed. "+
+				"Its code uses that pointer without a check.%s",
 				thread(t), introduce(c), local(object.Object), destroyer(object), whyFirst(object, c))
-			d.add(p.began(object), ran(object, "%s ran", destructor(object)), ran(c, "%s was called with its address", function(c.Function)))
+			d.add(p.began(object), ran(object, "%s ran", destructor(object)),
+				ran(c, "%s was called with its address", function(c.Function)))
 			d.Parties = append(append(callParties(object), callParties(c)...), routine(t))
 			seen[pair], drafts = d, append(drafts, d)
 		}

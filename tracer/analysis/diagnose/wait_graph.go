@@ -54,7 +54,8 @@ func (p *process) follow(c *timeline.ThreadCapture) chain {
 		case next != nil:
 			c = next
 			continue
-		case c.Owner != nil && c.Owner.Process == p.Process && (c.Wait.Kind == trace.WaitJoin || c.Owner.Fate != timeline.Finished):
+		case c.Owner != nil && c.Owner.Process == p.Process &&
+			(c.Wait.Kind == trace.WaitJoin || c.Owner.Fate != timeline.Finished):
 			// The join is about to return, or the owner was missed by the capture.
 		default:
 			ch.ending = abandoned

@@ -134,7 +134,8 @@ func (f *files) watchedBy(epoll int) []int {
 	return watched
 }
 
-// expiresSoon reports an armed timer. An idle event loop keeps one set minutes ahead, as Asio does, and that does not count.
+// expiresSoon reports an armed timer. An idle event loop keeps one set minutes ahead, as Asio
+// does, and that does not count.
 func (f *files) expiresSoon(fd int) bool {
 	const soon = 120
 	for _, row := range f.table("fdinfo/" + strconv.Itoa(fd)) {

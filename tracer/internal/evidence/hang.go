@@ -18,7 +18,8 @@ func (c *collector) hang() {
 	for _, t := range c.Threads {
 		joined[t.Event.Wait.Owner] = true
 	}
-	// The threads that teardown is likeliest to involve come first, so that a crowd of idle ones cannot use up the bounds.
+	// The threads that teardown is likeliest to involve come first, so that a crowd of idle ones
+	// cannot use up the bounds.
 	involved := func(t *Thread) bool {
 		return len(t.Running) > 0 || joined[t.TID] || t.Event.Wait.Owner != 0 || t.TID == c.At.PID
 	}

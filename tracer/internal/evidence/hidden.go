@@ -28,7 +28,8 @@ func (c *collector) hiddenCalls(t *Thread) {
 	}
 }
 
-// hiddenBetween returns the named functions from the one that a call entered to the frame that is there now, outermost first.
+// hiddenBetween returns the named functions from the one that a call entered to the frame that is
+// there now, outermost first.
 func (c *collector) hiddenBetween(entry uint64, callee *unwind.Frame) []uint64 {
 	var hidden []uint64
 	for range maxTailCalls {

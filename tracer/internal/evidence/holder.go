@@ -44,7 +44,9 @@ func (h *holders) search() {
 	for _, word := range words {
 		h.check(word, object, trace.RouteHeld)
 	}
-	words = slices.DeleteFunc(words, func(word uint64) bool { return word < near || h.Handles[word] != 0 || h.Mapped(word) })
+	words = slices.DeleteFunc(words, func(word uint64) bool {
+		return word < near || h.Handles[word] != 0 || h.Mapped(word)
+	})
 	for _, block := range words[:min(len(words), maxBlocks)] {
 		for _, word := range h.words(block, blockSize) {
 			h.check(word, object, trace.RouteCode)
@@ -58,7 +60,8 @@ var threadDestructors = []string{"_ZNSt3__16threadD1Ev", "_ZNSt3__16threadD2Ev"}
 // terminated emits the thread whose std::thread was being destroyed, if that is why the program called std::terminate.
 func (c *collector) terminated(t *Thread, path []*scope) {
 	i := slices.IndexFunc(path, func(s *scope) bool {
-		return s.site.Call != nil && (s.site.Call.Symbol == terminate || slices.Contains(threadDestructors, s.site.Call.Symbol))
+		return s.site.Call != nil &&
+			(s.site.Call.Symbol == terminate || slices.Contains(threadDestructors, s.site.Call.Symbol))
 	})
 	if i < 0 {
 		return
@@ -81,8 +84,9 @@ func (c *collector) terminated(t *Thread, path []*scope) {
 	h.search()
 }
 
-// guards checks the words that the code tested on its way to std::terminate. The destructor of std::thread tests its
-// id, directly or by way of joinable. It reports whether every test could be worked out, so that nothing is left to guess.
+// guards checks the words that the code tested on its way to std::terminate. The destructor of std::thread
+// tests its id, directly or by way of joinable. It reports whether every test could be worked out, so that
+// nothing is left to guess.
 func (h *holders) guards(s *scope) (settled bool) {
 	settled = len(s.site.Guards) > 0
 	for _, guard := range s.site.Guards {

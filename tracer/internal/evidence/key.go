@@ -21,7 +21,8 @@ func Destructor(at trace.At, s *addrspace.Space, function uint64, emit func(trac
 	effect := p.effect(at, fn)
 	for _, ref := range fn.Refs {
 		if addr, ok := ref.Data.Exact(); ok && ref.Access&keyAccess != 0 {
-			effect.Touches = append(effect.Touches, trace.Touch{Data: s.Pointer(addr), Access: access(ref.Access & keyAccess)})
+			effect.Touches = append(effect.Touches,
+				trace.Touch{Data: s.Pointer(addr), Access: access(ref.Access & keyAccess)})
 		}
 	}
 	emit(effect)
@@ -54,7 +55,8 @@ func (c *collector) keyReads(victim *Thread) {
 			}
 			addr, ok := c.evaluate(victim, root, ref.Data).value()
 			if word, read := c.word(addr); ok && (addr == key.Holder.Addr || read && int(uint32(word)) == index) {
-				effect.Touches = append(effect.Touches, trace.Touch{Data: key.Holder, Access: access(ref.Access & keyAccess)})
+				effect.Touches = append(effect.Touches,
+					trace.Touch{Data: key.Holder, Access: access(ref.Access & keyAccess)})
 			}
 		}
 		if len(effect.Touches) > 0 {

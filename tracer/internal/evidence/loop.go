@@ -8,8 +8,8 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// A thread is told to stop in two steps: someone sets a flag that its loop tests, and then wakes it. This file
-// reads the loop for the flags, and the code of the other threads for the two steps, so that a rule can say which is missing.
+// A thread is told to stop in two steps: someone sets a flag that its loop tests, and then wakes it. This file reads
+// the loop for the flags, and the code of the other threads for the two steps, so that a rule can say which is missing.
 
 // innermostLoop returns the first function of a path that is in a loop, or nil.
 // A library's loop around a sleep that a signal may cut short is part of the sleep.
@@ -43,8 +43,8 @@ func changes(loop *disasm.Loop, match func(disasm.Value) bool) bool {
 	return slices.ContainsFunc(loop.Refs, func(r disasm.Ref) bool { return r.Access&damage != 0 && match(r.Data) })
 }
 
-// address works out a value of a function, or returns 0. The argument that a value came from may be long gone, as that of
-// a thread's start routine is, while the frame still holds the pointer that was read from it, such as this.
+// address works out a value of a function, or returns 0. The argument that a value came from may be long gone, as that
+// of a thread's start routine is, while the frame still holds the pointer that was read from it, such as this.
 func (c *collector) address(t *Thread, s *scope, v disasm.Value) uint64 {
 	if v.Known() && !v.Vague && v.Base != disasm.Constant {
 		for word, held := range c.held(t, s) {
@@ -141,7 +141,9 @@ func unchangedTests(loop *disasm.Loop) []disasm.Value {
 }
 
 // signalling are parts of the names of the functions that wake the waiters of their first argument.
-var signalling = []string{"cond_signal", "cond_broadcast", "cnd_signal", "cnd_broadcast", "notify_one", "notify_all", "sem_post"}
+var signalling = []string{
+	"cond_signal", "cond_broadcast", "cnd_signal", "cnd_broadcast", "notify_one", "notify_all", "sem_post",
+}
 
 // cues emits what a thread's code has done for others on its way to where it is: which of the
 // tested words it writes, and what it signals. It returns the addresses of the latter.
@@ -159,7 +161,9 @@ func (c *collector) cues(t *Thread, tested []uint64) (signalled []uint64) {
 			}
 		}
 		for _, call := range s.site.Earlier {
-			signals := slices.ContainsFunc(signalling, func(part string) bool { return strings.Contains(call.Symbol, part) })
+			signals := slices.ContainsFunc(signalling, func(part string) bool {
+				return strings.Contains(call.Symbol, part)
+			})
 			if !signals || len(signalled) >= maxSignalled {
 				continue
 			}

@@ -29,8 +29,8 @@ func (m *members) ofVariables(t *Thread, addrs []uint64) {
 	}
 }
 
-// ofWait names what a thread waits on. The heap has no types, so there it goes by the calls that led to the
-// wait: one of them passed a pointer plus an offset, and the debug information says what its function's pointers point to.
+// ofWait names what a thread waits on. The heap has no types, so there it goes by the calls that led to the wait: one
+// of them passed a pointer plus an offset, and the debug information says what its function's pointers point to.
 func (m *members) ofWait(t *Thread, path []*scope) {
 	const maxWrappers = 6
 	w := t.Event.Wait
