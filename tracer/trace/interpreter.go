@@ -30,3 +30,7 @@ type InterpreterState struct {
 func (l *Location) Background() bool {
 	return l != nil && l.Module != nil && (l.Module.System || l.Module.Interpreter && !l.Interpreted)
 }
+
+// InterpreterClose is the point in the thread's [Shutdown] of an interpreter at which the program's
+// exit callbacks have run, no other thread may run interpreted code any more, and the teardown of modules begins.
+type InterpreterClose struct{ At }

@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -75,4 +76,42 @@ func phaseOnStack(s *trace.Stack) Phase {
 		return Shutdown
 	}
 	return Running
+}
+
+// Step is a part of an interpreter's shutdown. Its Function has only a name.
+type Step struct {
+	Start, End time.Duration
+	Function   *trace.Location
+}
+
+func stepNamed(name string) *trace.Location {
+	return &trace.Location{Frames: []trace.Frame{{Function: name}}}
+}
+
+var (
+	awaitingThreads = stepNamed("the wait for non-daemon threads")
+	callingAtExit   = stepNamed("atexit functions")
+	clearingModules = stepNamed("the teardown of modules")
+)
+
+func (t *Thread) closeInterpreter(at time.Duration) {
+	if c := t.live.shutdown; c != nil && c.closed == 0 {
+		c.closed = max(at, c.Time)
+	}
+}
+
+// Steps returns the parts of an interpreter's shutdown, or nothing if they were not seen. Only the start of the last
+// has an event. The first, which is left out if there was nobody to wait for, ends with the last thread that it awaits.
+func (c *ShutdownCall) Steps() []Step {
+	if c.Kind != trace.ShutdownInterpreter || c.Finished && c.closed == 0 {
+		return nil
+	}
+	closed, joined := cmp.Or(c.closed, c.End), c.Time
+	for _, t := range c.Thread.Process.Threads {
+		if t.Interpreted != nil && t.Interpreted.Awaited && t != c.Thread && t.Start < closed {
+			joined = min(max(joined, t.End), closed)
+		}
+	}
+	steps := []Step{{c.Time, joined, awaitingThreads}, {joined, closed, callingAtExit}, {closed, c.End, clearingModules}}
+	return slices.DeleteFunc(steps, func(s Step) bool { return s.End <= s.Start })
 }

@@ -190,3 +190,11 @@ func (p *process) interpretWait(t *evidence.Thread, state interpreter.State, joi
 		w.Kind, w.Owner = trace.WaitJoin, joined
 	}
 }
+
+// closeInterpreter records a hit that marks the last step of an interpreter's shutdown, if that is who made the call.
+func (p *process) closeInterpreter(t *thread, w *watch, hit *backend.Hit) {
+	caller, _, _ := w.image.Binary.FunctionExtent(hit.Values[1] - hit.Bias)
+	if n := len(t.shutdowns); n > 0 && t.shutdowns[n-1].entry == hit.Bias+caller {
+		p.emit(&trace.InterpreterClose{At: p.at(hit.At)})
+	}
+}

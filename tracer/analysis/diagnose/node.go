@@ -1,0 +1,102 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// Node ends an environment, the main one or a Worker's, in FreeEnvironment. That runs the cleanup hooks while the event
+// loop no longer turns, and then frees all that N-API has handed out. A Worker's also unloads the addons that it loaded.
+
+func isAddon(m *trace.Module) bool { return strings.HasSuffix(m.Name(), ".node") }
+
+func endsEnvironment(c *timeline.ShutdownCall) bool { return c.Function.Symbol() == "node::FreeEnvironment" }
+
+// nodeCrash: an addon called into Node with what it had kept of an environment that has ended.
+func (p *process) nodeCrash() *draft {
+	if p.victim == nil {
+		return nil
+	}
+	all := p.failingLocations()
+	i := slices.IndexFunc(all, func(l *trace.Location) bool { return isAddon(l.Module) && !l.Guessed })
+	if i < 1 {
+		return nil
+	}
+	addon, entry := p.Module(all[i].Module), all[i-1]
+	for _, c := range slices.Backward(p.Shutdowns) {
+		if addon == nil || !endsEnvironment(c) || entry.Module != c.Function.Module || c.Thread == p.victim.Thread && !c.Finished {
+			continue
+		}
+		// Node runs other environments' code on other threads, and an addon may have a bug of its own there.
+		calledByNode := slices.ContainsFunc(all[i:], func(l *trace.Location) bool { return l.Module == entry.Module })
+		if addon.Loaded.Thread == c.Thread || c.Thread.IsMain() && !calledByNode {
+			return p.afterEnvironment(c, entry, spots(all[i:]), calledByNode)
+		}
+	}
+	return nil
+}
+
+func (p *process) afterEnvironment(c *timeline.ShutdownCall, entry *trace.Location, users []spot, calledByNode bool) *draft {
+	addon := firstOf(users).module()
+	d := &draft{identity: []string{"node", firstOf(users).stable()}}
+	d.cite(c, judgement("the call was given a handle of that environment"))
+	d.Title = "an addon used an environment that had ended"
+	users = slices.DeleteFunc(users, func(s spot) bool { return s.module() == entry.Module })
+	d.say("%s called %s after node::FreeEnvironment, on %s, had begun to free what its environment gave %s. %s",
+		p.victimAmong(users), function(entry), briefly(c.Thread), addon.Name(), p.died())
+	d.add(p.started(p.victim.Thread), p.shutdownStep(c, ""))
+	d.Parties = []string{firstOf(users).name(), addon.Name(), entry.Symbol()}
+	switch {
+	case calledByNode:
+		d.Fix = "keep references for each environment, with napi_set_instance_data, and not in a static."
+		return p.blame(d, likely)
+	case p.victim.Call != nil:
+		d.Fix = "delete the reference in a hook added with napi_add_env_cleanup_hook, or keep it with napi_set_instance_data."
+		d.add(p.began(p.victim.Call), ran(p.victim.Call, "%s began", destructor(p.victim.Call)))
+	default:
+		d.Fix = "stop and join the thread in a hook added with napi_add_env_cleanup_hook, or in its thread-safe function's finaliser."
+	}
+	return p.blame(d, linked)
+}
+
+// nodeHang: a cleanup hook joins a thread that is blocked on a full queue, which only the event loop could empty.
+func (p *process) nodeHang(hangs []hang) *draft {
+	for _, h := range hangs {
+		full := blocked(h.last()) && under(h.last().Stack, oneOf("napi_call_threadsafe_function"))
+		if h.call == nil || !endsEnvironment(h.call) || len(h.threads) < 2 || !full || !p.stalled(h) {
+			continue
+		}
+		hook, producer := h.head(), h.last()
+		inAddon := func(c *timeline.ThreadCapture) []spot {
+			return slices.DeleteFunc(spots(p.calls(c)), func(s spot) bool { return s.module() == h.call.Function.Module })
+		}
+		d := p.newHang(h, "queue", producer)
+		d.identity = []string{"node", "queue", firstOf(inAddon(producer)).stable()}
+		d.say("node::FreeEnvironment has called %s, which is blocked %s.", cmp.Or(lineage(inAddon(hook)), "a cleanup hook"), p.parked(hook))
+		d.say("%s is blocked in napi_call_threadsafe_function on a full queue.", d.describe([]*timeline.Thread{producer.Thread}))
+		d.say("Only the event loop empties that, and it does not turn during a cleanup hook.")
+		d.add(p.started(producer.Thread), p.shutdownStep(h.call, ""), p.waits(hook), p.waits(producer))
+		d.Parties = append(d.Parties, firstOf(inAddon(hook)).name())
+		d.Fix = "call napi_release_threadsafe_function with napi_tsfn_abort before the join, which makes every blocked call return."
+		return d
+	}
+	return nil
+}
+
+// adviseAddon replaces the fix for an unloaded library where that is an addon, whose author does not call dlclose.
+func (p *process) adviseAddon(d *draft) {
+	unloadedAddon := func(m *timeline.Module) bool {
+		return m.Unloaded != nil && isAddon(m.Module) && slices.Contains(d.Parties, m.Name())
+	}
+	if d.Class != "code-unloaded" || !slices.ContainsFunc(p.Modules, unloadedAddon) {
+		return
+	}
+	d.Fix = "link the addon with -Wl,-z,nodelete: Node unloads it when the last Worker that loaded it ends."
+	if v := p.victim; v != nil && isAddon(moduleOf(v.Thread.Entry())) {
+		d.Fix = "stop and join the thread in a hook added with napi_add_env_cleanup_hook, or " + d.Fix
+	}
+}

@@ -1,0 +1,167 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
+
+// Py_Finalize has three steps. It waits for the threads that are no daemons, calls the atexit functions, and then closes
+// the interpreter and tears its modules down. From the close on, any other thread that asks for the GIL is ended on the
+// spot by pthread_exit or, from 3.14, put to sleep for ever. This file has what the rules on Python's bugs share.
+
+// finalisation returns the latest call of Py_Finalize, or nil.
+func (p *process) finalisation() *timeline.ShutdownCall {
+	for _, c := range slices.Backward(p.Shutdowns) {
+		if c.Kind == trace.ShutdownInterpreter {
+			return c
+		}
+	}
+	return nil
+}
+
+// interpreterClosed reports that no thread but the finalising one could run Python code at the last capture.
+func (p *process) interpreterClosed() bool {
+	return slices.ContainsFunc(p.Extras, func(x timeline.Extra) bool {
+		state, ok := x.Event.(*trace.InterpreterState)
+		return ok && x.Capture == p.end && state.Closed
+	})
+}
+
+// pythonTeardown says which of Python's teardowns a captured thread is in, or nothing.
+func pythonTeardown(c *timeline.ThreadCapture) string {
+	switch {
+	case c.Phase == timeline.InterpreterShutdown:
+		return "in Py_Finalize"
+	case c.Phase == timeline.Shutdown && (awaitsThreads(c) || timeline.InPython(c.Stack, "multiprocessing/util.py", "_exit_function")):
+		return "cleaning up before os._exit"
+	}
+	return ""
+}
+
+func awaitsThreads(c *timeline.ThreadCapture) bool { return timeline.InPython(c.Stack, "threading.py", "_shutdown") }
+
+var takesGIL = oneOf(
+	"take_gil", "PyEval_AcquireThread", "PyEval_RestoreThread", "PyGILState_Ensure",
+	"_PyThreadState_Attach", "_PyEval_EvalFrameDefault",
+)
+
+// stoppedByPython returns the stack on which a closed interpreter stopped a thread, or nil.
+func (p *process) stoppedByPython(t *timeline.Thread) *trace.Stack {
+	if t == nil || t.IsMain() {
+		return nil
+	}
+	c := p.end.Of(t)
+	if f := p.finalisation(); t.Quit != nil && f != nil && t.Quit.Time >= f.Time && under(t.Quit.Stack, takesGIL) {
+		return t.Quit.Stack
+	}
+	if c != nil && c.Wait.Syscall == "pause" && p.interpreterClosed() && under(c.Stack, takesGIL) {
+		return c.Stack
+	}
+	return nil
+}
+
+// daemons returns the threads that were still running Python code when the interpreter
+// closed. Those that were at work in the program's own code come before those that were idle.
+func (p *process) daemons() []*timeline.Thread {
+	var busy, idle []*timeline.Thread
+	for _, t := range p.Threads {
+		known, leftByItself := t.Interpreted, t.Fate == timeline.Finished && p.stoppedByPython(t) == nil
+		switch {
+		case known == nil || known.Awaited || leftByItself:
+		case timeline.InPython(known.Stack, "threading.py", "wait"):
+			idle = append(idle, t)
+		default:
+			busy = append(busy, t)
+		}
+	}
+	return append(busy, idle...)
+}
+
+// lastSeen is the step on where a thread was in its Python code as finalisation began.
+func lastSeen(t *timeline.Thread) trace.Step {
+	if t.Interpreted == nil || innermost(t.Interpreted.Stack).location == nil {
+		return trace.Step{}
+	}
+	seen := t.Interpreted
+	return step(t, seen.Time, innermost(seen.Stack).frame, seen.Stack, "still running %s", lineage(spots(locations(seen.Stack))))
+}
+
+// tellFinalisation adds the step of the call of Py_Finalize, if that was seen.
+func (p *process) tellFinalisation(d *draft) {
+	if c := p.finalisation(); c != nil {
+		d.add(p.shutdownStep(c, ""))
+	}
+	d.Parties = append(d.Parties, "Py_FinalizeEx")
+}
+
+// pythonCaller returns the innermost Python frame of the program's own on a stack, or zero.
+func pythonCaller(s *trace.Stack) spot {
+	return firstOf(slices.DeleteFunc(spots(locations(s)), func(s spot) bool { return !s.location.Interpreted }))
+}
+
+// inPython names what a captured thread's own code is doing, with the line: "flush (store.py:9), under __del__".
+func inPython(c *timeline.ThreadCapture) string {
+	own := spots(inner(c.Stack))
+	if len(own) == 0 {
+		return "Python's library"
+	}
+	text := aside(own[0].name(), position(own[0].frame))
+	if outer := own[len(own)-1]; outer.name() != own[0].name() && outer.name() != routine(c.Thread) {
+		text += fmt.Sprintf(", under %s,", outer.name())
+	}
+	return text
+}
+
+// waitsOnPythonLock reports a wait in the interpreter's own lock, on which
+// threading builds Lock, Condition, Event and the queues. It records no owner.
+func waitsOnPythonLock(c *timeline.ThreadCapture) bool {
+	all := locations(c.Stack)
+	i := slices.IndexFunc(all, func(l *trace.Location) bool { return !system(l) })
+	if i < 0 || c.Wait.Kind != trace.WaitSemaphore && c.Wait.Kind != trace.WaitCondition {
+		return false
+	}
+	python := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Interpreted })
+	foreign := func(l *trace.Location) bool { return l.Module != all[python].Module }
+	return python >= i && !slices.ContainsFunc(all[i:python], foreign)
+}
+
+// pythonLock names what a thread that waitsOnPythonLock is waiting on.
+func pythonLock(c *timeline.ThreadCapture) string {
+	switch {
+	case timeline.InPython(c.Stack, "queue.py", "get") || timeline.InPython(c.Stack, "queue.py", "put"):
+		return "a queue"
+	case timeline.InPython(c.Stack, "queue.py", "join"):
+		return "a queue's unfinished tasks"
+	case timeline.InPython(c.Stack, "_base.py", "result"):
+		return "a future"
+	case timeline.InPython(c.Stack, "threading.py", "wait"):
+		return "an event or a condition"
+	}
+	return "a Python lock"
+}
+
+// isInterpreterDetail reports an interpreter's native frame that says nothing. The function by which native code entered it does.
+func isInterpreterDetail(l *trace.Location, callers []*trace.Location) bool {
+	if !l.Background() {
+		return false
+	}
+	entered := len(callers) > 0 && moduleOf(callers[0]) != nil && callers[0].Module != l.Module && !system(callers[0])
+	return !entered || !strings.HasPrefix(strings.TrimPrefix(l.Symbol(), "_"), "Py")
+}
+
+// pythonFinaliser names the finalisation that a captured thread is in, for the start of a sentence.
+func pythonFinaliser(c *timeline.ThreadCapture) string {
+	if c.Phase == timeline.InterpreterShutdown {
+		return "Py_FinalizeEx"
+	}
+	return "the worker's clean-up"
+}
+
+func hangIdentity(kind string, c *timeline.ThreadCapture) []string {
+	return []string{"python", kind, cmp.Or(stableName(routine(c.Thread)), innermost(c.Stack).stable())}
+}
