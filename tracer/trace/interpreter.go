@@ -26,7 +26,7 @@ type InterpreterState struct {
 	Holder int
 }
 
-// Background reports code of the system or of an interpreter itself, whose frames are seldom the ones that a reader wants.
+// Background reports code of the system or of an interpreter itself, whose frames a reader seldom wants.
 func (l *Location) Background() bool {
 	return l != nil && l.Module != nil && (l.Module.System || l.Module.Interpreter && !l.Interpreted)
 }

@@ -14,7 +14,9 @@ import (
 
 func isAddon(m *trace.Module) bool { return strings.HasSuffix(m.Name(), ".node") }
 
-func endsEnvironment(c *timeline.ShutdownCall) bool { return c.Function.Symbol() == "node::FreeEnvironment" }
+func endsEnvironment(c *timeline.ShutdownCall) bool {
+	return c.Function.Symbol() == "node::FreeEnvironment"
+}
 
 // nodeCrash: an addon called into Node with what it had kept of an environment that has ended.
 func (p *process) nodeCrash() *draft {

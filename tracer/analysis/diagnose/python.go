@@ -43,7 +43,9 @@ func pythonTeardown(c *timeline.ThreadCapture) string {
 	return ""
 }
 
-func awaitsThreads(c *timeline.ThreadCapture) bool { return timeline.InPython(c.Stack, "threading.py", "_shutdown") }
+func awaitsThreads(c *timeline.ThreadCapture) bool {
+	return timeline.InPython(c.Stack, "threading.py", "_shutdown")
+}
 
 var takesGIL = oneOf(
 	"take_gil", "PyEval_AcquireThread", "PyEval_RestoreThread", "PyGILState_Ensure",
@@ -150,7 +152,8 @@ func isInterpreterDetail(l *trace.Location, callers []*trace.Location) bool {
 	if !l.Background() {
 		return false
 	}
-	entered := len(callers) > 0 && moduleOf(callers[0]) != nil && callers[0].Module != l.Module && !system(callers[0])
+	entered := len(callers) > 0 && moduleOf(callers[0]) != nil && callers[0].Module != l.Module && !callers[0].Background() &&
+		!callers[0].Interpreted
 	return !entered || !strings.HasPrefix(strings.TrimPrefix(l.Symbol(), "_"), "Py")
 }
 

@@ -28,7 +28,9 @@ func (p *process) pythonHang(hangs []hang) *draft {
 	return nil
 }
 
-func needsGIL(c *timeline.ThreadCapture) bool { return c.Wait.Kind == trace.WaitInterpreterLock && blocked(c) }
+func needsGIL(c *timeline.ThreadCapture) bool {
+	return c.Wait.Kind == trace.WaitInterpreterLock && blocked(c)
+}
 
 // waitHoldingGIL: native code that Python has called waits for a thread, and that one needs the GIL to get any further.
 func waitHoldingGIL(p *process, h hang) *draft {
@@ -106,7 +108,7 @@ func waitInClosedInterpreter(p *process, h hang) *draft {
 		return nil
 	}
 	d := p.newHang(h, "closed", c)
-	d.say("as Py_FinalizeEx tears the modules down, %s is blocked on %s.", inPython(c), pythonLock(c))
+	d.say("As Py_FinalizeEx tears the modules down, %s is blocked on %s.", inPython(c), pythonLock(c))
 	d.say("By then no other thread can run Python code, so none can end that wait.")
 	if daemons := p.daemons(); len(daemons) > 0 {
 		d.say("Finalisation stopped %s wherever it was, and released nothing that it held.", "the daemon "+d.describe(daemons))

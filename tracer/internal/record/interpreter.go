@@ -26,7 +26,11 @@ type hosted struct {
 
 // findInterpreter looks for an interpreter in an image that is being loaded.
 func (p *process) findInterpreter(at backend.At, im *addrspace.Image) {
-	if im.Binary == nil || im.Module.System || p.hosted != nil {
+	if p.hosted != nil {
+		im.Module.Interpreter = cpython.Is(im.Module.Path)
+		return
+	}
+	if im.Binary == nil || im.Module.System {
 		return
 	}
 	found, err := cpython.Find(im.Binary, im.Module.Bias)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"path"
 	"regexp"
 	"sync"
 
@@ -30,10 +29,11 @@ type span struct{ start, size uint64 }
 
 func (s span) contains(addr uint64) bool { return addr-s.start < s.size }
 
-var fileName = regexp.MustCompile(`^(lib)?python[0-9.]*[dmt]*(\.so[0-9.]*)?$`)
+var fileName = regexp.MustCompile(`/(lib)?python[0-9.]*[dmt]*(\.so[0-9.]*)?$|/lib-dynload/|/libffi\.so[0-9.]*$`)
 
-// Is reports a file that is CPython and nothing else, unlike a program that it has been linked into.
-func Is(file string) bool { return fileName.MatchString(path.Base(file)) }
+// Is reports a file that is part of CPython and nothing else, unlike a program that it has been linked into.
+// Its standard extensions count, and so does libffi, through which ctypes calls.
+func Is(path string) bool { return fileName.MatchString(path) }
 
 // Find returns the CPython in a binary that is loaded at bias, or nil if there is none.
 // The error says why one that is there cannot be read.
