@@ -77,6 +77,8 @@ type Finding struct {
 	Parties []string
 	// Victims has the pids of the other processes that crashed or hung of the same bug.
 	Victims []int
+	// Test names the test that was running, or else the one that made a party to the bug. It may be empty.
+	Test string
 }
 
 // Explains reports whether the finding is the cause of a process's crash or hang.

@@ -120,6 +120,9 @@ func (p *page) finding(g *digest.Group) {
 	if len(steps) > 0 {
 		p.add("%s", strings.Join(steps, "\n"))
 	}
+	if g.Test != "" {
+		p.add("**Test:** %s", prose(g.Test))
+	}
 	if g.Meanwhile != "" {
 		p.add("**Meanwhile:** %s", prose(g.Meanwhile))
 	}

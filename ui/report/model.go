@@ -97,6 +97,7 @@ type Finding struct {
 	Summary     string     `json:"summary"`
 	Meanwhile   string     `json:"meanwhile,omitempty"`
 	Fix         string     `json:"fix"`
+	Test        string     `json:"test,omitempty"`
 	Parties     []string   `json:"parties"`
 	Evidence    []Evidence `json:"evidence"`
 	// Suppression is the line of a suppressions file that matches the finding.

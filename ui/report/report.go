@@ -69,7 +69,7 @@ func NewFinding(f trace.Finding) Finding {
 	out := Finding{
 		Class: f.Class, Severity: f.Severity.String(), Confidence: f.Confidence.String(), Fingerprint: f.Fingerprint,
 		Count: f.Count, PID: f.PID, Command: list(f.Command), Title: f.Title, Summary: f.Summary,
-		Meanwhile: f.Meanwhile, Fix: f.Fix, Parties: list(f.Parties), Evidence: []Evidence{},
+		Meanwhile: f.Meanwhile, Fix: f.Fix, Test: f.Test, Parties: list(f.Parties), Evidence: []Evidence{},
 	}
 	for _, s := range f.Evidence {
 		frames, _ := newFrames(s.Stack, nil)

@@ -162,6 +162,11 @@ func shutdownEpisodes(p *timeline.Process) (account []Episode, omitted int) {
 		if c.Stack != nil && len(c.Stack.Locations) > 0 {
 			account[i].Text += from(&trace.Stack{Locations: c.Stack.Locations[1:]})
 		}
+		for _, s := range c.Steps() {
+			line := Calls{Time: s.Start, Duration: s.End - s.Start, Count: 1, Text: s.Function.Name()}
+			line.Finished = c.Finished || s.End < c.End
+			account[i].Calls = append(account[i].Calls, line)
+		}
 	}
 	slices.SortStableFunc(account, func(a, b Episode) int { return cmp.Compare(b.Total, a.Total) })
 	kept := min(len(account), maxEpisodes)

@@ -127,6 +127,9 @@ func (p *printer) findings(withProcess bool) {
 		if p.paragraph(); withProcess {
 			p.line(2, span{text: fmt.Sprintf("In pid %d: %s", f.PID, text.Clip(text.Command(f.Command), 2*width))})
 		}
+		if f.Test != "" {
+			p.prose(2, 0, span{bold, "Test: "}, span{text: f.Test})
+		}
 		p.prose(2, 0, span{}, span{text: f.Summary})
 		p.paragraph()
 		p.evidence(4, f.Evidence)

@@ -144,12 +144,13 @@ func examine(p *process) []*draft {
 	for _, rule := range rules {
 		for _, d := range rule.find(p) {
 			d.Class = rule.class
+			p.adviseAddon(d)
 			drafts = append(drafts, d)
 		}
 	}
 	var cause *draft
 	for _, d := range drafts {
-		d.PID, d.Command = p.PID, p.Command
+		d.PID, d.Command, d.Test = p.PID, p.Command, p.testOf(d)
 		if d.claim > noClaim && (cause == nil || d.claim > cause.claim) {
 			cause = d
 		}

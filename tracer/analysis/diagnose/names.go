@@ -32,7 +32,7 @@ var (
 	// generated matches the functions that compilers make to build and destroy statics.
 	generated = regexp.MustCompile(`^(__tcf_|__cxx_global_|_GLOBAL__|_sub_[ID]_|__static_initialization|__tls_init|__dtor_|__do_global_dtors|_fini$|TLS (init|wrapper) function|thread-local )`)
 	// plumbing matches the functions of a language's library that stand between a program and libc.
-	plumbing    = regexp.MustCompile(`^(<?&?(std|core|alloc|__gnu_cxx|boost|panic_unwind)::|<[A-Z] as |_?_?rust_|__gthread_|__clang_call_terminate$|__libcpp_|_start$|__libc_start|start_thread$|_?_?clone3?$)`)
+	plumbing    = regexp.MustCompile(`^(<?&?(std|core|alloc|__gnu_cxx|boost|panic_unwind|pybind11|nanobind|pyo3|Napi)::|<[A-Z] as |_?_?rust_|__gthread_|__clang_call_terminate$|__libcpp_|_start$|__libc_start|start_thread$|_?_?clone3?$)`)
 	rustStorage = regexp.MustCompile(`^std::\S*local::[\w:]*<(.*?)(, (\(\)|!))?>$`)
 	version     = regexp.MustCompile(`(-[0-9a-f]{8,})?(\.so)?(\.[0-9]+)*$`)
 )
@@ -89,7 +89,9 @@ func position(f trace.Frame) string {
 
 // aside puts the details that are not empty in brackets after a name.
 func aside(name string, details ...string) string {
-	details = slices.DeleteFunc(details, func(d string) bool { return d == "" || strings.Contains(name, d+"+") })
+	details = slices.DeleteFunc(details, func(d string) bool {
+		return d == "" || strings.Contains(name, d+"+") || strings.Contains(name, "("+d+")")
+	})
 	if len(details) == 0 {
 		return name
 	}
@@ -269,14 +271,17 @@ func system(l *trace.Location) bool {
 }
 
 func isPlumbing(f trace.Frame) bool {
+	if timeline.InPythonLibrary(f.File) || strings.Contains(f.File, "/include/python3") {
+		return true
+	}
 	return plumbing.MatchString(f.Function) || strings.HasPrefix(f.File, "/rustc/") || strings.Contains(f.File, "/include/c++/")
 }
 
 // spots returns the frames that are the program's own, innermost first, without libc and the languages' libraries.
 func spots(locations []*trace.Location) []spot {
 	var found []spot
-	for _, l := range locations {
-		if l == nil || l.Module == nil || system(l) {
+	for i, l := range locations {
+		if l == nil || l.Module == nil || system(l) || isInterpreterDetail(l, locations[i+1:]) {
 			continue
 		}
 		if len(l.Frames) == 0 {
@@ -299,7 +304,7 @@ func innermost(s *trace.Stack) spot {
 			return found[0]
 		}
 	}
-	if i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Module != nil && !system(l) }); i >= 0 && !startsProgram(s) {
+	if i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Module != nil && !system(l) && !l.Background() }); i >= 0 && !startsProgram(s) {
 		return spot{all[i], source(all[i])}
 	}
 	return spot{}
@@ -366,7 +371,7 @@ func routine(t *timeline.Thread) string {
 		return ""
 	}
 	own := func(l *trace.Location) bool {
-		return l != nil && l.Module != nil && !system(l) && !isPlumbing(source(l))
+		return l != nil && l.Module != nil && !system(l) && !l.Background() && !isPlumbing(source(l))
 	}
 	if own(t.Routine) && named(t.Routine) {
 		return function(t.Routine)

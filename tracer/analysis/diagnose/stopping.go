@@ -60,6 +60,10 @@ func (p *process) stoppingOf(c *timeline.ThreadCapture) stopping {
 		}
 		return s
 	}
+	s.phase = pythonTeardown(c)
+	if s.phase != "" {
+		return s
+	}
 	if s.function, s.sign = p.stopFunction(c); s.sign < afterSignal && p.answersSignal(c) {
 		s.sign, s.since = afterSignal, p.Stop.Time
 	}

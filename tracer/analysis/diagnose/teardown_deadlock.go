@@ -26,6 +26,9 @@ func teardownDeadlock(p *process) []*draft {
 		return nil
 	}
 	hangs := p.hangs()
+	if d := cmp.Or(p.pythonHang(hangs), p.nodeHang(hangs)); d != nil {
+		return []*draft{d}
+	}
 	for _, h := range hangs {
 		if h.ending == abandoned || h.ending == cycle && !p.usedAsSemaphore(h) {
 			return []*draft{deadlock(p, h)}

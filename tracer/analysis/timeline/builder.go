@@ -104,6 +104,10 @@ func (b *Builder) addToProcess(p *Process, at trace.At, event trace.Event) {
 		}
 	case *trace.InterpreterThread:
 		p.interpret(at.Time, e)
+	case *trace.InterpreterClose:
+		if t := p.running(at.TID); t != nil {
+			t.closeInterpreter(at.Time)
+		}
 	case *trace.ThreadExit:
 		if t := p.running(at.TID); t != nil && e.Killed {
 			t.end(at.Time, Killed)
@@ -189,7 +193,8 @@ func known(event trace.Event) bool {
 		*trace.ThreadQuit, *trace.ThreadCreateFailed, *trace.KeyCreate, *trace.KeyDelete, *trace.Throw,
 		*trace.Exit, *trace.Load, *trace.Unload, *trace.Dlclose, *trace.DlcloseReturn, *trace.Object,
 		*trace.Signal, *trace.Shutdown, *trace.ShutdownReturn, *trace.Startup, *trace.Frequent,
-		*trace.InterpreterThread, *trace.Capture, *trace.ThreadCapture, *trace.ProcessExit:
+		*trace.InterpreterThread, *trace.InterpreterClose,
+		*trace.Capture, *trace.ThreadCapture, *trace.ProcessExit:
 		return true
 	}
 	return false

@@ -250,6 +250,9 @@ func (b *Builder) captureThread(p *Process, at trace.At, e *trace.ThreadCapture)
 		Interrupted: e.Interrupted, Owner: p.find(e.Wait.Owner, 0)}
 	t.resumeShutdown(e.Stack)
 	tc.Phase, tc.State = t.Phases[len(t.Phases)-1].Phase, t.span().State
+	if tc.Phase == Running {
+		tc.Phase = phaseOnStack(e.Stack)
+	}
 	if t.live != nil {
 		tc.Call = t.live.call
 	}

@@ -46,6 +46,8 @@ type ShutdownCall struct {
 	Frequent bool
 
 	jumped bool
+	// closed is the time of a [trace.InterpreterClose], or 0.
+	closed time.Duration
 }
 
 // Teardown reports whether the call puts its thread in a phase of teardown.

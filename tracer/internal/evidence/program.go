@@ -48,7 +48,11 @@ func (p *program) file(addr uint64) (*addrspace.Image, uint64) {
 // own reports code of the program's own, as opposed to that of libc.
 func (p *program) own(addr uint64) bool {
 	im, _ := p.file(addr)
-	return im != nil && !im.Module.System && im.Executable(addr) && (!im.Probes.Libc || !libcname.Is(p.enclosing(addr)))
+	// An interpreter's code is huge, and what it does with data depends on the program that it runs.
+	if im == nil || im.Module.System || im.Module.Interpreter {
+		return false
+	}
+	return im.Executable(addr) && (!im.Probes.Libc || !libcname.Is(p.enclosing(addr)))
 }
 
 func (p *program) wordSize() uint64 { return uint64(p.space.Arch.WordSize) }

@@ -13,7 +13,7 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// Span is a shutdown call, or a run of a stop signal's handler. One of Call and Signal is set.
+// Span is a shutdown call, a step of one, or a run of a stop signal's handler. One of Call and Signal is set.
 type Span struct {
 	Start, End time.Duration
 	Function   *trace.Location
@@ -32,6 +32,9 @@ func Spans(t *timeline.Thread) []Span {
 	for _, c := range t.Shutdowns {
 		if c.Teardown() {
 			spans = append(spans, Span{Start: c.Time, End: max(c.Time, c.End), Function: c.Function, Call: c})
+		}
+		for _, s := range c.Steps() {
+			spans = append(spans, Span{Start: s.Start, End: s.End, Function: s.Function, Call: c})
 		}
 	}
 	slices.SortStableFunc(spans, func(a, b Span) int { return cmp.Compare(a.Start, b.Start) })
