@@ -74,6 +74,7 @@ var eventTypes = [...]func([]Event){
 	73: allocate[InterpreterThread],
 	74: allocate[InterpreterState],
 	75: allocate[Cleanup],
+	76: allocate[InterpreterClose],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

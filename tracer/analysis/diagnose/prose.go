@@ -290,6 +290,10 @@ func waiting(c *timeline.ThreadCapture) string {
 		return "joining " + briefly(c.Owner)
 	case w.Kind == trace.WaitLoaderLock:
 		return "on the dynamic loader's lock"
+	case w.Kind == trace.WaitInterpreterLock:
+		return "on the GIL"
+	case waitsOnPythonLock(c):
+		return "on " + pythonLock(c)
 	case noun == "":
 		return "in " + w.Syscall
 	case v != nil && strings.HasPrefix(v.Name, guard):

@@ -12,6 +12,9 @@ import (
 // usedAfterShutdown: a program shuts a library down, or closes one of its handles, long before exit.
 // What still refers to the library then, a local of main or another thread, crashes when it is next used.
 func usedAfterShutdown(p *process) []*draft {
+	if d := cmp.Or(p.pythonCrash(), p.nodeCrash()); d != nil {
+		return []*draft{d}
+	}
 	l := p.shutdownLink()
 	if l == nil {
 		return drafted(cmp.Or(sessionWithoutEnv(p), afterOnlyCleanup(p)))
@@ -78,7 +81,9 @@ func outside(library *trace.Module, found []spot) []spot {
 	if i < 0 {
 		return found
 	}
-	rest := slices.DeleteFunc(slices.Clone(found[i:]), func(s spot) bool { return s.module() == library })
+	rest := slices.DeleteFunc(slices.Clone(found[i:]), func(s spot) bool {
+		return s.module() == library && !s.location.Interpreted
+	})
 	if len(rest) == 0 && library.Main {
 		return found
 	}

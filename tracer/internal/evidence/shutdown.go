@@ -30,7 +30,7 @@ const (
 func (c *collector) shutdownEffects(victim *Thread, used []uint64) (heap []uint64) {
 	read := map[uint64]bool{}
 	for _, s := range slices.Backward(c.Shutdowns) {
-		if read[s.Function.Addr] || len(read) == maxShutdownsRead {
+		if read[s.Function.Addr] || len(read) == maxShutdownsRead || s.Kind == trace.ShutdownInterpreter {
 			continue
 		}
 		read[s.Function.Addr] = true

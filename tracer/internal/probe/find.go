@@ -32,7 +32,8 @@ type Set struct {
 	// Layout is what the search learnt about libc's data.
 	Layout Layout
 	// Imports are the functions of other modules that are worth watching, and Hosted those of the binary itself.
-	Imports, Hosted []Wanted
+	Imports []Wanted
+	Hosted  []Hosted
 
 	watched map[watchKey][]*Probe
 }

@@ -30,6 +30,8 @@ const (
 	Reads
 	// HandlesSignal is a handler that a stop signal has been seen to run.
 	HandlesSignal
+	// ClosesInterpreter begins the last step of an interpreter's shutdown.
+	ClosesInterpreter
 )
 
 // Wanted is a function to watch, in whichever module defines it.
@@ -108,18 +110,14 @@ var bystanders = map[string]bool{
 
 // known are the functions whose role does not rest on their words.
 var known = map[string]Wanted{
-	"sigwait":      {Symbol: "sigtimedwait", Role: AwaitsSignal},
-	"sigwaitinfo":  {Symbol: "sigtimedwait", Role: AwaitsSignal},
-	"sigtimedwait": {Symbol: "sigtimedwait", Role: AwaitsSignal},
-	"signalfd":     {Symbol: "signalfd", Role: OpensSignalFile},
-	"Py_Finalize":  {},
-	"delscreen":    {Symbol: "delscreen", Role: Ends, Kind: trace.ShutdownClose, Common: true},
-}
-
-// hosts are the shutdown calls of programs that others extend. A host calls them itself, so nothing need import them.
-var hosts = []Wanted{
-	{Symbol: "Py_FinalizeEx", Role: Ends, Kind: trace.ShutdownInterpreter},
-	{Symbol: "_ZN4node15FreeEnvironmentEPNS_11EnvironmentE", Role: Ends, Kind: trace.ShutdownClose},
+	"sigwait":       {Symbol: "sigtimedwait", Role: AwaitsSignal},
+	"sigwaitinfo":   {Symbol: "sigtimedwait", Role: AwaitsSignal},
+	"sigtimedwait":  {Symbol: "sigtimedwait", Role: AwaitsSignal},
+	"signalfd":      {Symbol: "signalfd", Role: OpensSignalFile},
+	"Py_Finalize":   {},
+	"Py_FinalizeEx": {},
+	"Py_Exit":       {},
+	"delscreen":     {Symbol: "delscreen", Role: Ends, Kind: trace.ShutdownClose, Common: true},
 }
 
 // wanted lists the imports of a binary that are worth watching, and those of its own functions that are.
@@ -127,11 +125,7 @@ func (f *finder) wanted() {
 	if f.System {
 		return
 	}
-	for _, host := range hosts {
-		if f.exports(host.Symbol) {
-			f.Hosted = append(f.Hosted, host)
-		}
-	}
+	f.hosted()
 	for symbol := range f.binary.Imports() {
 		if w := roleOf(symbol); w.Role != NoRole {
 			f.Imports = append(f.Imports, w)

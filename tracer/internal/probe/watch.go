@@ -52,7 +52,7 @@ func (f *finder) enter(entry uint64, role Role) bool {
 
 // leave probes the exits of a function. Each has the stack pointer of the entry, which tells whose exit it is.
 func (f *finder) leave(entry uint64, role Role) {
-	if role == Starts {
+	if role == Starts || role == ClosesInterpreter {
 		return
 	}
 	exits := f.code().Exits(entry)

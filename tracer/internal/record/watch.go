@@ -22,7 +22,7 @@ const maxWatched = 400
 
 // allowances gives the hits, of entries and exits together, that a function may have in one process.
 var allowances = map[probe.Role]int{
-	probe.Ends: 48, probe.Starts: 24,
+	probe.Ends: 48, probe.Starts: 24, probe.ClosesInterpreter: 4000,
 	probe.AwaitsSignal: 4000, probe.OpensSignalFile: 4000, probe.Reads: 4000, probe.HandlesSignal: 4000,
 }
 
@@ -98,8 +98,7 @@ func (p *process) ownCandidates(im *addrspace.Image) []candidate {
 	}
 	var found []candidate
 	for _, w := range im.Probes.Hosted {
-		symbol, _ := im.Binary.Exported(w.Symbol)
-		found = append(found, candidate{w, im, symbol.Addr, true})
+		found = append(found, candidate{w.Wanted, im, w.Entry, true})
 	}
 	for _, name := range p.shutdownFuncs {
 		for _, symbol := range im.Binary.FunctionsNamed(name) {
@@ -170,6 +169,8 @@ func (p *process) watchHit(t *thread, hit *backend.Hit) {
 		p.shutdownReturn(t, hit)
 	case w.Role == probe.Starts:
 		p.startup(&w, hit)
+	case w.Role == probe.ClosesInterpreter:
+		p.closeInterpreter(t, &w, hit)
 	default:
 		p.signalHit(t, w.Role, hit)
 	}
@@ -179,6 +180,7 @@ func (p *process) unwatch(at backend.At, entry uint64, w *watch) {
 	p.placer.Remove(p.pid, w.image.Binary, w.image.Module.Bias, w.probes)
 	name := symbolize.Demangle(w.Symbol)
 	switch w.Role {
+	case probe.ClosesInterpreter:
 	case probe.Starts:
 		p.emit(&trace.Frequent{At: p.at(at), Function: p.space.Function(entry), Starts: true})
 	case probe.Ends:
