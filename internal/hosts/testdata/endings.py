@@ -110,12 +110,20 @@ def crash_in_worker_cleanup():
     fork.Process(target=lambda: multiprocessing.util.Finalize(None, close_session, exitpriority=0)).start()
 
 
+def crash_while_awaited():
+    def work():
+        time.sleep(0.2)
+        ctypes.string_at(0)
+
+    start(work)
+
+
 def steps():
     class Slow:
         def __del__(self, sleep=time.sleep):
             sleep(0.1)
 
-    start(lambda: time.sleep(0.3))
+    start(lambda: (threading.main_thread().join(), time.sleep(0.1)))
     atexit.register(time.sleep, 0.1)
     sys.slow = Slow()
     sys.exit(0)

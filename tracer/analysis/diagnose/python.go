@@ -24,12 +24,29 @@ func (p *process) finalisation() *timeline.ShutdownCall {
 	return nil
 }
 
+// interpreterState returns the state of the interpreter at the last capture, or nil if that could not be read.
+func (p *process) interpreterState() *trace.InterpreterState {
+	if p.end == nil {
+		return nil
+	}
+	if states := evidenceOf[*trace.InterpreterState](p, p.end.Thread); len(states) > 0 {
+		return states[0]
+	}
+	return nil
+}
+
 // interpreterClosed reports that no thread but the finalising one could run Python code at the last capture.
 func (p *process) interpreterClosed() bool {
-	return slices.ContainsFunc(p.Extras, func(x timeline.Extra) bool {
-		state, ok := x.Event.(*trace.InterpreterState)
-		return ok && x.Capture == p.end && state.Closed
-	})
+	state := p.interpreterState()
+	return state != nil && state.Closed
+}
+
+// interpreterDown reports that a finalisation had got past the steps in which the program still runs as usual.
+func (p *process) interpreterDown(c *timeline.ShutdownCall) bool {
+	if state := p.interpreterState(); state != nil {
+		return state.Closed
+	}
+	return c.Finished && !p.restarted(c)
 }
 
 // pythonTeardown says which of Python's teardowns a captured thread is in, or nothing.

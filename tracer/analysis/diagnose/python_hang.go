@@ -54,7 +54,7 @@ func waitHoldingGIL(p *process, h hang) *draft {
 	default:
 		return nil
 	}
-	if caller := pythonCaller(holder.Stack); caller.location != nil {
+	if caller := pythonCaller(holder.Stack); caller.location != nil && caller != innermost(holder.Stack) {
 		d.say("%s has the GIL because Python called it, from %s.", innermost(holder.Stack).name(), aside(caller.name(), position(caller.frame)))
 		d.Parties = append(d.Parties, caller.name())
 	}

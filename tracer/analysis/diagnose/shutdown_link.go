@@ -116,12 +116,12 @@ func insideDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	if !p.libraryDown(c) || !p.crashedIn(c.Function.Module) {
 		return nil
 	}
+	if c.Kind == trace.ShutdownInterpreter {
+		return &shutdownLink{reason: "The crash is inside the interpreter, and nothing had started that again.", claim: likely}
+	}
 	// Some libraries start again by themselves when they are asked for a new handle.
 	if p.mayHaveMadeHandle(c) && !p.usedFreeMemory() {
 		return nil
-	}
-	if c.Kind == trace.ShutdownInterpreter {
-		return &shutdownLink{reason: "The crash is inside the interpreter, and nothing had started that again.", claim: likely}
 	}
 	return &shutdownLink{reason: "The crash is inside that library, and nothing had started it again.", claim: likely}
 }
@@ -243,7 +243,10 @@ func (p *process) handleGone(c *timeline.ShutdownCall, stale *trace.Stale) bool 
 // libraryDown reports a library that a call had shut down for good. A program's own
 // function is left out, since the program's module holds much more than what that ends.
 func (p *process) libraryDown(c *timeline.ShutdownCall) bool {
-	if !p.endsLibrary(c) || c.Function.Module.Main && c.Kind != trace.ShutdownInterpreter || p.restarted(c) {
+	if c.Kind == trace.ShutdownInterpreter {
+		return p.interpreterDown(c)
+	}
+	if !p.endsLibrary(c) || c.Function.Module.Main || p.restarted(c) {
 		return false
 	}
 	// A library that counts its users stays up until the last has gone.
