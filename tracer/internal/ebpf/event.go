@@ -29,6 +29,9 @@ type thread struct {
 	text      string
 	libraries []backend.Library
 
+	// asleep is when it went to sleep, while it sleeps, and slept the length of its latest sleep since it last stopped.
+	asleep int64
+	slept  time.Duration
 	// waker is the thread that last woke it, at the time woken.
 	waker int
 	woken int64
@@ -138,6 +141,7 @@ func (t *thread) gather(kind bpf.RawKind, record []byte) {
 }
 
 func (b *Backend) onState(p *process, t *thread, h *bpf.RawHeader, record []byte) {
+	t.timeSleep(h)
 	if p.frozen != 0 && int64(h.Time) >= p.frozen && bpf.RawKind(h.Kind) != bpf.RawKindNAME {
 		return
 	}
@@ -152,6 +156,22 @@ func (b *Backend) onState(p *process, t *thread, h *bpf.RawHeader, record []byte
 		b.sink.Totals(at, apportion(view[bpf.RawTotals](record).Spent, time.Duration(at.Time-t.stated)), trace.State(h.Arg))
 	}
 	t.stated = at.Time
+}
+
+// timeSleep follows a change of state. Totals may stand for later sleeps than the one that is known.
+func (t *thread) timeSleep(h *bpf.RawHeader) {
+	switch kind := bpf.RawKind(h.Kind); {
+	case kind == bpf.RawKindNAME:
+		return
+	case kind == bpf.RawKindTOTALS:
+		t.slept = 0
+	case t.asleep != 0:
+		t.slept = time.Duration(int64(h.Time) - t.asleep)
+	}
+	t.asleep = 0
+	if trace.State(h.Arg) == trace.Blocked {
+		t.asleep = int64(h.Time)
+	}
 }
 
 // apportion makes totals add up to the time that they stand for. They differ

@@ -21,6 +21,9 @@ func (b *Backend) stopped(stop *tracee.Stop) {
 	if p == nil {
 		return
 	}
+	if t := p.threads[leader.TID]; t != nil {
+		leader.Slept, t.slept = max(leader.Slept, t.slept), 0
+	}
 	at := backend.At{Time: backend.Now(), PID: pid, TID: pid}
 	switch stop.Kind {
 	case tracee.Exec:

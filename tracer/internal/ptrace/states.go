@@ -52,6 +52,8 @@ type schedule struct {
 	since int64
 	// left is when the thread went to sleep, or 0. Whether it blocked or stopped for ortrace shows later.
 	left int64
+	// slept is the length of its latest sleep since it last stopped, if perf has told.
+	slept time.Duration
 	// merging reports that the Sink has not been told of the time in spent, which ends at since.
 	merging bool
 	spent   [4]time.Duration
@@ -191,6 +193,12 @@ func (s *states) change(t *thread, now int64, state trace.State, futex uint64) {
 		return
 	}
 	now = max(now, t.since)
+	switch {
+	case t.state == trace.Stopped:
+		t.slept = 0
+	case t.state == trace.Blocked && s.perf != nil:
+		t.slept = time.Duration(now - t.since)
+	}
 	if now-t.since < longSpan && futex == 0 && (t.merging || s.budget == 0) {
 		t.spent[t.state] += time.Duration(now - t.since)
 		t.merging = true
@@ -226,6 +234,7 @@ func (s *states) stop(t *thread, now int64) {
 	s.drain(now)
 	s.change(t, cmp.Or(t.left, now), trace.Stopped, 0)
 	s.flush(t, now)
+	t.Slept = max(t.Slept, t.slept)
 }
 
 // hold is stop for a thread in a capture. Perf is not read, so that the thread

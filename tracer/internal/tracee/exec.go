@@ -13,8 +13,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (l *Loop) options(guest bool) uintptr {
-	options := unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_TRACEEXIT
+func (l *Loop) options(leader, guest bool) uintptr {
+	options := unix.PTRACE_O_TRACESYSGOOD
+	if leader || guest || l.config.Mode == EveryThread {
+		options |= unix.PTRACE_O_TRACEEXIT
+	}
 	if !guest {
 		options |= unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK
 	}
@@ -23,6 +26,8 @@ func (l *Loop) options(guest bool) uintptr {
 	}
 	return uintptr(options)
 }
+
+func (t *Thread) options() uintptr { return t.Process.loop.options(t.TID == t.Process.PID, t.guest) }
 
 // seize can block, so unlike the other requests it tells Go's scheduler.
 func seize(tid int, options uintptr) error {
@@ -37,7 +42,7 @@ func (p *Process) skipExits() bool {
 	for _, t := range p.threads {
 		if t.stopped {
 			t.skipsExit = true
-			err := ptrace(unix.PTRACE_SETOPTIONS, t.TID, 0, p.loop.options(t.guest)&^unix.PTRACE_O_TRACEEXIT)
+			err := ptrace(unix.PTRACE_SETOPTIONS, t.TID, 0, t.options()&^unix.PTRACE_O_TRACEEXIT)
 			if err != nil || !t.stillStopped() || t.Killed() {
 				return false
 			}
@@ -55,7 +60,7 @@ func (p *Process) stopAtExits() {
 // stopAtExit gives a thread its last stop back, which takes a thread that is stopped.
 func (t *Thread) stopAtExit() {
 	if t.skipsExit && t.stopped {
-		t.skipsExit = ptrace(unix.PTRACE_SETOPTIONS, t.TID, 0, t.Process.loop.options(t.guest)) != nil
+		t.skipsExit = ptrace(unix.PTRACE_SETOPTIONS, t.TID, 0, t.options()) != nil
 	}
 }
 
@@ -64,7 +69,7 @@ func (p *Process) seizeDespiteExec(tid int, guest bool) error {
 	// A leader that is replaced during the wait is refused as if by a policy.
 	const tries = 16
 	for try := 1; ; try++ {
-		err := seize(tid, p.loop.options(guest)&^unix.PTRACE_O_TRACEEXIT)
+		err := seize(tid, p.loop.options(tid == p.PID, guest)&^unix.PTRACE_O_TRACEEXIT)
 		if !errors.Is(err, unix.EPERM) || tid != p.PID || try == tries {
 			return err
 		}

@@ -27,7 +27,7 @@ func (l *Loop) freeze(threads []*Thread, patient bool) {
 		if t.stillStopped() || t.queued {
 			return true
 		}
-		err := ptrace(unix.PTRACE_INTERRUPT, t.TID, 0, 0)
+		err := t.Interrupt()
 		if err != nil && t.TID != t.Process.PID {
 			t.remove() // It has taken the leader's id in an exec.
 		}
@@ -46,7 +46,7 @@ func (l *Loop) freeze(threads []*Thread, patient bool) {
 			if tid > 0 {
 				l.note(tid, status)
 			}
-			return tid > 0 || errno != 0 || waited > prompt && t.cannotStop(waited, patient)
+			return t.queued || errno != 0 || waited > prompt && t.cannotStop(waited, patient)
 		})
 		if len(threads) > 0 {
 			pause := unix.NsecToTimespec(int64(min(20*time.Microsecond+waited/4, 5*time.Millisecond)))

@@ -123,8 +123,7 @@ func (t *Thread) syscall(c call, args ...uint64) error {
 	}
 	t.listened = listen
 	if signal != 0 {
-		t.resent = &info
-		_ = unix.Tgkill(t.Process.PID, t.TID, signal)
+		t.Resend(info)
 	}
 	if result < 0 {
 		return unix.Errno(-result)

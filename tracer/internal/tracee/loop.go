@@ -22,8 +22,9 @@ type Mode uint8
 // The modes. Both follow the children that a traced thread forks.
 const (
 	EveryThread Mode = iota
-	// Leaders traces only the main thread of each process. A process is lost to the
-	// loop when another of its threads execs; the launched command is still reported Gone.
+	// Leaders traces the main thread of each process, and those given to Process.Adopt, which make no
+	// Exiting stop. A process is lost to the loop when any other thread execs;
+	// the launched command is still reported Gone.
 	Leaders
 )
 

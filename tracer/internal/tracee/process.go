@@ -17,6 +17,8 @@ type Process struct {
 	loop    *Loop
 	threads map[int]*Thread
 	memory  *Memory
+	// disturbed is set once it may get signals that it ignores: it has had one, or a child.
+	disturbed bool
 	// syscallAt is the address of a system-call instruction, once one was needed.
 	syscallAt uint64
 }

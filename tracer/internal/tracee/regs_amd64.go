@@ -136,15 +136,18 @@ func (r *Regs) result() int64 {
 	return int64(r.Rax)
 }
 
-// restartSyscall undoes an interruption that only tracing caused. A few calls,
-// such as epoll_wait, fail with EINTR at any wake-up, and a traced thread is
-// woken by ignored signals too. ERESTARTNOHAND has the kernel start the call
-// again, or fail it with EINTR after all if a handler runs.
-func (t *Thread) restartSyscall() {
-	const eRestartNoHand = 514
-	if r := t.Regs(); r != nil && r.Syscall() >= 0 && r.result() == -int64(unix.EINTR) && !r.in(sysClose) {
-		r.Rax = 1<<64 - eRestartNoHand
+// WatchClones has the thread report Untraced. That costs two stops for each of its system calls, until an exec.
+func (t *Thread) WatchClones() { t.watchesClones = true }
+
+// catchUntracedClone is for a stop at a system call. It backs the thread out of such a clone, and has it stop there.
+func (t *Thread) catchUntracedClone() {
+	r := t.Regs()
+	entering := r.result() == -int64(unix.ENOSYS)
+	if t.watchesClones && entering && r.in(sysClone, sysClone3) && t.cloneFlags()&unix.CLONE_UNTRACED != 0 {
+		r.Rax, r.Rip = r.Orig_rax, r.Rip-syscallSize
+		r.leaveSyscall()
 		t.Changed()
+		t.watchesClones, t.clonesUntraced, t.interrupting = false, true, true
 	}
 }
 

@@ -47,10 +47,15 @@ func debugged(pid, tracer int) error {
 	return fmt.Errorf("process %d is already being debugged by %q (pid %d): detach that first", pid, status.Name, max(status.PID, 0))
 }
 
+// statFields returns what follows a thread's name in its stat file, starting with its state.
+func statFields(tid int) []string {
+	stat, _ := os.ReadFile(procPath(tid, "stat"))
+	return strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+}
+
 func kernelThread(pid int) bool {
 	const flagsField, pfKthread = 6, 0x200000
-	stat, _ := os.ReadFile(procPath(pid, "stat"))
-	fields := strings.Fields(string(stat[strings.LastIndexByte(string(stat), ')')+1:]))
+	fields := statFields(pid)
 	if len(fields) <= flagsField {
 		return false
 	}
@@ -88,6 +93,7 @@ func (l *Loop) Seize(pid int) (*Process, error) {
 		p.remove() // It was released, or lost in an exec.
 	}
 	p := l.addProcess(pid)
+	p.disturbed = true // It may have children.
 	var err error
 	if l.config.Mode == EveryThread {
 		err = p.seizeThreads(false)
@@ -119,6 +125,17 @@ func (l *Loop) Seize(pid int) (*Process, error) {
 		c.untraced = false
 	}
 	return p, nil
+}
+
+// Adopt starts to trace one more thread in Leaders mode, without stopping it. It returns nil if it cannot.
+func (p *Process) Adopt(tid int) *Thread {
+	if p.threads[tid] == nil {
+		_, _ = p.seizeThread(tid, false)
+	}
+	if t := p.threads[tid]; t != nil && !t.released && !t.guest {
+		return t
+	}
+	return nil
 }
 
 // seizeThreads seizes and stops threads until no new one appears. A clone that
@@ -168,11 +185,13 @@ func (p *Process) seizeThread(tid int, guest bool) (changed bool, err error) {
 	}
 	// What it collects may be this thread's first stop, so it is noted only once the thread is listed.
 	defer p.reapMeanwhile()()
+	nap := p.timedNap(tid)
 	if err = p.seizeDespiteExec(tid, guest); err == nil {
 		if known == nil {
 			known = p.addThread(tid)
 		}
 		known.guest, known.released, known.skipsExit = guest, false, true
+		known.seized, known.nap = true, nap
 		return true, nil
 	}
 	switch status, gone := ReadStatus(tid); {

@@ -1,6 +1,7 @@
 package tracee
 
 import (
+	"iter"
 	"unsafe"
 
 	"github.com/ortrace/ortrace/tracer/internal/backend"
@@ -14,6 +15,12 @@ func Bit(signals ...unix.Signal) (set uint64) {
 	}
 	return set
 }
+
+// ignoredByDefault holds the signals that do nothing to a running process without a handler.
+var ignoredByDefault = Bit(unix.SIGCHLD, unix.SIGCONT, unix.SIGURG, unix.SIGWINCH)
+
+// Inert returns the signals that the process ignores, by choice or by default.
+func (s Status) Inert() uint64 { return s.Ignored | ignoredByDefault&^s.Caught }
 
 func stops(s unix.Signal) bool {
 	return s == unix.SIGSTOP || s == unix.SIGTSTP || s == unix.SIGTTIN || s == unix.SIGTTOU
@@ -50,6 +57,12 @@ func (t *Thread) SetSiginfo(info Siginfo) {
 	_ = ptracePointer(unix.PTRACE_SETSIGINFO, t.TID, 0, unsafe.Pointer(&info))
 }
 
+// Resend raises a signal again that was taken from the thread's queue too early.
+func (t *Thread) Resend(info Siginfo) {
+	t.resent = &info
+	_ = unix.Tgkill(t.Process.PID, t.TID, unix.Signal(info.Signal)) // A thread that was killed needs none.
+}
+
 func (t *Thread) restoreSiginfo() {
 	if t.resent != nil && unix.Signal(t.resent.Signal) == t.signal {
 		t.SetSiginfo(*t.resent)
@@ -59,7 +72,7 @@ func (t *Thread) restoreSiginfo() {
 
 // Fatal reports whether the signal that the thread is about to receive ends its process.
 func (t *Thread) Fatal() bool {
-	if t.signal == 0 || stops(t.signal) || Bit(t.signal)&Bit(unix.SIGCHLD, unix.SIGCONT, unix.SIGURG, unix.SIGWINCH) != 0 {
+	if t.signal == 0 || stops(t.signal) || Bit(t.signal)&ignoredByDefault != 0 {
 		return false
 	}
 	status, err := ReadStatus(t.TID)
@@ -135,19 +148,40 @@ func (t *Thread) TrapPending() bool {
 	if event(t.status) != unix.PTRACE_EVENT_STOP {
 		return false
 	}
-	var infos [8]Siginfo
-	for offset := uint64(0); ; offset += uint64(len(infos)) {
+	for info := range t.pending(0) {
+		if unix.Signal(info.Signal) == unix.SIGTRAP && info.Code > 0 {
+			return t.Mask()&Bit(unix.SIGTRAP) == 0
+		}
+	}
+	return false
+}
+
+// SharedPending returns the signals that are queued for the stopped thread's process as a whole.
+func (t *Thread) SharedPending() (set uint64) {
+	for info := range t.pending(unix.PTRACE_PEEKSIGINFO_SHARED) {
+		set |= Bit(unix.Signal(info.Signal))
+	}
+	return set
+}
+
+// pending yields the queue of signals that flags selects.
+func (t *Thread) pending(flags uint32) iter.Seq[*Siginfo] {
+	return func(yield func(*Siginfo) bool) {
+		var infos [8]Siginfo
 		args := struct {
 			offset    uint64
 			flags, nr uint32
-		}{offset, 0, uint32(len(infos))}
-		n, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_PEEKSIGINFO, uintptr(t.TID), uintptr(unsafe.Pointer(&args)), uintptr(unsafe.Pointer(&infos)), 0, 0)
-		if errno != 0 || n == 0 {
-			return false
-		}
-		for _, info := range infos[:n] {
-			if unix.Signal(info.Signal) == unix.SIGTRAP && info.Code > 0 {
-				return t.Mask()&Bit(unix.SIGTRAP) == 0
+		}{0, flags, uint32(len(infos))}
+		for ; ; args.offset += uint64(len(infos)) {
+			n, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_PEEKSIGINFO, uintptr(t.TID),
+				uintptr(unsafe.Pointer(&args)), uintptr(unsafe.Pointer(&infos)), 0, 0)
+			if errno != 0 || n == 0 {
+				return
+			}
+			for i := range n {
+				if !yield(&infos[i]) {
+					return
+				}
 			}
 		}
 	}

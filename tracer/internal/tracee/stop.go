@@ -19,6 +19,8 @@ const (
 	Break
 	// Pause is job control, or the end of a Freeze.
 	Pause
+	// Untraced is a thread about to make a child with CLONE_UNTRACED, after Thread.WatchClones.
+	Untraced
 	// Exiting is the last stop of a thread, which still has its registers and memory. SIGKILL can skip it.
 	Exiting
 	// Gone is no stop: the thread has ended.
@@ -91,15 +93,14 @@ func (l *Loop) stopped(t *Thread) {
 			return
 		}
 		t.restoreSiginfo()
+		t.Process.disturbed = t.Process.disturbed || t.signal != unix.SIGTRAP
 		l.show(Stop{Kind: Signal, Thread: t})
-		if t.signal != 0 && t.signal != unix.SIGCONT && !stops(t.signal) {
-			t.restartSyscall()
-		}
 	case unix.PTRACE_EVENT_STOP:
-		if !t.listen && !t.listened {
-			t.restartSyscall()
+		kind := Pause
+		if t.clonesUntraced {
+			kind, t.clonesUntraced = Untraced, false
 		}
-		l.show(Stop{Kind: Pause, Thread: t})
+		l.show(Stop{Kind: kind, Thread: t})
 		l.command.jobControl(t, t.listen)
 	case unix.PTRACE_EVENT_FORK, unix.PTRACE_EVENT_VFORK, unix.PTRACE_EVENT_CLONE:
 		l.born(t, t.message)
@@ -128,13 +129,14 @@ func (l *Loop) born(parent *Thread, tid int) {
 	kind, process := Clone, parent.Process
 	if flags&unix.CLONE_THREAD == 0 {
 		kind, process = Fork, l.addProcess(tid)
+		parent.Process.disturbed = true
 		if flags&unix.CLONE_VM != 0 {
 			process.memory = parent.Process.Memory().share()
 		}
 	}
 	child := process.addThread(tid)
 	child.guest = parent.guest || kind == Clone && l.config.Mode == Leaders
-	child.skipsExit = parent.skipsExit
+	child.skipsExit = parent.skipsExit || parent.options() != child.options()
 	child.arrive(status)
 	if !child.guest {
 		l.show(Stop{Kind: kind, Thread: parent, Child: child, Shared: flags&unix.CLONE_VM != 0})
@@ -149,6 +151,7 @@ func (l *Loop) born(parent *Thread, tid int) {
 func (l *Loop) executed(t *Thread) {
 	p, caller := t.Process, t.message
 	t.exiting, t.breakAt, t.skipsExit = false, 0, true // The options are now the caller's.
+	t.watchesClones = false
 	p.closeMemory()
 	p.syscallAt = 0
 	if l.command.is(t) {

@@ -1,8 +1,10 @@
 package tracee
 
 import (
+	"time"
 	"unsafe"
 
+	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"golang.org/x/sys/unix"
 )
 
@@ -13,6 +15,8 @@ type Thread struct {
 	Process *Process
 	// Data belongs to the loop's user.
 	Data any
+	// Slept is how long the thread had been asleep when its present stop woke it. The loop's user sets it, if it knows.
+	Slept time.Duration
 
 	status unix.WaitStatus
 	stop   Stop
@@ -32,6 +36,16 @@ type Thread struct {
 	guest bool
 	// released marks the launched command after it was detached.
 	released bool
+
+	// interrupting is set from Interrupt until the next stop, and seized until the first.
+	interrupting, seized bool
+	// watchesClones is set by WatchClones, and clonesUntraced when the thread has been caught at such a call.
+	watchesClones, clonesUntraced bool
+
+	// arrived is when the present stop was collected.
+	arrived int64
+	nap     *nap
+	call    *unfinished
 
 	message int
 	signal  unix.Signal
@@ -56,6 +70,23 @@ func (t *Thread) arrive(status unix.WaitStatus) {
 	if event(status) == unix.PTRACE_EVENT_EXEC {
 		t.exiting = false // Another thread has taken the leader's id.
 	}
+	t.arrived, t.Slept, t.interrupting = backend.Now(), 0, false
+	if t.call != nil && t.call.restarted {
+		t.showInterrupted()
+	}
+	if t.seized && t.Regs() != nil {
+		if t.nap != nil {
+			t.Slept = t.sleptSince(t.nap)
+		}
+		t.seized, t.nap = false, nil
+		t.recallCall()
+	}
+}
+
+// Interrupt has a running thread stop before its next instruction, with a Pause unless another stop comes first.
+func (t *Thread) Interrupt() error {
+	t.interrupting = true
+	return ptrace(unix.PTRACE_INTERRUPT, t.TID, 0, 0)
 }
 
 func (t *Thread) enqueue() {
@@ -66,7 +97,7 @@ func (t *Thread) enqueue() {
 }
 
 func (t *Thread) remove() {
-	t.queued, t.stopped = false, false
+	t.queued, t.stopped, t.call = false, false, nil
 	delete(t.Process.threads, t.TID)
 	delete(t.Process.loop.threads, t.TID)
 }
@@ -84,11 +115,13 @@ func (t *Thread) proceed() {
 	case t.listen:
 		_ = t.run(unix.PTRACE_LISTEN)
 	default:
+		t.spareOthers()
+		request := t.continuation(t.finishCall())
 		if l.config.Resume != nil {
 			l.config.Resume(t)
 		}
 		l.noteRunning(t.TID)
-		_ = t.run(unix.PTRACE_CONT)
+		_ = t.run(request)
 	}
 }
 
@@ -104,6 +137,8 @@ func (t *Thread) detach() {
 		return
 	}
 	t.Unbreak()
+	t.leaveCall()
+	t.watchesClones = false
 	if t.run(unix.PTRACE_DETACH) != nil {
 		return // It was killed, and has yet to be reaped.
 	}

@@ -128,6 +128,8 @@ func (l *Loop) sweep() {
 func (l *Loop) note(tid int, status unix.WaitStatus) {
 	t := l.threads[tid]
 	switch {
+	case t != nil && isSyscallStop(status):
+		t.atSyscall()
 	case t != nil:
 		t.arrive(status)
 		t.enqueue()

@@ -1,0 +1,126 @@
+package tracee
+
+// A thread that is let go in an unfinished call has to finish it alone. For a time-out it is enough to change
+// the argument. A transfer needs code that adds up the parts. That goes in the padding at the end of the vDSO,
+// and what it has to restore goes on the stack.
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+)
+
+// adder makes the call for the rest of a transfer, and returns to the program with the sum.
+var adder = []byte{
+	0x0f, 0x05, // syscall
+	0x48, 0x85, 0xc0, // test rax, rax
+	0x79, 0x02, // jns over the next
+	0x31, 0xc0, // xor eax, eax
+	0x59,             // pop rcx
+	0x48, 0x01, 0xc8, // add rax, rcx
+	0x5f, 0x5e, 0x5a, 0x41, 0x5a, // pop rdi, rsi, rdx and r10
+	0x9d,             // popf
+	0x59,             // pop rcx, in which any system call leaves its return address
+	0x5c,             // pop rsp
+	0x3e, 0xff, 0xe1, // notrack jmp rcx
+}
+
+// syscallSize is the length of the instruction that makes a system call.
+const syscallSize = 2
+
+// adderFrame returns the registers that the adder pops, after the count so far.
+func (r *Regs) adderFrame() []*uint64 {
+	return []*uint64{&r.Rdi, &r.Rsi, &r.Rdx, &r.R10, &r.Eflags, &r.Rip, &r.Rsp}
+}
+
+// leaveCall is finishCall for a thread that is about to be let go.
+func (t *Thread) leaveCall() {
+	c := t.interruptedCall()
+	switch {
+	case c == nil:
+	case c.done > 0:
+		t.leaveTransfer(c)
+	case t.inWrapper():
+		t.askForRest(c)
+	default:
+		t.regs.setResult(eRestartNoHand)
+		t.Changed()
+	}
+}
+
+// wrapperEnds are what follows the system call in the wrappers of glibc, musl and Go: a return, or a test for an error.
+var wrapperEnds = [][]byte{{0xc3}, {0x48, 0x3d, 0x00, 0xf0, 0xff, 0xff}, {0x48, 0x3d, 0x01, 0xf0, 0xff, 0xff}}
+
+// inWrapper reports whether the call's argument registers are of no further use. Inline code may count on them.
+func (t *Thread) inWrapper() bool {
+	var next [6]byte
+	_, _ = t.Process.Memory().ReadAt(next[:], int64(t.regs.Rip))
+	return slices.ContainsFunc(wrapperEnds, func(end []byte) bool { return bytes.HasPrefix(next[:], end) })
+}
+
+func (t *Thread) leaveTransfer(c *unfinished) {
+	if c.regs.Cs == compatCS {
+		return
+	}
+	addr := t.placeAdder()
+	if addr == 0 {
+		return
+	}
+	free, ok := t.askForRest(c)
+	frame := []uint64{uint64(c.done)}
+	for _, reg := range c.regs.adderFrame() {
+		frame = append(frame, *reg)
+	}
+	q := &request{thread: t, free: free, failed: !ok}
+	if q.push(8, frame...); q.failed {
+		t.regs = c.regs
+		return
+	}
+	t.regs.Rsp, t.regs.Rip = q.free, addr+syscallSize
+}
+
+// placeAdder returns the address of the adder, or 0 if there is no room for it.
+func (t *Thread) placeAdder() uint64 {
+	maps, _ := os.ReadFile(procPath(t.TID, "maps"))
+	var start, end uint64
+	for line := range strings.Lines(string(maps)) {
+		if strings.HasSuffix(line, " [vdso]\n") {
+			_, _ = fmt.Sscanf(line, "%x-%x", &start, &end)
+		}
+	}
+	addr, there, memory := end-uint64(len(adder)), make([]byte, len(adder)), t.Process.Memory()
+	if _, err := memory.ReadAt(there, int64(addr)); err != nil {
+		return 0
+	}
+	if bytes.Equal(there, make([]byte, len(adder))) {
+		n, _ := memory.WriteAt(adder, int64(addr))
+		there = adder[:n]
+	}
+	if !bytes.Equal(there, adder) {
+		return 0
+	}
+	return addr
+}
+
+// recallCall is for the first stop after a seize. It takes back a transfer that an earlier tracer left to the adder.
+func (t *Thread) recallCall() {
+	const pageSize = 4096
+	r := t.Regs()
+	if r == nil || r.Syscall() < 0 || (r.Rip-syscallSize+uint64(len(adder)))%pageSize != 0 {
+		return
+	}
+	code := make([]byte, len(adder))
+	c := &unfinished{regs: *r, start: t.arrived}
+	saved := c.regs.adderFrame()
+	frame := t.words(r.Rsp, 1+len(saved), 8)
+	if frame == nil || !t.Load(code, r.Rip-syscallSize) || !bytes.Equal(code, adder) {
+		return
+	}
+	for i, reg := range saved {
+		*reg = frame[1+i]
+	}
+	c.done, c.total = int64(frame[0]), t.length(&c.regs)
+	t.absorb(c, r.result())
+}
