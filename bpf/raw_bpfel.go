@@ -23,6 +23,8 @@ type RawControl struct {
 	Lost     uint64
 	Stirred  uint32
 	Dozing   uint32
+	Patience uint64
+	Answers  [256]uint64
 }
 
 type RawDeath struct {
@@ -58,6 +60,7 @@ const (
 	RawFlagSTACKED RawFlag = 128
 	RawFlagCUT     RawFlag = 256
 	RawFlagTEXTED  RawFlag = 512
+	RawFlagWAITING RawFlag = 1024
 )
 
 type RawHeader struct {
@@ -210,6 +213,7 @@ const (
 	RawWantSTRING RawWant = 2
 	RawWantLOADER RawWant = 4
 	RawWantHOLD   RawWant = 8
+	RawWantUNHELD RawWant = 16
 )
 
 type RawWord struct {

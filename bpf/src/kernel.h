@@ -38,6 +38,7 @@ enum { SI_USER = 0, SI_QUEUE = -1, SI_TKILL = -6 };
 enum { TRACE_SIGNAL_DELIVERED = 0 };
 enum { SIGNAL_GROUP_EXIT = 0x4, SIGNAL_UNKILLABLE = 0x40 };
 enum { TASK_STOPPED = 0x4, TASK_TRACED = 0x8 };
+enum { JOBCTL_TRAP_STOP = 1 << 19 };
 enum { PF_EXITING = 0x4 };
 enum { CLONE_VM = 0x100, CLONE_THREAD = 0x10000, CLONE_UNTRACED = 0x800000 };
 enum { USER32_CS = 0x23 };
@@ -79,6 +80,7 @@ struct signal_struct {
 
 struct task_struct {
 	unsigned int flags, ptrace;
+	unsigned long jobctl;
 	int pid, tgid, exit_code;
 	struct mm_struct *mm;
 	struct task_struct *parent, *group_leader;
@@ -111,3 +113,4 @@ static struct task_struct *(*const bpf_get_current_task_btf)(void) = (void *)158
 static u64 (*const bpf_get_attach_cookie)(void *ctx) = (void *)174;
 static struct user_regs *(*const bpf_task_pt_regs)(struct task_struct *task) = (void *)175;
 static long (*const bpf_loop)(u32 times, void *step, void *ctx, u64 flags) = (void *)181;
+static long (*const bpf_copy_from_user_task)(void *to, u32 size, u64 from, struct task_struct *task, u64 flags) = (void *)191;

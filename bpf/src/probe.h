@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: BSD-2-Clause OR GPL-2.0-only
 // The one program behind every uprobe.
 #pragma once
+#include "hold.h"
 #include "loader.h"
 #include "sched.h"
 #include "stack.h"
@@ -51,21 +52,6 @@ GLOBAL int send_text(struct thread *t, u64 addr)
 	return TEXTED;
 }
 
-#define INERT(task, n) (!((task)->blocked.sig[0] & SIGBIT(n)) && !CAUGHT(task, n))
-
-// hold stops a ptraced leader before it goes on, and returns the signal used, or 0.
-// A ptracer is shown even a signal that would be ignored, and only such a one is
-// sent: should ortrace die first, the kernel drops it.
-GLOBAL int hold(void)
-{
-	struct control *c = control();
-	struct task_struct *task = bpf_get_current_task_btf();
-	if (!c || !is_held(c, task))
-		return 0;
-	u32 signal = INERT(task, SIGURG) ? SIGURG : INERT(task, SIGWINCH) ? SIGWINCH : INERT(task, SIGCHLD) ? SIGCHLD : 0;
-	return signal && !bpf_send_signal_thread(signal) ? signal : 0;
-}
-
 // fire carries out one recipe and returns the next at this address, or 0.
 GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 {
@@ -76,6 +62,8 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 	u64 guard = r->guard;
 	OPAQUE(guard);
 	if (guard >= SOURCES || (r->guard && !t->source[guard]))
+		return r->next;
+	if (r->wants & UNHELD && is_held(c, bpf_get_current_task_btf()))
 		return r->next;
 
 	struct user_regs *regs = (void *)t->source;
@@ -107,9 +95,12 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 	bool urgent = r->wants & HOLD && !hit.loader_state;
 	if (urgent || (t->tid == t->pid && filled(c, HOLD_AT)))
 		hit.signal = hold();
+	if (urgent && !hit.signal && c->holding)
+		flags |= WAITING;
 
 	settle(t);
-	struct hit *e = event(c, t, HIT, sizeof *e, FOR_EVENTS, bpf_ktime_get_ns());
+	u64 now = bpf_ktime_get_ns();
+	struct hit *e = event(c, t, HIT, sizeof *e, FOR_EVENTS, now);
 	if (!e) {
 		if (loader)
 			forget_libraries(t->pid);
@@ -120,6 +111,8 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 	hit.header.flags = flags;
 	*e = hit;
 	announce(c, e, sizeof *e, urgent && !hit.signal);
+	if (flags & WAITING)
+		await_answer(t->tid, now);
 	return r->next;
 }
 

@@ -7,6 +7,7 @@
 #define MAX_LOADS 4
 #define MAX_SLOTS 6
 #define REGISTERS 21
+#define ANSWERS 256
 #define PAGE 4096
 
 // Records have fixed sizes, so that each is written straight into the ring.
@@ -41,6 +42,7 @@ enum flag {
 	STACKED = 1 << 7, // a REGS came first
 	CUT = 1 << 8,     // the ring had no room for some attachment
 	TEXTED = 1 << 9,  // a TEXT came first
+	WAITING = 1 << 10, // the thread waits in the probe until its HIT is answered
 };
 
 struct header {
@@ -85,8 +87,8 @@ struct fetch {
 	s64 load[MAX_LOADS], add;
 };
 
-// HOLD is for a hit after which ortrace places more probes.
-enum want { STACK = 1 << 0, STRING = 1 << 1, LOADER = 1 << 2, HOLD = 1 << 3 };
+// HOLD is for a hit that ortrace must see before the thread goes on. UNHELD silences it in a thread that is ptraced.
+enum want { STACK = 1 << 0, STRING = 1 << 1, LOADER = 1 << 2, HOLD = 1 << 3, UNHELD = 1 << 4 };
 
 // A recipe is what one probe does. The lower half of a cookie selects the first at an address.
 struct recipe {
@@ -99,13 +101,15 @@ struct recipe {
 
 struct control {
 	u32 enabled;
-	u32 holding;   // ortrace ptraces leaders, and lets them go on only when it has caught up
+	u32 holding;   // ortrace ptraces leaders and some other threads, and lets them go on only when it has caught up
 	u32 tracer;    // ortrace's id in the first pid namespace
 	u32 level;     // the depth of ortrace's pid namespace
 	u64 ring_size;
 	u64 lost;
 	u32 stirred;   // there was an event other than a state since the reader last looked
 	u32 dozing;    // the reader found none such, and wants to be woken for the next
+	u64 patience;  // how long a thread waits for an answer
+	u64 answers[ANSWERS]; // by thread id: the time of the latest hit that has been served
 };
 
 // A task is traced if it has one of these, or its leader has.

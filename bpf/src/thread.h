@@ -84,7 +84,7 @@ INLINE u64 thread_pointer(struct task_struct *task, bool compat)
 
 INLINE bool is_held(struct control *c, struct task_struct *task)
 {
-	return c->holding && task->ptrace && task->pid == task->tgid && task->parent->tgid == c->tracer;
+	return c->holding && task->ptrace && task->parent->tgid == c->tracer;
 }
 
 // CAUGHT is the bit of signal n if the task has a handler for it, and otherwise 0.

@@ -1,7 +1,6 @@
 package harmless
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -59,14 +58,12 @@ func TestChildrenAreFollowed(t *testing.T) {
 	for name, c := range map[string]struct {
 		command []string
 		threads int
-		// late marks a child that eBPF may join late.
-		late bool
 	}{
-		"alone":       {[]string{churn, "2000"}, 2000, false},
-		"shell":       {[]string{"sh", "-c", churn + " 100; " + churn + " 100"}, 200, false},
-		"make":        {[]string{"make", "-j2", "-f", makefile}, 300, false},
-		"python":      {[]string{"/usr/bin/python3", "-c", python, churn}, 100, true},
-		"thread_exec": {[]string{threadExec, churn, "100"}, 100, true},
+		"alone":       {[]string{churn, "2000"}, 2000},
+		"shell":       {[]string{"sh", "-c", churn + " 100; " + churn + " 100"}, 200},
+		"make":        {[]string{"make", "-j2", "-f", makefile}, 300},
+		"python":      {[]string{"/usr/bin/python3", "-c", python, churn}, 100},
+		"thread_exec": {[]string{threadExec, churn, "100"}, 100},
 	} {
 		t.Run(name, func(t *testing.T) {
 			fixture.Need(t, c.command[0])
@@ -76,9 +73,6 @@ func TestChildrenAreFollowed(t *testing.T) {
 					t.Fatalf("status %d:\n%s", status, output)
 				}
 				report := fixture.ReadReport(t, path)
-				if c.late && backend == "ebpf" && strings.Contains(fmt.Sprint(report.Gaps), "--backend ptrace") {
-					return
-				}
 				if got := report.Counts; got.KeyDestructors != 4*c.threads || got.TLSDestructors != c.threads || got.LostEvents != 0 || name == "alone" && got.Threads != c.threads+1 {
 					t.Errorf("counts %+v for %d threads; gaps %v", got, c.threads, report.Gaps)
 				}
@@ -193,9 +187,6 @@ func TestSanitizersPass(t *testing.T) {
 				args, path := ortrace(t, "run", backend, "sh", "-c", program+" && echo options: $LSAN_OPTIONS.")
 				if status, output := as(t, backend, args...).finish(); status != 0 || output != "ready\nintact\noptions: .\n" {
 					t.Errorf("status %d:\n%s", status, output)
-				}
-				if text := notes(path); backend == "ptrace" && !strings.Contains(text, "leak checking") {
-					t.Errorf("the notes are silent on leak checking:\n%s", text)
 				}
 				if counts := fixture.ReadReport(t, path).Counts; counts.TLSDestructors != 3 {
 					t.Errorf("counts %+v", counts)

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 
 int main(int argc, char **argv) {
-  static const int ignore[] = {SIGHUP, SIGPIPE, SIGTERM, SIGQUIT, SIGUSR1, SIGTTOU, SIGCHLD};
+  static const int ignore[] = {SIGHUP, SIGPIPE, SIGTERM, SIGQUIT, SIGUSR1, SIGTTOU, SIGCHLD, SIGTRAP};
   static const int block[] = {SIGINT, SIGUSR2, SIGTRAP, SIGURG, 63};
   for (size_t i = 0; i < sizeof ignore / sizeof *ignore; i++) signal(ignore[i], SIG_IGN);
   for (size_t i = 0; i < sizeof block / sizeof *block; i++) change_mask(SIG_BLOCK, block[i]);

@@ -68,6 +68,9 @@ func AsksToStop(signal unix.Signal) bool {
 	return signal == unix.SIGTERM || signal == unix.SIGINT || signal == unix.SIGQUIT
 }
 
+// ForDebugger is the reason that both back ends give for letting go of a process that another is to trace.
+const ForDebugger = "for a debugger, as a process can have only one"
+
 // Refusal is a probe that could not be placed.
 type Refusal struct {
 	Probe *probe.Probe

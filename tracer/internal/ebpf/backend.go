@@ -2,8 +2,8 @@
 // internal to ortrace and may change in any release.
 //
 // The programs of package bpf write every event to one ring, whose order is the
-// order of the trace. To launch, the main thread of each process is also ptraced.
-// Its stops carry no events of their own: they keep it waiting until the ring has
+// order of the trace. To launch, the main thread of each process is also ptraced, and a few others.
+// Their stops carry no events of their own: they keep the thread waiting until the ring has
 // been emptied into the Sink, which is how probes get ahead of new code.
 //
 // Everything but the ring's reader runs on the ptrace loop's thread, so nothing here is locked.
@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/bpf"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -35,17 +35,17 @@ type Backend struct {
 	kernel *kernel
 	loop   *tracee.Loop
 	sink   backend.Sink
-	// binaries serves only to recognize sanitizers.
-	binaries *symbolize.Cache
 
 	root      int
 	launched  bool
 	processes map[int]*process
 	// releasing lists the ptraced processes to let go of.
 	releasing []*process
-	done      chan struct{}
-	stopPump  func()
-	detached  bool
+	// waiting lists the hits whose threads wait for an answer.
+	waiting  []bpf.RawHeader
+	done     chan struct{}
+	stopPump func()
+	detached bool
 	// passedFor is in whose name ortrace last sent a signal.
 	passedFor backend.Sender
 
@@ -82,7 +82,7 @@ func newBackend(o options) (*Backend, error) {
 		return nil, err
 	}
 	b := &Backend{
-		kernel: k, binaries: symbolize.NewCache(symbolize.Options{}),
+		kernel:    k,
 		processes: map[int]*process{}, points: map[uint32]*point{}, done: make(chan struct{}),
 		stopPump: func() {}, losses: losses{checked: backend.Now()},
 	}
@@ -93,6 +93,7 @@ func newBackend(o options) (*Backend, error) {
 // Launch implements backend.Backend.
 func (b *Backend) Launch(cmd *backend.Command, sink backend.Sink) (pid int, err error) {
 	b.sink, b.launched = sink, true
+	b.kernel.control.Patience = uint64(waitLimit())
 	atomic.StoreUint32(&b.kernel.control.Holding, 1)
 	if pid, err = b.loop.Launch(cmd); err == nil {
 		b.startPump()
@@ -156,11 +157,9 @@ func (b *Backend) catchUp() {
 	for len(b.releasing) > 0 {
 		p := b.releasing[0]
 		b.releasing = b.releasing[1:]
-		if held := b.loop.Process(p.pid); held != nil && p.held && p.sanitizer {
-			p.held = false
-			held.Release(nil)
-		}
+		b.release(p)
 	}
+	b.answer()
 }
 
 // sweep ends the processes whose last events were lost or came before they were followed.
@@ -260,7 +259,6 @@ func (b *Backend) Close() error {
 	if b.kernel == nil {
 		return err
 	}
-	b.binaries.Close()
 	links := make(chan error)
 	go func() { links <- closeAll(b.retired) }()
 	err = errors.Join(err, b.kernel.close(), <-links)

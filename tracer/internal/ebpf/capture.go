@@ -166,6 +166,7 @@ func (b *Backend) captureLive(p *process, reason trace.CaptureReason) *tracee.Pr
 	// The capture is about what the threads were doing, not about their being woken to stop.
 	p.frozen = backend.Now()
 	defer func() { p.frozen = 0 }()
+	b.adoptAll(p) // Then the calls that this interrupts can be seen to their end.
 	seized, err := b.loop.Seize(p.pid)
 	if err != nil {
 		if now := backend.Now(); !p.ended() {

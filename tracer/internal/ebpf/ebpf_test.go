@@ -106,20 +106,15 @@ func TestLibrariesAreProbedBeforeTheyRun(t *testing.T) {
 	})
 }
 
-func TestARegisteredFunctionIsProbedInTimeOrThereIsAGap(t *testing.T) {
+func TestARegisteredFunctionIsProbedInTime(t *testing.T) {
 	subject := build(t, "subject")
-	s := newSession(t, options{})
-	s.launch(subject, "enrol")
-	s.finish()
-	s.expect("enrolled", 1)
-	s.expect("gap", 0)
-
-	s = newSession(t, options{})
-	s.launch(subject, "thread-enrol")
-	s.await("enrol", 1)
-	s.proceed()
-	s.finish()
-	s.expect("gap", 1)
+	for _, mode := range []string{"enrol", "thread-enrol"} {
+		s := newSession(t, options{})
+		s.launch(subject, mode)
+		s.finish()
+		s.expect("enrolled", 1)
+		s.expect("gap", 0)
+	}
 }
 
 func TestNoSignalReachesAHandler(t *testing.T) {
@@ -129,8 +124,8 @@ func TestNoSignalReachesAHandler(t *testing.T) {
 		t.Errorf("the program printed %q", out)
 	}
 	s.finish()
-	if last := s.expect("loader", 2)[1]; last.arg != 0 || last.text != "[plugin]" {
-		t.Errorf("got %+v, want the plugin, and the thread not held", last)
+	if last := s.expect("loader", 2)[1]; last.arg != 1 || last.text != "[plugin]" {
+		t.Errorf("got %+v, want the plugin, and the thread held", last)
 	}
 }
 
@@ -220,6 +215,7 @@ func TestChildrenOfALeaderAreExact(t *testing.T) {
 	})
 }
 
+// The tests place no hooks, as for a program that makes its own system calls.
 func TestOtherThreadsAreJoinedLate(t *testing.T) {
 	subject := build(t, "subject")
 	for mode, processes := range map[string]int{"thread-fork": 2, "become": 1} {
@@ -389,7 +385,7 @@ func TestAStarvedRingCountsItsLosses(t *testing.T) {
 	s := newSession(t, options{ringSize: 128 << 10, backlog: 1})
 	s.stacks = true
 	// Only a main thread can be held, and the marks come from another.
-	s.stall(func(status tracee.Status) bool { return s.kernel.lost() > 0 && status.Threads == 1 }, build(t, "subject"), "flood", strconv.Itoa(marks))
+	s.stall(func(status tracee.Status) bool { return s.kernel.lost() > 0 && status.State == 't' }, build(t, "subject"), "flood", strconv.Itoa(marks))
 	s.finish()
 	lost, cut := 0, false
 	for _, gap := range s.all("gap") {

@@ -32,6 +32,8 @@ type thread struct {
 	// asleep is when it went to sleep, while it sleeps, and slept the length of its latest sleep since it last stopped.
 	asleep int64
 	slept  time.Duration
+	// signal is the one that the probe program has sent to hold it.
+	signal unix.Signal
 	// waker is the thread that last woke it, at the time woken.
 	waker int
 	woken int64
@@ -74,6 +76,9 @@ func (p *process) moment(h *bpf.RawHeader) backend.At {
 func (b *Backend) deliver(record []byte) {
 	h := view[bpf.RawHeader](record)
 	kind := bpf.RawKind(h.Kind)
+	if has(h, bpf.RawFlagWAITING) {
+		b.waiting = append(b.waiting, *h)
+	}
 	p := b.processes[int(h.Pid)]
 	if p == nil {
 		return
@@ -188,7 +193,7 @@ func apportion(raw [4]uint64, total time.Duration) (spent [4]time.Duration) {
 func (b *Backend) onHit(p *process, raw *bpf.RawHit) {
 	h := &raw.Header
 	if raw.Signal != 0 {
-		p.signal = unix.Signal(raw.Signal)
+		p.thread(int(h.Tid)).signal = unix.Signal(raw.Signal)
 	}
 	pt := b.points[h.Arg]
 	if pt == nil || pt.process != p || int64(h.Time) < pt.from || int64(h.Time) >= pt.until {
@@ -209,7 +214,12 @@ func (b *Backend) onHit(p *process, raw *bpf.RawHit) {
 		t.libraries = nil
 	}
 	// The thread runs at most the probed instruction before it stops, and goes on only after this drain.
-	if raw.Signal != 0 && p.held {
+	held := raw.Signal != 0 && p.held || has(h, bpf.RawFlagWAITING) && b.catch(p, h)
+	if pr.Kind.IsHook() {
+		b.hooked(p, hit)
+		return
+	}
+	if held && !p.leaderless {
 		hit.Memory = p.memory()
 	}
 	if has(h, bpf.RawFlagSTACKED) {
@@ -225,12 +235,9 @@ func (b *Backend) onHit(p *process, raw *bpf.RawHit) {
 	points := b.lastPoint
 	b.sink.Hit(hit)
 	_, registers := calls[pr.Kind]
-	if registers && b.lastPoint != points && raw.Signal == 0 {
+	if registers && b.lastPoint != points && !held {
 		b.sink.Gap(backend.At{Time: backend.Now(), PID: p.pid}, trace.GapLost, hit.Time, 0,
 			"a destructor may have run before it could be probed; --backend ptrace has no such gap")
-	}
-	if hit.Loader != nil && hit.Loader.State == 0 && p.sanitizer && p.held {
-		b.releasing = append(b.releasing, p)
 	}
 }
 

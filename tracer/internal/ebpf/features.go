@@ -84,9 +84,14 @@ func release() string {
 	return unix.ByteSliceToString(name.Release[:])
 }
 
+func isBefore(release string, major, minor int) bool {
+	var has [2]int
+	_, err := fmt.Sscanf(release, "%d.%d", &has[0], &has[1])
+	return err == nil && (has[0] < major || has[0] == major && has[1] < minor)
+}
+
 func checkVersion(release string) error {
-	var major, minor int
-	if _, err := fmt.Sscanf(release, "%d.%d", &major, &minor); err != nil || major > 6 || major == 6 && minor >= 1 {
+	if !isBefore(release, 6, 1) {
 		return nil
 	}
 	return fmt.Errorf("eBPF needs sleepable uprobe programs with hash maps, which Linux has since 6.1, and this is %s: use --backend ptrace", release)

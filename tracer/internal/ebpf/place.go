@@ -57,6 +57,7 @@ func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes [
 	if p == nil {
 		return refuse(nil, probes, fmt.Errorf("process %d is not traced", pid))
 	}
+	probes = slices.DeleteFunc(slices.Clone(probes), func(pr *probe.Probe) bool { return !b.wants(p, pr) })
 	unlinked := slices.DeleteFunc(slices.Clone(probes), func(pr *probe.Probe) bool { return p.linked[pr] })
 	if len(unlinked) > 0 {
 		refused = b.link(p, binary, unlinked, leading(unlinked))
@@ -67,7 +68,6 @@ func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes [
 	}
 	for _, pr := range probes {
 		p.placed[m][pr] = true
-		p.awaitsLoader = p.awaitsLoader || pr.Kind == probe.Loader && p.linked[pr]
 	}
 	return refused
 }
@@ -129,6 +129,21 @@ func (b *Backend) inherit(child, parent *process) (refused []backend.Refusal) {
 		}
 	}
 	return refused
+}
+
+// inheritPtraceHook is for a vfork child, which does little before its exec, but may ask to be debugged.
+// It gets the hook's whole link, which its next program most likely needs.
+func (b *Backend) inheritPtraceHook(child, parent *process) {
+	for _, old := range parent.batches {
+		i := slices.IndexFunc(old.probes, func(pr *probe.Probe) bool { return pr.Kind == probe.HookPtrace })
+		for m, placed := range parent.placed {
+			if i >= 0 && placed[old.probes[i]] {
+				child.placed[m] = map[*probe.Probe]bool{old.probes[i]: true}
+				b.link(child, old.binary, old.probes, old.hold)
+				return
+			}
+		}
+	}
 }
 
 func refuse(refused []backend.Refusal, probes []*probe.Probe, err error) []backend.Refusal {

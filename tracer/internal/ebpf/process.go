@@ -31,16 +31,18 @@ type process struct {
 	held, leaderless bool
 	// execShown reports that the Sink knows of the exec at which the leader is about to stop.
 	execShown bool
-	// signal is the one that the probe program has sent to hold the leader.
-	signal unix.Signal
 	// senders holds the latest sender of each signal that asks to stop.
 	senders map[int]backend.Sender
 	// frozen, during a capture, is when it began to be stopped.
 	frozen int64
 	// joined is when the Sink last read the process from /proc, and unlinked when its links were last dropped.
 	joined, unlinked int64
-	// A sanitizer is let go as soon as its probes are placed, which awaitsLoader puts off until libc is loaded.
-	sanitizer, awaitsLoader bool
+	// sanitizer marks a program that may trace itself to look for leaks.
+	sanitizer bool
+	// debugged marks a process that was left to a debugger, or its descendant. It is neither held nor probed.
+	debugged bool
+	// parent is the process that gets a SIGCHLD at its end, if that is traced.
+	parent int
 
 	placed   map[mapping]map[*probe.Probe]bool
 	linked   map[*probe.Probe]bool
@@ -140,30 +142,16 @@ func (b *Backend) renew(p *process, caller int) {
 		p.held, p.unlinked = false, backend.Now()
 	}
 	t.exiting = nil
-	p.threads, p.leaderless, p.awaitsLoader = map[int]*thread{p.pid: t}, false, false
+	p.threads, p.leaderless, p.sanitizer = map[int]*thread{p.pid: t}, false, false
 	p.closeMemory()
 	clear(p.placed)
-	p.sanitizer = b.isSanitizer(p)
 }
 
-// LeakSanitizer ptraces its own process as it exits, and fails if another tracer is there.
-func (b *Backend) isSanitizer(p *process) bool {
-	if !b.launched {
-		return false
-	}
-	path, _ := os.Readlink(p.path("exe"))
-	binary, err := b.binaries.OpenAs("", path, p.path("exe"))
-	return err == nil && probe.Sanitizer(binary)
-}
-
-// exec reports a process that is held after an execve of its leader.
-func (b *Backend) exec(p *process, at backend.At) {
-	b.renew(p, p.pid)
+// exec reports a process that is held after an execve.
+func (b *Backend) exec(p *process, at backend.At, caller int) {
+	b.renew(p, caller)
 	p.held = true
-	b.sink.Exec(at, p.pid)
-	if p.sanitizer && !p.awaitsLoader {
-		b.releasing = append(b.releasing, p)
-	}
+	b.sink.Exec(at, caller)
 }
 
 func (b *Backend) onExec(p *process, h *bpf.RawHeader) {
@@ -175,7 +163,7 @@ func (b *Backend) onExec(p *process, h *bpf.RawHeader) {
 	switch {
 	case has(h, bpf.RawFlagHELD) && (at.Time > p.joined || p.held):
 		p.execShown = true
-		b.exec(p, at)
+		b.exec(p, at, caller)
 	case at.Time > p.joined || caller != p.pid && at.Time > p.unlinked:
 		b.renew(p, caller)
 		b.join(p, at, backend.At{})
@@ -196,22 +184,22 @@ func (b *Backend) fork(parent, child *process, at backend.At, shared, held bool)
 	var refused []backend.Refusal
 	if !shared {
 		refused = b.inherit(child, parent)
+	} else if held {
+		b.inheritPtraceHook(child, parent)
 	}
 	b.sink.Fork(at, pid)
 	b.reportRefusals(child, at.Time, refused)
-	if held && child.sanitizer {
-		b.releasing = append(b.releasing, child)
-	}
 }
 
 func (b *Backend) onFork(parent *process, at backend.At, h *bpf.RawHeader) {
 	pid, shared, held := int(h.Arg), has(h, bpf.RawFlagSHARED), has(h, bpf.RawFlagHELD)
 	child := b.addProcess(pid)
+	child.parent, child.debugged = parent.pid, parent.debugged
 	if held || shared {
 		b.fork(parent, child, at, shared, held)
 		if !held {
 			// An exec takes long enough that it can often still be caught.
-			child.sanitizer = b.isSanitizer(child)
+			child.sanitizer = false
 			b.seize(child)
 		}
 		return
@@ -222,7 +210,7 @@ func (b *Backend) onFork(parent *process, at backend.At, h *bpf.RawHeader) {
 			fmt.Sprintf("process %d ended before its probes could be placed; --backend ptrace follows every child exactly", pid))
 		return
 	}
-	child.sanitizer = b.isSanitizer(child)
+	child.sanitizer = parent.sanitizer
 	child.threads[pid].begin(at.Time)
 	b.join(child, backend.At{Time: at.Time, PID: pid, TID: pid}, at)
 }
@@ -230,13 +218,9 @@ func (b *Backend) onFork(parent *process, at backend.At, h *bpf.RawHeader) {
 // seize starts to hold a descendant of the command, so that what it does next is exact.
 // If that fails the process is still followed, only later.
 func (b *Backend) seize(p *process) {
-	if b.launched && !b.detached && !p.sanitizer && !p.ended() {
+	if b.launched && !b.detached && !p.sanitizer && !p.debugged && !p.ended() {
 		_, err := b.loop.Seize(p.pid)
 		p.held = err == nil
-		p.sanitizer = b.isSanitizer(p) // It may have been in an exec when it was first looked at.
-	}
-	if p.held && p.sanitizer {
-		b.releasing = append(b.releasing, p)
 	}
 }
 
@@ -258,6 +242,13 @@ func (b *Backend) join(p *process, at, parent backend.At) {
 		t.begin(max(t.latest, at.Time))
 	}
 	b.sink.Join(at, parent)
+	// It may be past the hook that tells of its leak check.
+	if p.sanitizer {
+		b.releasing = append(b.releasing, p)
+	}
+	if p.debugged {
+		b.sink.Gap(at, trace.GapProbe, at.Time, 0, fmt.Sprintf("process %d has no probes, as it runs under a debugger", p.pid))
+	}
 }
 
 // end reports a process none of whose threads is left.

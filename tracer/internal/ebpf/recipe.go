@@ -95,6 +95,9 @@ func compile(a *arch.Arch, p *probe.Probe) (r bpf.RawRecipe, ok bool) {
 	if p.Stack {
 		r.Wants |= uint8(bpf.RawWantSTACK)
 	}
+	if p.Kind == probe.HookSpawn {
+		r.Wants |= uint8(bpf.RawWantUNHELD)
+	}
 	if p.Kind == probe.Loader {
 		r.Wants |= uint8(bpf.RawWantLOADER)
 	}

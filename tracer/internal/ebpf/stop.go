@@ -1,6 +1,7 @@
 package ebpf
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/ortrace/ortrace/tracer/internal/backend"
@@ -8,11 +9,14 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// stopped serves a stop of a leader. The ring has normally told of its cause
-// already, and what is left to do here is for when that event was lost.
+// stopped serves a stop of a thread. The ring has normally told of its cause
+// already, and much of what is left to do here is for when that event was lost.
 func (b *Backend) stopped(stop *tracee.Stop) {
-	leader := stop.Thread
-	pid := leader.Process.PID
+	held := stop.Thread
+	pid := held.Process.PID
+	if stop.Kind == tracee.Clone || stop.Kind == tracee.Gone && held.TID != pid {
+		return
+	}
 	if b.root == 0 && stop.Kind == tracee.Exec {
 		b.begin(pid)
 	}
@@ -21,49 +25,58 @@ func (b *Backend) stopped(stop *tracee.Stop) {
 	if p == nil {
 		return
 	}
-	if t := p.threads[leader.TID]; t != nil {
-		leader.Slept, t.slept = max(leader.Slept, t.slept), 0
-	}
-	at := backend.At{Time: backend.Now(), PID: pid, TID: pid}
+	t := cmp.Or(p.threads[held.TID], &thread{})
+	held.Slept, t.slept = max(held.Slept, t.slept), 0
+	at := backend.At{Time: backend.Now(), PID: pid, TID: held.TID}
 	switch stop.Kind {
 	case tracee.Exec:
 		if !p.execShown {
-			b.exec(p, at)
+			b.exec(p, at, stop.Caller)
 		}
 		p.execShown = false
 	case tracee.Fork:
 		if child := stop.Child.TID; b.processes[child] == nil && stop.Child.Regs() != nil {
 			b.fork(p, b.addProcess(child), at, stop.Shared, true)
 		}
+		b.adoptAll(p)
 	case tracee.Signal:
-		// It would be ignored anyway, unless another thread has just installed a handler.
-		if leader.Signal() == p.signal {
-			leader.Suppress()
-			p.signal = 0
-		} else if faultsForEver(leader) {
-			p.held = false
-			leader.Process.Release(nil)
-		}
+		b.signalled(p, t, held)
+	case tracee.Untraced:
+		b.release(p)
 	case tracee.Exiting:
-		b.leaderExiting(p, stop)
-	case tracee.Gone:
-		if leader.TID == pid {
-			p.status, p.latest = new(stop.Status), max(p.latest, at.Time)
-			b.end(p)
+		if held.TID == pid {
+			b.adoptAll(b.processes[p.parent])
+			b.leaderExiting(p, stop)
 		}
+	case tracee.Gone:
+		p.status, p.latest = new(stop.Status), max(p.latest, at.Time)
+		b.end(p)
 	}
-	if len(b.releasing) > 0 && stop.Kind != tracee.Fork && stop.Kind != tracee.Gone {
+	if len(b.releasing)+len(b.waiting) > 0 && stop.Kind != tracee.Fork && stop.Kind != tracee.Gone {
 		b.catchUp()
+	}
+}
+
+func (b *Backend) signalled(p *process, t *thread, held *tracee.Thread) {
+	switch {
+	case held.Signal() == t.signal:
+		// It would be ignored anyway, unless another thread has just installed a handler.
+		held.Suppress()
+		t.signal = 0
+	case faultsForEver(held), p.sanitizer && b.kernel.lost() > 0: // The hit of a hook may be among the lost.
+		b.release(p)
+	case len(p.threads) > 1 && held.Ignores():
+		b.adoptAll(p)
 	}
 }
 
 // faultsForEver reports whether a fault that would end the process untraced does
 // not: the kernel never lets one kill the ptraced first process of a pid namespace.
-func faultsForEver(leader *tracee.Thread) bool {
-	if leader.Siginfo().Code <= 0 || !leader.Fatal() {
+func faultsForEver(held *tracee.Thread) bool {
+	if held.Siginfo().Code <= 0 || !held.Fatal() {
 		return false
 	}
-	status, err := tracee.ReadStatus(leader.TID)
+	status, err := tracee.ReadStatus(held.TID)
 	return err == nil && status.Init
 }
 
@@ -75,7 +88,7 @@ func (b *Backend) begin(pid int) {
 	p.threads[pid].begin(at.Time)
 	err := b.kernel.follow(p.pidfd)
 	p.execShown = true
-	b.exec(p, at)
+	b.exec(p, at, pid)
 	b.sink.State(at, trace.Stopped, 0)
 	if err != nil {
 		b.sink.Gap(at, trace.GapProbe, at.Time, 0, fmt.Sprintf("process %d cannot be traced: %v", pid, err))

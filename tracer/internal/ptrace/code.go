@@ -42,7 +42,8 @@ type site struct {
 	first  byte
 	length int
 	probes []*probe.Probe
-	hook   func(*Backend, *thread)
+	// looks counts the hits of a hook that is watched only for a while.
+	looks int
 	// lifted reports that the int3 is gone. The site stays, as a thread may yet report it.
 	lifted bool
 	// instruction is read at the first hit, when the loader has relocated it.
@@ -61,12 +62,6 @@ func (b *Backend) edit(c *code) {
 	c.edited = b.edits
 }
 
-// hooks are the functions of libc at which the back end stops for its own sake.
-var hooks = map[string]func(*Backend, *thread){
-	"sigaction": (*Backend).atSigaction,
-	"fork":      (*Backend).atFork,
-}
-
 // Method implements backend.Placer.
 func (b *Backend) Method() probe.Method { return probe.Breakpoint }
 
@@ -74,6 +69,9 @@ func (b *Backend) Method() probe.Method { return probe.Breakpoint }
 func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes []*probe.Probe) (refused []backend.Refusal) {
 	p, m := b.process(pid), mapping{binary, bias}
 	for _, pr := range probes {
+		if pr.Kind.IsHook() && !p.wants(pr) {
+			continue
+		}
 		s, err := b.site(p, m, pr.Addr)
 		if err != nil {
 			refused = append(refused, backend.Refusal{Probe: pr, Err: err})
@@ -81,20 +79,9 @@ func (b *Backend) Place(pid int, binary *symbolize.Binary, bias uint64, probes [
 			s.probes = append(slices.Clip(s.probes), pr)
 		}
 	}
-	if p == nil || p.code.mappings[m] {
-		return refused
-	}
-	p.code.mappings[m] = true
-	p.code.rooms = append(p.code.rooms, roomsOf(m)...)
-	// Only a libc ends processes. A lookup in any other binary would be time lost.
-	if slices.ContainsFunc(probes, func(pr *probe.Probe) bool { return pr.Kind == probe.ExitNow }) {
-		for name, hook := range hooks {
-			if symbol, ok := binary.Lookup(name); ok && symbol.Kind == symbolize.Func {
-				if s, err := b.site(p, m, symbol.Addr); err == nil {
-					s.hook = hook
-				}
-			}
-		}
+	if p != nil && !p.code.mappings[m] {
+		p.code.mappings[m] = true
+		p.code.rooms = append(p.code.rooms, roomsOf(m)...)
 	}
 	return refused
 }
@@ -142,7 +129,7 @@ func (b *Backend) Remove(pid int, _ *symbolize.Binary, bias uint64, probes []*pr
 		}
 		// The list is shared with forked children, and with a hit that is being served.
 		s.probes = slices.DeleteFunc(slices.Clone(s.probes), func(other *probe.Probe) bool { return other == pr })
-		if len(s.probes) == 0 && s.hook == nil && s.remove(p.Memory()) == nil {
+		if len(s.probes) == 0 && s.remove(p.Memory()) == nil {
 			s.lifted = true
 			b.edit(p.code)
 		}
@@ -230,6 +217,15 @@ func (s *site) remove(memory *tracee.Memory) error {
 	}
 	_, err := memory.WriteAt([]byte{s.first}, int64(s.addr))
 	return err
+}
+
+// pages returns the pages that have breakpoints.
+func (c *code) pages() []uint64 {
+	pages := map[uint64]bool{}
+	for addr := range c.sites {
+		pages[addr&^(pageSize-1)] = true
+	}
+	return slices.Collect(maps.Keys(pages))
 }
 
 // disarm takes every breakpoint out, which is safe while threads run.

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -18,10 +17,9 @@ type replay struct{ addr, sp uint64 }
 // maxReplays bounds what handlers that never return can leave behind.
 const maxReplays = 8
 
-// arrived serves a thread that has run into a breakpoint, and is back at its address.
-func (b *Backend) arrived(t *thread, s *site, now int64) {
+// arrived serves a thread that has run into a breakpoint, and is back at its address. Blocked is from wasTrapBlocked.
+func (b *Backend) arrived(t *thread, s *site, blocked bool, now int64) {
 	p := t.process()
-	blocked := p.wasTrapBlocked(t)
 	if t.Regs() == nil || t.Unreported() {
 		return
 	}
@@ -30,22 +28,25 @@ func (b *Backend) arrived(t *thread, s *site, now int64) {
 		t.replays, again = slices.Delete(t.replays, i, i+1), true
 	}
 	var pause time.Duration
-	var exits, leaves bool
+	var exits bool
+	var leaving *process
+	var reason string
 	if !again && !p.code.disarmed {
 		b.pages.reset(p.Memory())
 		for _, pr := range s.probes {
-			pause += b.fire(t, pr, s.mapping.bias, now)
+			switch hit := b.fire(t, pr, s.mapping.bias, now); {
+			case hit == nil:
+			case pr.Kind.IsHook():
+				leaving, reason = b.hooked(t, s, hit)
+			default:
+				pause += b.sink.Hit(hit)
+			}
 			exits = exits || pr.Kind == probe.ExitNow
-			leaves = leaves || pr.Kind == probe.Exit && p.checksLeaks
-		}
-		if s.hook != nil {
-			s.hook(b, t)
 		}
 	}
 	t.blockTrap(blocked)
-	if leaves {
-		b.leave(t)
-		return
+	if leaving != nil {
+		b.letGo(leaving, reason, nil)
 	}
 	pass := func() {
 		if exits && !p.exited && !p.died {
@@ -72,9 +73,10 @@ func (t *thread) step() bool {
 	return t.Step()
 }
 
-func (b *Backend) fire(t *thread, pr *probe.Probe, bias uint64, now int64) time.Duration {
-	if pr.Guard != 0 && t.slots[pr.Guard] == 0 {
-		return 0
+// fire carries out a probe's fetches. It returns nil for one that is silent.
+func (b *Backend) fire(t *thread, pr *probe.Probe, bias uint64, now int64) *backend.Hit {
+	if pr.Guard != 0 && t.slots[pr.Guard] == 0 || t.Regs() == nil {
+		return nil
 	}
 	regs, hit := t.Regs(), &b.hit
 	*hit = backend.Hit{At: t.at(now), Probe: pr, Bias: bias, TP: regs.TP(), Regs: regs.DWARF(), Stack: &b.pages, Memory: &b.pages}
@@ -91,7 +93,7 @@ func (b *Backend) fire(t *thread, pr *probe.Probe, bias uint64, now int64) time.
 		t.slots[pr.Save] = b.fetch(t, &pr.Saving, hit)
 	}
 	t.slots[probe.TeardownSlot] = uint64(max(int(t.slots[probe.TeardownSlot])+pr.Kind.Teardown(), 0))
-	return b.sink.Hit(hit)
+	return hit
 }
 
 func (b *Backend) fetch(t *thread, f *probe.Fetch, hit *backend.Hit) uint64 {
@@ -119,16 +121,4 @@ func (b *Backend) fetch(t *thread, f *probe.Fetch, hit *backend.Hit) uint64 {
 		}
 	}
 	return regs.Word(v + uint64(f.Add))
-}
-
-// argument returns an integer argument of the function at whose entry the thread is.
-func (b *Backend) argument(t *thread, i int) uint64 {
-	regs := t.Regs()
-	if a := regs.Arch(); a != arch.I386 {
-		all := regs.DWARF()
-		v, _ := all.Get(a.Args[i])
-		return v
-	}
-	v, _ := b.pages.word(regs.Rsp+uint64(4+4*i), 4)
-	return v
 }

@@ -4,12 +4,9 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
@@ -25,61 +22,6 @@ func procStrings(pid int, name string) []string {
 		return nil
 	}
 	return strings.Split(strings.TrimSuffix(string(text), "\x00"), "\x00")
-}
-
-func environment(pid int) []string { return procStrings(pid, "environ") }
-
-type fileID struct {
-	device, inode uint64
-	changed       unix.Timespec
-}
-
-func (b *Backend) isSanitizer(pid int, env []string) bool {
-	if slices.ContainsFunc(env, func(v string) bool {
-		return strings.HasPrefix(v, "LD_PRELOAD=") && (strings.Contains(v, "asan") || strings.Contains(v, "lsan"))
-	}) {
-		return true
-	}
-	var stat unix.Stat_t
-	if unix.Stat(procPath(pid, "exe"), &stat) != nil {
-		return false
-	}
-	id := fileID{stat.Dev, stat.Ino, stat.Ctim}
-	is, known := b.sanitizers[id]
-	if !known {
-		cache := symbolize.NewCache(symbolize.Options{})
-		defer cache.Close()
-		binary, err := cache.Open("", procPath(pid, "exe"))
-		is = err == nil && probe.Sanitizer(binary)
-		b.sanitizers[id] = is
-	}
-	return is
-}
-
-// stopLeakCheck has a sanitizer program start over with leak checking off, and
-// reports whether it does. LeakSanitizer stops the program's threads with ptrace,
-// and fails the run if it cannot. It reads its options from the environment that
-// the kernel recorded, which only another execve can change.
-func (b *Backend) stopLeakCheck(t *tracee.Thread) bool {
-	const variable, off = "LSAN_OPTIONS=", "detect_leaks=0"
-	env := environment(t.TID)
-	if !b.isSanitizer(t.TID, env) {
-		return false
-	}
-	b.note("leak checking was turned off in sanitizer programs, as it cannot work under ptrace")
-	switch i := slices.IndexFunc(env, func(v string) bool { return strings.HasPrefix(v, variable) }); {
-	case i < 0:
-		env = append(env, variable+off)
-	case strings.HasSuffix(env[i], off):
-		return false
-	default:
-		env[i] += ":" + off
-	}
-	if err := t.Reexec(programPath(t.TID), env); err != nil {
-		b.note("a sanitizer program may fail for being traced: set %s%s (%v)", variable, off, err)
-		return false
-	}
-	return true
 }
 
 // programPath returns a name by which a process can execute its own file. The
@@ -100,21 +42,34 @@ func programPath(pid int) string {
 	return "/proc/self/exe"
 }
 
-// leave lets go of a sanitizer program that was attached to, before its leak check.
-func (b *Backend) leave(t *thread) {
-	p := t.process()
-	p.checksLeaks = false
-	b.capture(p, backend.Capture{Reason: trace.CaptureRequest})
+// letGo stops tracing a process that cannot be traced unharmed. Last, if set, runs just before its threads do.
+func (b *Backend) letGo(p *process, reason string, last func()) {
+	if p.released {
+		return
+	}
+	p.released = true
 	now := clock()
-	b.sink.Gap(t.at(now), trace.GapProbe, now, 0, "a sanitizer program was let go as it began to exit, because its leak check fails under ptrace")
-	b.release(p)
-	b.dropProcess(p)
+	b.sink.Gap(backend.At{Time: now, PID: p.PID}, trace.GapProbe, now, 0, fmt.Sprintf("process %d was let go %s", p.PID, reason))
+	b.release(p, last)
+	// The end of a command that was launched still shows.
+	if p.PID != b.root || b.attached {
+		b.dropProcess(p)
+	}
+	// A vfork child has taken its parent's breakpoints with it.
+	for _, q := range b.processes() {
+		if q.code == p.code {
+			b.letGo(q, "with a process that shared its memory", nil)
+		}
+	}
 }
 
-func (b *Backend) release(p *process) {
+func (b *Backend) release(p *process, last func()) {
 	p.Release(func() {
 		if err := b.restore(p); err != nil {
 			b.note("%v", err)
+		}
+		if last != nil {
+			last()
 		}
 	})
 }
@@ -127,7 +82,7 @@ func (b *Backend) letInitDie(t *thread) {
 	}
 	p, signal := t.process(), t.Signal()
 	threads := p.Threads()
-	b.release(p)
+	b.release(p, nil)
 	for _, held := range threads {
 		if t, ok := held.Data.(*thread); ok {
 			b.endThread(t, true)
@@ -136,28 +91,46 @@ func (b *Backend) letInitDie(t *thread) {
 	b.endProcess(p, unix.WaitStatus(signal))
 }
 
-func (b *Backend) noteSetuid(pid int) {
-	var stat unix.Stat_t
-	if unix.Stat(procPath(pid, "exe"), &stat) != nil || stat.Mode&unix.S_ISUID == 0 {
+// keepPrivileges is for an Exec stop. The kernel withholds a program's privileges if an ordinary user traces it,
+// so such a program is let go and executed again, before its first instruction.
+func (b *Backend) keepPrivileges(t *thread) {
+	if !lacksPrivileges(t.TID) {
 		return
 	}
-	if status, err := tracee.ReadStatus(pid); err == nil && status.UIDs[1] != int(stat.Uid) {
-		b.note("the setuid program %q ran without its privileges, as it does under any debugger of an ordinary user", status.Name)
-	}
+	b.letGo(t.process(), "so that it has the privileges of its file; `sudo ortrace run --user` traces it", func() {
+		if err := t.ExecAgain(programPath(t.TID)); err != nil {
+			b.note("process %d runs without the privileges of its file: %v", t.TID, err)
+		}
+	})
 }
 
-const undumpableGap = "the probes were taken out of a process that made itself undumpable and forked, as they could not be served in its child"
+func lacksPrivileges(pid int) bool {
+	const setgid = unix.S_ISGID | unix.S_IXGRP
+	var file unix.Stat_t
+	exe := procPath(pid, "exe")
+	if unix.Stat(exe, &file) != nil {
+		return false
+	}
+	capabilities, _ := unix.Getxattr(exe, "security.capability", nil)
+	if file.Mode&unix.S_ISUID == 0 && file.Mode&setgid != setgid && capabilities <= 0 {
+		return false
+	}
+	status, err := tracee.ReadStatus(pid)
+	if err != nil || status.NoNewPrivs || tracee.MayTraceAnyone() {
+		return false
+	}
+	lacksUser := file.Mode&unix.S_ISUID != 0 && status.UIDs[1] != int(file.Uid)
+	lacksGroup := file.Mode&setgid == setgid && status.GID != int(file.Gid)
+	return lacksUser || lacksGroup || capabilities > 0 && status.UIDs[1] != 0
+}
 
-// atFork keeps breakpoints from a child whose memory would be closed to the tracer.
-func (b *Backend) atFork(t *thread) {
-	file, err := os.OpenFile(procPath(t.TID, "mem"), os.O_RDWR, 0)
-	if err == nil {
-		_ = file.Close()
-		return
+// disarmUnreadable is for the child of an undumpable process, whose breakpoints could not be served.
+func (b *Backend) disarmUnreadable(child *thread, now int64) {
+	p := child.process()
+	p.code.disarmed = true
+	if err := child.DropPages(p.code.pages()); err != nil {
+		b.note("the breakpoints could not be taken out of process %d: %v", p.PID, err)
 	}
-	p, now := t.process(), clock()
-	if err := p.code.disarm(p.Memory()); err != nil {
-		b.note("a breakpoint could not be taken out of process %d: %v", p.PID, err)
-	}
-	b.sink.Gap(t.at(now), trace.GapProbe, now, 0, undumpableGap)
+	b.sink.Gap(child.at(now), trace.GapProbe, now, 0,
+		fmt.Sprintf("process %d has no probes until its next exec, as it is undumpable and its memory is closed", p.PID))
 }

@@ -25,9 +25,10 @@ type Backend struct {
 	loop *tracee.Loop
 	sink backend.Sink
 
-	root   int
-	done   chan struct{}
-	finish func()
+	root     int
+	attached bool
+	done     chan struct{}
+	finish   func()
 	// live counts the processes, and killed is closed when Kill has ended the last.
 	live   int
 	killed chan struct{}
@@ -40,9 +41,8 @@ type Backend struct {
 
 	states states
 	// edits counts the changes made to the code of any process.
-	edits      int
-	sanitizers map[fileID]bool
-	noted      map[string]bool
+	edits int
+	noted map[string]bool
 
 	// hit and pages are reused, as the Sink may not keep them.
 	hit   backend.Hit
@@ -56,18 +56,20 @@ type process struct {
 	*tracee.Process
 	code *code
 	trap trapAction
+	// mends counts the times that its handler for SIGTRAP was put back.
+	mends int
 	// cells are the addresses that its threads are to watch.
 	cells cells
 	// exited and died report the captures that were made.
 	exited, died bool
 	// replaced reports that an exec is ending the other threads.
 	replaced bool
-	// caller is the thread whose exec is being done over.
-	caller int
 	// joined marks the program that an attach found.
 	joined bool
-	// checksLeaks marks a sanitizer program that will need to trace itself as it exits.
-	checksLeaks bool
+	// sanitizer marks a program that may trace itself to look for leaks.
+	sanitizer bool
+	// released reports that it was let go for its own good.
+	released    bool
 	shadowStack *bool
 	dropped     bool
 }
@@ -76,8 +78,8 @@ type process struct {
 type thread struct {
 	*tracee.Thread
 	slots [probe.MaxSlots + 1]uint64
-	// edits is the Backend's count when the thread last went on.
-	edits int
+	// edits and mends are the counts of the Backend and of the process when the thread last went on.
+	edits, mends int
 	// replays are the breakpoints that the thread will run into for a second time.
 	replays []replay
 	// mask is the latest signal mask that is known to have included SIGTRAP, or 0.
@@ -97,7 +99,7 @@ func (t *thread) at(now int64) backend.At {
 
 // New returns a back end that traces nothing yet.
 func New() *Backend {
-	b := &Backend{done: make(chan struct{}), sanitizers: map[fileID]bool{}, noted: map[string]bool{}}
+	b := &Backend{done: make(chan struct{}), noted: map[string]bool{}}
 	b.finish = sync.OnceFunc(func() { close(b.done) })
 	return b
 }
@@ -138,7 +140,7 @@ func (b *Backend) Attach(pid int, sink backend.Sink) error {
 }
 
 func (b *Backend) join(held *tracee.Process) {
-	b.root = held.PID
+	b.root, b.attached = held.PID, true
 	now := clock()
 	p := b.addProcess(held, newCode())
 	for _, h := range held.Threads() {
@@ -146,7 +148,6 @@ func (b *Backend) join(held *tracee.Process) {
 	}
 	p.joined = true
 	p.learnTrap()
-	p.checksLeaks = b.isSanitizer(held.PID, environment(held.PID))
 	b.sink.Join(backend.At{Time: now, PID: held.PID, TID: held.PID}, backend.At{})
 	b.states.follow(held.Threads())
 }
@@ -252,7 +253,9 @@ func (b *Backend) restore(p *process) error {
 		}
 	}
 	err := p.code.disarm(p.Memory())
-	p.code.eraseCopies(p.Memory())
+	if !p.Memory().Shared() {
+		p.code.eraseCopies(p.Memory())
+	}
 	for _, h := range p.Threads() {
 		if _, ok := p.mendTrap(h); ok {
 			break

@@ -1,7 +1,7 @@
 package ptrace
 
 import (
-	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/internal/backend"
@@ -31,6 +31,8 @@ func (b *Backend) stopped(stop *tracee.Stop) {
 	case regs == nil: // It was killed meanwhile.
 	case stop.Kind == tracee.Signal:
 		b.signalled(t, now)
+	case stop.Kind == tracee.Untraced:
+		b.letGo(t.process(), "for its leak check, which needs ptrace itself", nil)
 	case stop.Kind == tracee.Exiting:
 		b.exiting(t, stop.Status)
 	}
@@ -38,14 +40,14 @@ func (b *Backend) stopped(stop *tracee.Stop) {
 
 func (b *Backend) resumed(held *tracee.Thread) {
 	if t, ok := held.Data.(*thread); ok {
-		t.edits = b.edits
+		t.edits, t.mends = b.edits, t.process().mends
 		b.updateCells(t, t.process().cells)
 		b.states.resume(t)
 	}
 }
 
 func (b *Backend) executed(stop *tracee.Stop) {
-	held, caller := stop.Thread, stop.Caller
+	held := stop.Thread
 	old, _ := held.Process.Data.(*process)
 	if old != nil && old.joined {
 		// An attach in the middle of this exec has put its breakpoints into the new program.
@@ -53,29 +55,22 @@ func (b *Backend) executed(stop *tracee.Stop) {
 			_ = s.remove(held.Process.Memory()) // A process that was killed needs no mending.
 		}
 	}
-	if old != nil {
-		caller = cmp.Or(old.caller, caller)
-	}
 	if t, ok := held.Data.(*thread); ok {
 		b.states.stop(t, clock())
 		t.ended = true
 	}
 	p := b.addProcess(held.Process, newCode())
 	p.inheritTrap(old, held)
-	if (old == nil || old.caller == 0) && b.stopLeakCheck(held) {
-		p.caller = caller
-		return
-	}
-	b.noteSetuid(held.TID)
 	now := clock()
 	t := b.addThread(held, now, trace.Runnable)
 	t.noteMask()
-	b.sink.Exec(t.at(now), caller)
+	b.sink.Exec(t.at(now), stop.Caller)
 	b.states.change(t, now, trace.Stopped, 0)
 	if b.root == 0 {
 		b.root = p.PID
 		b.states.follow([]*tracee.Thread{held})
 	}
+	b.keepPrivileges(t)
 }
 
 func (b *Backend) born(parent *thread, stop *tracee.Stop, now int64) {
@@ -97,11 +92,16 @@ func (b *Backend) born(parent *thread, stop *tracee.Stop, now int64) {
 		code = code.fork(child.Process.Memory(), parent.edits)
 	}
 	q := b.addProcess(child.Process, code)
-	q.trap, q.checksLeaks = p.trap, p.checksLeaks
+	q.trap, q.sanitizer = p.trap, p.sanitizer
 	q.cells = p.cells
+	if q.trap.handler == tracee.SigIgn {
+		q.mendTrap(child.Thread)
+	}
 	b.sink.Fork(parent.at(now), q.PID)
 	if code.disarmed {
-		b.sink.Gap(child.at(now), trace.GapProbe, now, 0, undumpableGap)
+		b.sink.Gap(child.at(now), trace.GapProbe, now, 0, fmt.Sprintf("process %d has no probes, as its parent had none", q.PID))
+	} else if q.Memory().Err() != nil && !stop.Shared {
+		b.disarmUnreadable(child, now)
 	}
 	if b.killed != nil {
 		q.Kill()
@@ -113,16 +113,16 @@ func (b *Backend) signalled(t *thread, now int64) {
 		return
 	}
 	p, regs, info := t.process(), t.Regs(), t.Siginfo()
-	if t.Signal() == unix.SIGTRAP {
-		// One that was sent can hide that of an int3, as signals of a kind do not queue.
-		if s := p.code.sites[regs.Rip-1]; s != nil && (info.Code == tracee.Int3 || s.length > 1) {
+	if s := p.code.sites[regs.Rip-1]; s != nil && t.Signal() == unix.SIGTRAP {
+		if info.Code == tracee.Int3 {
 			regs.Rip--
 			t.Changed()
-			if info.Code == tracee.Int3 {
-				t.Suppress()
-				b.arrived(t, s, now)
-				return
-			}
+			t.Suppress()
+			b.arrived(t, s, p.wasTrapBlocked(t), now)
+			return
+		}
+		if b.hiddenTrap(t, s, now) {
+			return
 		}
 	}
 	p.code.leaveCopy(t)

@@ -60,6 +60,7 @@ func (p *process) mendTrap(t *tracee.Thread) (lost, ok bool) {
 	status, err := tracee.ReadStatus(t.TID)
 	lost = err == nil && (status.Ignored|status.Caught)&trapBit == 0
 	if lost {
+		p.mends++
 		err = t.SetHandler(unix.SIGTRAP, p.trap.handler)
 	}
 	// Another thread may have run an int3 that is yet to be reported, and will raise the doubt again.
@@ -83,11 +84,11 @@ func (p *process) deliverTrap(t *thread, info tracee.Siginfo) {
 	}
 }
 
-func (b *Backend) atSigaction(t *thread) {
-	if unix.Signal(int32(b.argument(t, 0))) != unix.SIGTRAP {
+func (b *Backend) atSigaction(t *thread, signal unix.Signal, action uint64) {
+	if signal != unix.SIGTRAP {
 		return
 	}
-	p, action, size := t.process(), b.argument(t, 1), t.Regs().Arch().WordSize
+	p, size := t.process(), t.Regs().Arch().WordSize
 	p.mendTrap(t.Thread)
 	// In glibc and in musl the handler is followed by a set of 128 bytes, and then the flags.
 	const setSize, resetHand = 128, 0x80000000
@@ -111,6 +112,14 @@ func (p *process) wasTrapBlocked(t *thread) bool {
 	likely := mask&trapKin == trapKin || mask|trapBit == t.mask
 	certain := p.Alone() && !p.trap.doubted
 	p.trap.doubted = true
+	// One that is pending would have been taken by now.
+	if !likely && (p.Alone() || p.trap.handler > tracee.SigIgn) && t.SharedPending()&trapBit != 0 {
+		likely = true
+	}
+	// Setting it to be ignored would drop the traps that other threads have yet to report.
+	if p.trap.handler == tracee.SigIgn && p.Alone() {
+		p.mendTrap(t.Thread)
+	}
 	if p.trap.handler <= tracee.SigIgn || !likely && !p.Alone() {
 		return likely
 	}
@@ -119,6 +128,32 @@ func (p *process) wasTrapBlocked(t *thread) bool {
 		t.mask = mask | trapBit
 	}
 	return lost && (likely || certain)
+}
+
+// hiddenTrap is for a SIGTRAP that was sent, and that a thread takes just past a breakpoint. Signals of a kind
+// do not queue, so it may stand for the int3's too. Either it came at that very moment, or it was blocked
+// and pending until the int3 unblocked it. Then the handler is gone, or another thread has just had it put back.
+func (b *Backend) hiddenTrap(t *thread, s *site, now int64) (served bool) {
+	p, info := t.process(), t.Siginfo()
+	status, _ := tracee.ReadStatus(t.TID)
+	lost := status.Caught&trapBit == 0 || p.mends != t.mends
+	blocked := lost && p.trap.handler != tracee.SigIgn && !s.lifted
+	// Past an instruction of one byte, the thread may simply have run it.
+	if !blocked && s.length == 1 {
+		return false
+	}
+	t.Regs().Rip--
+	t.Changed()
+	if !blocked {
+		return false
+	}
+	t.Suppress()
+	p.trap.doubted = true
+	p.mendTrap(t.Thread)
+	t.mask = t.Mask() | trapBit
+	b.arrived(t, s, true, now)
+	t.Resend(info)
+	return true
 }
 
 func (t *thread) blockTrap(blocked bool) {

@@ -25,7 +25,7 @@ func NewBinaries(options symbolize.Options) *Binaries {
 	b := &Binaries{Cache: symbolize.NewCache(options)}
 	for _, path := range systemLibcs {
 		if libc, err := b.Open("", path); err == nil {
-			b.libc, b.libcProbes = libc, future.Start(func() *probe.Set { return probe.Find(libc) })
+			b.libc, b.libcProbes = libc, future.Start(func() *probe.Set { return search(libc) })
 			runtime.Gosched() // The search takes longest, so it should not be the one to wait for a new thread.
 			break
 		}
@@ -37,5 +37,7 @@ func (b *Binaries) find(binary *symbolize.Binary) *probe.Set {
 	if binary == b.libc {
 		return b.libcProbes()
 	}
-	return probe.Find(binary)
+	return search(binary)
 }
+
+func search(binary *symbolize.Binary) *probe.Set { return probe.WithHooks(binary, probe.Find(binary)) }

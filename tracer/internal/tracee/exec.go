@@ -13,21 +13,33 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (l *Loop) options(leader, guest bool) uintptr {
-	options := unix.PTRACE_O_TRACESYSGOOD
-	if leader || guest || l.config.Mode == EveryThread {
+// In Leaders mode a process's new threads are traced until this many have started, or this many have ended.
+// That covers the threads that most programs keep, and costs one that churns through threads a few milliseconds.
+const (
+	maxStarts = 256
+	maxEnds   = 16
+)
+
+// tracesNewThreads reports whether a thread that starts now is traced.
+func (p *Process) tracesNewThreads() bool {
+	return p.loop.config.Mode == EveryThread || p.starts < maxStarts && p.ends < maxEnds
+}
+
+func (p *Process) options(tid int, guest bool) uintptr {
+	every, options := p.loop.config.Mode == EveryThread, unix.PTRACE_O_TRACESYSGOOD
+	if every || guest || tid == p.PID {
 		options |= unix.PTRACE_O_TRACEEXIT
 	}
 	if !guest {
 		options |= unix.PTRACE_O_TRACEEXEC | unix.PTRACE_O_TRACEFORK | unix.PTRACE_O_TRACEVFORK
 	}
-	if l.config.Mode == EveryThread {
+	if every || !guest && p.tracesNewThreads() {
 		options |= unix.PTRACE_O_TRACECLONE
 	}
 	return uintptr(options)
 }
 
-func (t *Thread) options() uintptr { return t.Process.loop.options(t.TID == t.Process.PID, t.guest) }
+func (t *Thread) options() uintptr { return t.Process.options(t.TID, t.guest) }
 
 // seize can block, so unlike the other requests it tells Go's scheduler.
 func seize(tid int, options uintptr) error {
@@ -57,7 +69,7 @@ func (p *Process) stopAtExits() {
 	}
 }
 
-// stopAtExit gives a thread its last stop back, which takes a thread that is stopped.
+// stopAtExit brings a thread's options up to date, and so gives it its last stop back, which takes a thread that is stopped.
 func (t *Thread) stopAtExit() {
 	if t.skipsExit && t.stopped {
 		t.skipsExit = ptrace(unix.PTRACE_SETOPTIONS, t.TID, 0, t.options()) != nil
@@ -69,7 +81,7 @@ func (p *Process) seizeDespiteExec(tid int, guest bool) error {
 	// A leader that is replaced during the wait is refused as if by a policy.
 	const tries = 16
 	for try := 1; ; try++ {
-		err := seize(tid, p.loop.options(tid == p.PID, guest)&^unix.PTRACE_O_TRACEEXIT)
+		err := seize(tid, p.options(tid, guest)&^unix.PTRACE_O_TRACEEXIT)
 		if !errors.Is(err, unix.EPERM) || tid != p.PID || try == tries {
 			return err
 		}

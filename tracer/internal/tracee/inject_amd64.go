@@ -12,10 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-var (
-	errDisturbed = errors.New("the thread was killed or stopped meanwhile")
-	errExecuted  = errors.New("the thread runs a new program")
-)
+var errDisturbed = errors.New("the thread was killed or stopped meanwhile")
 
 // redZone is the room below the stack pointer that belongs to the running function.
 const redZone = 128
@@ -91,10 +88,7 @@ func (t *Thread) syscall(c call, args ...uint64) error {
 	ok := (e == 0 || e == unix.PTRACE_EVENT_STOP || toSyscallStop()) && t.Regs() != nil
 	saved := t.regs
 	if ok {
-		t.regs.Rip, t.regs.Rax, t.regs.Orig_rax = at, uint64(saved.number(c)), ^uint64(0)
-		for i, arg := range args {
-			*t.regs.syscallArgs()[i] = arg
-		}
+		t.regs.prepareCall(at, c, args...)
 		t.Changed()
 		entered := toSyscallStop()
 		ok = entered && toSyscallStop() && t.Regs() != nil
@@ -105,9 +99,6 @@ func (t *Thread) syscall(c call, args ...uint64) error {
 	}
 	if !ok {
 		t.report()
-		if event(t.status) == unix.PTRACE_EVENT_EXEC {
-			return errExecuted
-		}
 		return errDisturbed
 	}
 	result := t.regs.result()
@@ -201,30 +192,52 @@ func (t *Thread) SetHandler(signal unix.Signal, handler uint64) error {
 	return t.syscall(sysSigaction, uint64(signal), addr, 0, sigsetSize)
 }
 
-// Reexec has a thread in its Exec stop execute path, with the same arguments and
-// another environment. After a success the loop shows a second Exec.
-func (t *Thread) Reexec(path string, env []string) error {
-	r := t.Regs()
-	if r == nil {
+// ExecAgain has a thread in its Exec stop execute path as soon as it goes on, with the same arguments and environment.
+func (t *Thread) ExecAgain(path string) error {
+	if t.Regs() == nil {
 		return errDisturbed
 	}
-	word := r.Arch().WordSize
-	text := strings.Join(append([]string{path}, env...), "\x00") + "\x00"
-	table := (len(env) + 1) * word
-	// The kernel has mapped 128 KB of stack below the arguments, and a write from outside does not grow it.
-	base := t.scratch(table + len(text))
-	block := make([]byte, 0, table+len(text))
-	next := base + uint64(table+len(path)+1)
-	for _, variable := range env {
-		block = binary.LittleEndian.AppendUint64(block, next)[:len(block)+word]
-		next += uint64(len(variable) + 1)
-	}
-	block = append(append(block, make([]byte, word)...), text...)
-	if _, err := t.Process.Memory().WriteAt(block, int64(base)); err != nil {
+	at, err := t.Process.findSyscall(t.regs.Cs == compatCS)
+	if err != nil {
 		return err
 	}
-	if err := t.syscall(sysExecve, base+uint64(table), r.Rsp+uint64(word), base); !errors.Is(err, errExecuted) {
-		return err
+	word, name := uint64(t.regs.Arch().WordSize), t.scratch(len(path)+1)
+	argc := t.words(t.regs.Rsp, 1, int(word))
+	if argc == nil || !t.Store([]byte(path+"\x00"), name) {
+		return errDisturbed
+	}
+	// The first execve has to return, or its result would overwrite the number of the second.
+	if event(t.status) == unix.PTRACE_EVENT_EXEC && !t.advance(unix.PTRACE_SYSCALL, false) || t.Regs() == nil {
+		return errDisturbed
+	}
+	t.Suppress()
+	argv := t.regs.Rsp + word
+	t.regs.prepareCall(at, sysExecve, name, argv, argv+(argc[0]+1)*word)
+	t.Changed()
+	return nil
+}
+
+// DropPages is for a forked child that has not run yet. It gives pages of a file their first contents back, even
+// in a process whose memory is out of reach.
+func (t *Thread) DropPages(pages []uint64) error {
+	const pageSize = 4096
+	if t.Regs() == nil {
+		return errDisturbed
+	}
+	t.Process.syscallAt = t.regs.Rip - syscallSize
+	for _, page := range pages {
+		if err := t.syscall(sysMadvise, page, pageSize, unix.MADV_DONTNEED); err != nil && !errors.Is(err, unix.ENOMEM) {
+			return err
+		}
 	}
 	return nil
+}
+
+// prepareCall sets the registers to make a system call with the instruction at the address given.
+func (r *Regs) prepareCall(at uint64, c call, args ...uint64) {
+	r.Rip, r.Rax = at, uint64(r.number(c))
+	r.leaveSyscall()
+	for i, arg := range args {
+		*r.syscallArgs()[i] = arg
+	}
 }

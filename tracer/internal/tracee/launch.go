@@ -75,7 +75,7 @@ func (l *Loop) launch(cmd *backend.Command) (int, error) {
 		return 0, os.NewSyscallError("fork", errno)
 	}
 	pid := int(child)
-	if err := seize(pid, l.options(true, false)); err != nil {
+	if err := seize(pid, (&Process{PID: pid, loop: l}).options(pid, false)); err != nil {
 		_ = unix.Kill(pid, unix.SIGKILL)
 		l.await(pid)
 		if status, _ := ReadStatus(os.Getpid()); status.Tracer != 0 {

@@ -22,9 +22,9 @@ type Mode uint8
 // The modes. Both follow the children that a traced thread forks.
 const (
 	EveryThread Mode = iota
-	// Leaders traces the main thread of each process, and those given to Process.Adopt, which make no
-	// Exiting stop. A process is lost to the loop when any other thread execs;
-	// the launched command is still reported Gone.
+	// Leaders traces the main thread of each process, the first threads that it starts, and those given
+	// to Process.Adopt. Only the main thread makes an Exiting stop. A process is lost to the loop when
+	// a thread that is not traced execs; the launched command is still reported Gone.
 	Leaders
 )
 

@@ -59,6 +59,9 @@ func (p *Process) closeMemory() {
 	}
 }
 
+// Shared reports whether another traced process has the same memory, as after vfork.
+func (m *Memory) Shared() bool { return m.users > 1 }
+
 // Err returns why the memory is out of reach, or nil.
 func (m *Memory) Err() error { return m.err }
 

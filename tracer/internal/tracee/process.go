@@ -17,6 +17,8 @@ type Process struct {
 	loop    *Loop
 	threads map[int]*Thread
 	memory  *Memory
+	// starts and ends count its traced threads since its last exec.
+	starts, ends int
 	// disturbed is set once it may get signals that it ignores: it has had one, or a child.
 	disturbed bool
 	// syscallAt is the address of a system-call instruction, once one was needed.
@@ -97,7 +99,7 @@ func (p *Process) Release(last func()) {
 	}
 	for _, t := range p.threads {
 		// One that cannot stop now is let go when it does.
-		t.guest = !p.loop.command.is(t)
+		t.guest, t.leaving = !p.loop.command.is(t), true
 		t.detach()
 	}
 	for _, t := range p.loop.threads {

@@ -94,6 +94,8 @@ type call struct{ amd64, i386 int }
 var (
 	sysClose     = call{unix.SYS_CLOSE, 6}
 	sysSigaction = call{unix.SYS_RT_SIGACTION, 174}
+	sysMadvise   = call{unix.SYS_MADVISE, 219}
+	sysPtrace    = call{unix.SYS_PTRACE, 26}
 	sysFutex     = call{unix.SYS_FUTEX, 240}
 	sysClone     = call{unix.SYS_CLONE, 120}
 	sysClone3    = call{unix.SYS_CLONE3, 435}
@@ -128,6 +130,10 @@ func (t *Thread) in(calls ...call) bool {
 	r := t.Regs()
 	return r != nil && r.in(calls...)
 }
+
+// IsClone and IsPtrace tell the numbers of those system calls.
+func (r *Regs) IsClone(number uint64) bool  { return int(number) == r.number(sysClone) }
+func (r *Regs) IsPtrace(number uint64) bool { return int(number) == r.number(sysPtrace) }
 
 func (r *Regs) result() int64 {
 	if r.Cs == compatCS {

@@ -42,6 +42,21 @@ func Check(pid int) error {
 	return nil
 }
 
+// Wanted returns the process that a thread is about to debug, if its arguments to ptrace say so, and otherwise 0.
+func Wanted(caller int, request, target uint64) int {
+	var wanted Status
+	switch uint32(request) {
+	case unix.PTRACE_TRACEME:
+		wanted, _ = ReadStatus(caller)
+	case unix.PTRACE_ATTACH, unix.PTRACE_SEIZE:
+		// The id is one of the caller's own pid namespace.
+		if own, _ := ReadStatus(caller); !own.Nested {
+			wanted, _ = ReadStatus(int(int32(target)))
+		}
+	}
+	return wanted.PID
+}
+
 func debugged(pid, tracer int) error {
 	status, _ := ReadStatus(tracer)
 	return fmt.Errorf("process %d is already being debugged by %q (pid %d): detach that first", pid, status.Name, max(status.PID, 0))

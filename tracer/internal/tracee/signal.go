@@ -79,6 +79,12 @@ func (t *Thread) Fatal() bool {
 	return err == nil && (status.Ignored|status.Caught)&Bit(t.signal) == 0 && (!status.Init || t.Siginfo().Code > 0)
 }
 
+// Ignores reports whether the signal that the thread is about to receive would not have woken it untraced.
+func (t *Thread) Ignores() bool {
+	status, _ := ReadStatus(t.TID)
+	return t.signal != 0 && status.Inert()&Bit(t.signal) != 0
+}
+
 // Sender returns who sent the signal that the thread is about to receive.
 func (t *Thread) Sender() backend.Sender {
 	const siUser, siQueue, siTkill = 0, -1, -6

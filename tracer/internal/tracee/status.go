@@ -17,6 +17,10 @@ type Status struct {
 	Threads             int
 	// UIDs are the real, effective and saved user ids.
 	UIDs [3]int
+	// GID is the effective group id.
+	GID int
+	// NoNewPrivs reports that no exec can give the thread privileges.
+	NoNewPrivs bool
 	// Ignored, Caught and Blocked are sets of signals, as by Bit.
 	Ignored, Caught, Blocked uint64
 	// Init marks the first process of a pid namespace, and Nested any in a namespace below that of /proc.
@@ -77,6 +81,10 @@ func readStatus(tid int) (Status, error) {
 			for i, id := range strings.Fields(value)[:len(s.UIDs)] {
 				s.UIDs[i], _ = strconv.Atoi(id)
 			}
+		case "Gid":
+			s.GID, _ = strconv.Atoi(strings.Fields(value)[1])
+		case "NoNewPrivs":
+			s.NoNewPrivs = value == "1"
 		case "SigIgn":
 			s.Ignored, _ = strconv.ParseUint(value, 16, 64)
 		case "SigBlk":

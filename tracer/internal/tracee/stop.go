@@ -135,11 +135,19 @@ func (l *Loop) born(parent *Thread, tid int) {
 		}
 	}
 	child := process.addThread(tid)
-	child.guest = parent.guest || kind == Clone && l.config.Mode == Leaders
-	child.skipsExit = parent.skipsExit || parent.options() != child.options()
+	child.guest = parent.guest || kind == Clone && !process.tracesNewThreads()
+	if kind == Clone {
+		process.starts++
+	}
+	parent.skipsExit = parent.skipsExit || l.config.Mode == Leaders
+	child.skipsExit = parent.skipsExit
 	child.arrive(status)
 	if !child.guest {
 		l.show(Stop{Kind: kind, Thread: parent, Child: child, Shared: flags&unix.CLONE_VM != 0})
+	}
+	// A thread that ends its process at once would move the parent to its last stop, which would then be cut short.
+	if event(parent.status) == unix.PTRACE_EVENT_CLONE && l.config.Mode == Leaders {
+		parent.proceed()
 	}
 	if event(status) == unix.PTRACE_EVENT_STOP {
 		child.proceed()
@@ -153,7 +161,7 @@ func (l *Loop) executed(t *Thread) {
 	t.exiting, t.breakAt, t.skipsExit = false, 0, true // The options are now the caller's.
 	t.watchesClones = false
 	p.closeMemory()
-	p.syscallAt = 0
+	p.syscallAt, p.starts, p.ends = 0, 0, 0
 	if l.command.is(t) {
 		l.command.executed = true
 	}
@@ -168,6 +176,7 @@ func (l *Loop) executed(t *Thread) {
 func (l *Loop) gone(t *Thread) {
 	p := t.Process
 	t.remove()
+	p.ends++
 	last := t.TID == p.PID || len(p.threads) == 0
 	if last {
 		defer p.remove()

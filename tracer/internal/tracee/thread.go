@@ -30,10 +30,12 @@ type Thread struct {
 	listen, listened bool
 	// exiting is set after the last stop.
 	exiting bool
-	// skipsExit is set while the thread may lack the option that gives it a last stop.
+	// skipsExit is set while the thread may have the wrong options, and lack the one that gives it a last stop.
 	skipsExit bool
 	// guest marks a thread that is traced only to be read, in Leaders mode.
 	guest bool
+	// leaving marks a thread that is to be detached at its next stop.
+	leaving bool
 	// released marks the launched command after it was detached.
 	released bool
 
@@ -108,10 +110,12 @@ func (t *Thread) proceed() {
 	t.stopAtExit()
 	switch {
 	case !t.stopped || t.queued || t.held:
-	case t.guest:
+	case t.guest || t.leaving:
 		t.detach()
 	case l.settling && !t.exiting:
 		t.parked = true
+	case l.config.Mode == Leaders && !t.exiting && !t.stillStopped():
+		// It was killed while it waited, and its last stop is the only chance to read the memory.
 	case t.listen:
 		_ = t.run(unix.PTRACE_LISTEN)
 	default:
@@ -143,7 +147,8 @@ func (t *Thread) detach() {
 		return // It was killed, and has yet to be reaped.
 	}
 	if c := t.Process.loop.command; c.is(t) {
-		t.released, t.queued, t.guest, c.untraced = true, false, false, true
+		t.released, c.untraced = true, true
+		t.queued, t.guest, t.leaving = false, false, false
 		return
 	}
 	if t.remove(); len(t.Process.threads) == 0 {

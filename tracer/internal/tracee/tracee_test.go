@@ -79,10 +79,16 @@ func TestLaunchErrors(t *testing.T) {
 
 func TestModes(t *testing.T) {
 	churn := fixture.Workload(t, "churn.cc")
-	for mode, clones := range map[Mode]int{EveryThread: 20, Leaders: 0} {
+	const threads = 2 * maxStarts
+	for _, mode := range []Mode{EveryThread, Leaders} {
 		count := map[Kind]int{}
-		status := run(t, mode, shell(churn+" 20 >/dev/null; exit 3"), func(s *Stop) { count[s.Kind]++ })
-		if status.ExitStatus() != 3 || count[Exec] != 2 || count[Fork] != 1 || count[Clone] != clones || count[Exiting] != 2+clones || count[Gone] != 2+clones {
+		status := run(t, mode, shell(fmt.Sprint(churn, " ", threads, " >/dev/null; exit 3")), func(s *Stop) { count[s.Kind]++ })
+		clones, exits := threads, threads
+		if mode == Leaders {
+			clones, exits = min(max(count[Clone], maxEnds), maxStarts), 0
+		}
+		want := [...]int{3, 2, 1, clones, 2 + exits, 2 + clones}
+		if [...]int{status.ExitStatus(), count[Exec], count[Fork], count[Clone], count[Exiting], count[Gone]} != want {
 			t.Errorf("mode %d: status %#x, stops %v", mode, status, count)
 		}
 	}

@@ -2,6 +2,7 @@
 #include "../program.h"
 
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 
 static void *touch(void *unused) {
   touch_probes();
@@ -15,6 +16,11 @@ int main(void) {
   if (child == 0) {
     pthread_join(start(touch), NULL);
     exit(8);
+  }
+  printf("%#x\n", reap(child));
+  if ((child = syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)) == 0) {
+    touch_probes();
+    _exit(9 + prctl(PR_GET_DUMPABLE));
   }
   printf("%#x\n", reap(child));
 }

@@ -34,6 +34,13 @@ static pthread_t spawn(void *(*routine)(void *)) {
 
 static void run(void *(*routine)(void *)) { pthread_join(spawn(routine), NULL); }
 
+static void *nothing(void *unused) { return unused; }
+
+// Only the first threads of a process are ptraced from their start.
+static void outlast_tracing(void) {
+  for (int i = 0; i < 300; i++) run(nothing);
+}
+
 // The test writes a byte when it wants the program to go on.
 static void await_test(void) {
   char byte;
@@ -121,7 +128,7 @@ int main(int argc, char **argv) {
     return 7;
   }
   MODE("enrol") enrols(NULL);
-  MODE("thread-enrol") run(enrols), await_test();
+  MODE("thread-enrol") outlast_tracing(), run(enrols);
   MODE("hot") {
     marks(NULL);
     while (*(volatile unsigned char *)mark == 0xcc) usleep(1000);
@@ -145,8 +152,8 @@ int main(int argc, char **argv) {
   MODE("hang") idlers(), mark(0, 0), late(NULL);
   MODE("late") late(NULL);
   MODE("lull") late(NULL), await_test();
-  MODE("become") idlers(), run(become);
-  MODE("thread-fork") run(forks);
+  MODE("become") outlast_tracing(), idlers(), run(become);
+  MODE("thread-fork") outlast_tracing(), run(forks);
   MODE("fork") {
     if (fork() == 0) { mark(1, 0); execl(self, self, "marks", "2", NULL); }
     wait(NULL);

@@ -1,0 +1,126 @@
+package harmless
+
+import (
+	"os"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/ortrace/ortrace/internal/fixture"
+	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
+)
+
+// sameLines reports the lines in which two outputs differ.
+func sameLines(t *testing.T, got, want string) {
+	t.Helper()
+	gotLines, wantLines := strings.Split(got, "\n"), strings.Split(want, "\n")
+	if len(gotLines) != len(wantLines) {
+		t.Fatalf("got\n%s\nwant\n%s", got, want)
+	}
+	for i, line := range gotLines {
+		if line != wantLines[i] {
+			t.Errorf("got %q, want %q", line, wantLines[i])
+		}
+	}
+}
+
+func untracedCalls(t *testing.T, args ...string) string {
+	t.Helper()
+	_, output := command(t, args...).start().finish()
+	if !strings.HasPrefix(output, "write_pipe: 1048576") || strings.Contains(output, "early") || strings.Contains(output, "failed") {
+		t.Fatalf("the calls fail untraced:\n%s", output)
+	}
+	return output
+}
+
+func TestBlockingCallsUnderIgnoredSignals(t *testing.T) {
+	program := fixture.Build(t, "testdata/blocking.c")
+	want := untracedCalls(t, program, "main")
+	fixture.EachBackend(t, func(t *testing.T, backend string) {
+		for _, mode := range []string{"main", "thread", "burst"} {
+			t.Run(mode, func(t *testing.T) {
+				args, _ := ortrace(t, "run", backend, program, mode)
+				_, got := as(t, backend, args...).finish()
+				sameLines(t, got, want)
+			})
+		}
+	})
+}
+
+func TestBlockingCallsOfA32BitProgram(t *testing.T) {
+	fixture.NeedM32(t)
+	calls := []string{
+		fixture.Build(t, "testdata/blocking.c", "-m32"), "main",
+		"write_pipe", "writev", "epoll_wait", "sigtimedwait", "semop", "nanosleep",
+	}
+	want := untracedCalls(t, calls...)
+	args, _ := ortrace(t, "run", "ptrace", calls...)
+	_, got := as(t, "ptrace", args...).finish()
+	sameLines(t, got, want)
+}
+
+// A container refuses to lend a descriptor.
+func TestTransfersAreFinishedWithoutTheSocketAtHand(t *testing.T) {
+	calls := []string{fixture.Build(t, "testdata/blocking.c"), "main", "write_pipe", "send", "sendmsg", "recv_all"}
+	want := untracedCalls(t, calls...)
+	args, _ := ortrace(t, "run", "ptrace", calls...)
+	_, got := as(t, "ptrace", refusing(t, unix.SYS_PIDFD_GETFD, args)...).finish()
+	sameLines(t, got, want)
+}
+
+func TestBlockingCallsThroughSnapshotsAndAnAttach(t *testing.T) {
+	program := fixture.Build(t, "testdata/blocking.c")
+	want := untracedCalls(t, program, "main")
+	fixture.EachBackend(t, func(t *testing.T, backend string) {
+		target := as(t, backend, program, "together")
+		target.expect("ready\n")
+		for _, verb := range [][]string{{"snapshot"}, {"attach", "--duration", "1ms"}, {"snapshot"}} {
+			args, path := ortrace(t, verb[0], backend, append(verb[1:], target.pid())...)
+			if status, output := as(t, backend, args...).finish(); status != 0 {
+				t.Fatalf("%s ended with %d:\n%s", verb[0], status, output)
+			}
+			// What an earlier look has left behind must not show in a later one.
+			var stacks string
+			for _, thread := range eventsOf[*trace.ThreadCapture](path) {
+				for _, frame := range thread.Stack.Locations {
+					stacks += frame.Symbol() + " "
+				}
+			}
+			if !strings.Contains(stacks, "try_together") || !strings.Contains(stacks, "call_sendmsg") {
+				t.Errorf("the stacks of %s are %s", verb[0], stacks)
+			}
+		}
+		_, got := target.finish()
+		sameLines(t, got, want)
+	})
+}
+
+func TestATimeOutGoesOnFromWhereItWas(t *testing.T) {
+	const hour, slept = 3_600_000, 100
+	program := fixture.Build(t, "testdata/limits.c")
+	eachBackend(t, func(t *testing.T, backend string) {
+		for _, verb := range [][]string{{"snapshot"}, {"attach", "--duration", "1ms"}} {
+			start := time.Now()
+			target := as(t, backend, program, "epoll")
+			left := func() int64 {
+				text, _ := os.ReadFile("/proc/" + target.pid() + "/syscall")
+				if fields := strings.Fields(string(text)); len(fields) > 4 && fields[0] == strconv.Itoa(unix.SYS_EPOLL_WAIT) {
+					millis, _ := strconv.ParseInt(fields[4], 0, 64)
+					return millis
+				}
+				return 0
+			}
+			eventually(t, "the target waits", func() bool { return left() == hour })
+			time.Sleep(3 * slept * time.Millisecond)
+			args, _ := ortrace(t, verb[0], backend, append(verb[1:], target.pid())...)
+			as(t, backend, args...).finish()
+			eventually(t, "the target waits again", func() bool { return left() != 0 })
+			if used := hour - left(); used < slept || used > time.Since(start).Milliseconds() {
+				t.Errorf("after %s, %d ms count as used of the %v that have passed", verb[0], used, time.Since(start))
+			}
+			target.finishIntact()
+		}
+	})
+}
