@@ -45,7 +45,7 @@ type Options struct {
 }
 
 // Cache opens each file once and owns the descriptors. A test suite runs thousands
-// of programs, so a binary that is neither in use nor recent is left to the collector.
+// of programs, so a binary that is neither in use nor recent is left to Trim, or else to the collector.
 type Cache struct {
 	debuginfod *debuginfod.Client
 
@@ -155,6 +155,44 @@ func (c *Cache) binaryFor(root, path string, file *os.File) (*Binary, error) {
 	c.files = append(c.files, weak.Make(file))
 	c.touch(b)
 	return b, nil
+}
+
+// Trim forgets the binaries that are not needed, and that are either deleted or not recent. It closes the
+// files that have been read whole. If others are left, it returns a function that closes those.
+func (c *Cache) Trim(needed func(*Binary) bool) (finish func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var unread []*os.File
+	for key, known := range c.binaries {
+		c.binaries[key] = slices.DeleteFunc(known, func(pointer weak.Pointer[Binary]) bool {
+			b := pointer.Value()
+			if b == nil {
+				return true
+			}
+			if needed(b) || slices.Contains(c.recent, b) && !isDeleted(b.file) {
+				return false
+			}
+			c.recent = slices.DeleteFunc(c.recent, func(other *Binary) bool { return other == b })
+			if b.image.Whole() {
+				b.file.Close()
+			} else {
+				unread = append(unread, b.file)
+			}
+			return true
+		})
+		if len(c.binaries[key]) == 0 {
+			delete(c.binaries, key)
+		}
+	}
+	c.files = slices.DeleteFunc(c.files, func(file weak.Pointer[os.File]) bool { return file.Value() == nil })
+	if unread == nil {
+		return nil
+	}
+	return func() {
+		for _, file := range unread {
+			file.Close()
+		}
+	}
 }
 
 // touch makes b the most recent binary. The caller holds the lock.

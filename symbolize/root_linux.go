@@ -3,6 +3,7 @@ package symbolize
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -28,4 +29,10 @@ func openIn(root, path string) (*os.File, error) {
 		return openFile(name)
 	}
 	return nil, &os.PathError{Op: "open", Path: name, Err: err}
+}
+
+// isDeleted reports whether an open file has lost its last name.
+func isDeleted(file *os.File) bool {
+	info, err := file.Stat()
+	return err != nil || info.Sys().(*syscall.Stat_t).Nlink == 0
 }

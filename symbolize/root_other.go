@@ -10,3 +10,6 @@ import (
 func openIn(root, path string) (*os.File, error) {
 	return openFile(filepath.Join(root, path))
 }
+
+// isDeleted matters only while programs are traced.
+func isDeleted(*os.File) bool { return false }

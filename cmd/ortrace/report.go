@@ -84,7 +84,7 @@ func (r *reportVerb) run(args []string) error {
 			if err = unreadable; err == nil {
 				last, findings = r.judge(tl, findings)
 				d.Add(path, last)
-				status = max(status, r.status(findings))
+				status = max(status, r.status(tl, findings))
 				continue
 			}
 		}

@@ -89,7 +89,7 @@ func (r *runVerb) run(ctx context.Context, args []string) error {
 				return nil
 			}
 			if status = commandStatus(rec.Outcome); passed {
-				status = r.status(rec.findings)
+				status = r.status(rec.timeline, rec.findings)
 			}
 			if r.repeat > 1 && !r.quiet {
 				fmt.Fprintf(os.Stderr, "ortrace: run %d of %d\n", n, r.repeat)

@@ -187,7 +187,7 @@ func (t *tracing) look(ctx context.Context, arg string, start func(context.Conte
 	err = t.record(text.Safe(strings.TrimSpace(string(name))),
 		func(opts tracer.Options) (tracer.Result, error) { return start(ctx, pid, opts) },
 		func(rec *recording) error {
-			status = t.status(rec.findings)
+			status = t.status(rec.timeline, rec.findings)
 			return t.present(rec, os.Stdout)
 		})
 	if err != nil {

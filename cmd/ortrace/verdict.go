@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -9,6 +10,7 @@ import (
 	"github.com/ortrace/ortrace/ui/digest"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/suppress"
+	"github.com/ortrace/ortrace/ui/text"
 	"github.com/spf13/cobra"
 )
 
@@ -45,10 +47,14 @@ func (v *verdict) judge(tl *timeline.Timeline, findings []trace.Finding) (*repor
 	return digest.Judge(tl, findings, &v.suppressions)
 }
 
-// status returns the exit status for these findings.
-func (v *verdict) status(findings []trace.Finding) int {
+// status returns the exit status for a trace and its findings. A gate that could not see says so, and fails.
+func (v *verdict) status(tl *timeline.Timeline, findings []trace.Finding) int {
 	if v.failOn == "error" && reaches(findings, trace.SeverityError) || v.failOn == "warning" && reaches(findings, trace.SeverityWarning) {
 		return statusFindings
+	}
+	if i := slices.IndexFunc(tl.Gaps, func(gap *trace.Gap) bool { return gap.Blind }); i >= 0 && v.failOn != "never" {
+		fmt.Fprintln(os.Stderr, "ortrace: --fail-on cannot pass what it did not see:", text.Safe(tl.Gaps[i].Text))
+		return statusFailure
 	}
 	return 0
 }

@@ -91,3 +91,42 @@ func TestDebuggersWorkAsChildren(t *testing.T) {
 		})
 	}
 }
+
+func TestAGateThatCouldNotSeeFails(t *testing.T) {
+	// The kernel closes the memory of a program that may be run but not read.
+	unreadable := fixture.Dir(t) + "/true"
+	fixture.Run(t, "install", "-m", "111", fixture.Need(t, "true"), unreadable)
+	for _, c := range []struct {
+		command []string
+		want    int
+	}{
+		{[]string{unreadable}, 0},
+		{[]string{"--fail-on", "error", unreadable}, 125},
+		{[]string{"--fail-on", "error", "sh", "-c", unreadable + "; true"}, 0},
+	} {
+		args, path := ortrace(t, "run", "ptrace", c.command...)
+		status, output := as(t, "ptrace", args...).finish()
+		if status != c.want || strings.Contains(output, "cannot pass what it did not see") != (c.want != 0) {
+			t.Errorf("%s: status %d:\n%s", c.command, status, output)
+		}
+		if later := fixture.Exec(t, args[0], "report", "--fail-on", "error", path); c.want != 0 && later.Status != c.want {
+			t.Errorf("the report of the trace ended with %d", later.Status)
+		}
+	}
+}
+
+func TestDeletedProgramsAreReleased(t *testing.T) {
+	fixture.NeedRoot(t)
+	// The small program is read whole, and the large one as its names are needed, which ortrace may be slow to do.
+	const job = `mkdir disk; mount -t tmpfs -o size=64m disk disk; ulimit -n 192; exec "$@" sh -ec '
+		for i in $(seq 100); do cp /bin/true disk/$i; head -c 1M /dev/zero >>disk/$i; disk/$i; rm disk/$i; done
+		cp /bin/true disk/large; head -c 8M /dev/zero >>disk/large; disk/large; rm disk/large
+		until test $(stat -f -c %f disk) = $(stat -f -c %b disk); do sleep 0.01; done'`
+	eachBackend(t, func(t *testing.T, backend string) {
+		args, path := ortrace(t, "run", backend)
+		status, output := as(t, "root", append([]string{fixture.Need(t, "unshare"), "-m", "sh", "-ec", job, "sh"}, args...)...).finish()
+		if gaps := fixture.ReadReport(t, path).Gaps; status != 0 || len(gaps) > 0 {
+			t.Errorf("status %d, gaps %v:\n%s", status, gaps, output)
+		}
+	})
+}

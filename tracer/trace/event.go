@@ -109,4 +109,6 @@ type Gap struct {
 	// Lost is the number of events lost, where that is known.
 	Lost   int
 	Module *Module
+	// Blind marks a GapProbe that has kept the probes out of the command itself. Such a trace can pass no gate.
+	Blind bool
 }

@@ -75,3 +75,6 @@ func (s *source) fetch(offset, n uint64) []byte {
 	}
 	return data
 }
+
+// Whole reports whether all of the file is in memory.
+func (s *source) Whole() bool { return s.file == nil }

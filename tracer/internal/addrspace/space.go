@@ -7,6 +7,7 @@
 package addrspace
 
 import (
+	"iter"
 	"slices"
 	"sort"
 
@@ -125,6 +126,9 @@ func (s *Space) Reclaim(ranges [][2]uint64) {
 
 // Images returns the loaded images by address. The slice is valid until the next Load or Unload.
 func (s *Space) Images() []*Image { return s.loaded }
+
+// Known yields the images to which an address can resolve: those that are loaded, and some that were.
+func (s *Space) Known() iter.Seq[*Image] { return slices.Values(slices.Concat(s.loaded, s.unloaded)) }
 
 // Loaded returns the image that is mapped at addr, or nil.
 func (s *Space) Loaded(addr uint64) *Image {

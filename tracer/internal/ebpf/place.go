@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/cilium/ebpf/link"
@@ -15,6 +16,7 @@ import (
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/probe"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
 )
 
 // A uprobe belongs to a file and not to a mapping, and it outlasts an exec. So
@@ -321,13 +323,20 @@ const (
 	// are closed a few at a time, when none has been made for a while or descriptors pile up.
 	quietTime  = 500 * time.Millisecond
 	perfCloses = 4
-	maxRetired = 2048
 )
+
+// maxRetired returns how many links may await their closing. As many again may be in the midst of it.
+var maxRetired = sync.OnceValue(func() int {
+	var files unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // It fails only on a bad address.
+	return int(min(files.Cur/4, 2048))
+})
 
 // closeRetired closes links in the background.
 func (b *Backend) closeRetired() {
 	n := len(b.retired)
-	if n < maxRetired {
+	full := n >= maxRetired()
+	if !full {
 		if b.kernel.multi == nil {
 			if n = min(n, perfCloses); time.Since(b.linkedAt) < quietTime {
 				return
@@ -341,7 +350,9 @@ func (b *Backend) closeRetired() {
 			}
 		}
 	}
-	if n == 0 || !b.closing.TryLock() {
+	if full {
+		b.closing.Lock()
+	} else if n == 0 || !b.closing.TryLock() {
 		return
 	}
 	links := b.retired[:n:n]

@@ -81,6 +81,9 @@ func (b *Backend) removeProcess(p *process) {
 	}
 	p.pidfd, p.held = -1, false
 	delete(b.processes, p.pid)
+	if len(b.retired) >= maxRetired()/2 && !b.detached {
+		b.closeRetired()
+	}
 }
 
 func (b *Backend) sortedProcesses() []*process {

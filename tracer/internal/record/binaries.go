@@ -41,3 +41,18 @@ func (b *Binaries) find(binary *symbolize.Binary) *probe.Set {
 }
 
 func search(binary *symbolize.Binary) *probe.Set { return probe.WithHooks(binary, probe.Find(binary)) }
+
+// releaseBinaries closes the files that no traced process needs any more, so that a job which builds, runs
+// and deletes programs gets its disk back. Names that are yet to be written are read first.
+func (r *Recorder) releaseBinaries() {
+	needed := map[*symbolize.Binary]bool{r.binaries.libc: true}
+	for _, p := range r.processes {
+		for im := range p.space.Known() {
+			needed[im.Binary] = true
+		}
+	}
+	if finish := r.binaries.Trim(func(b *symbolize.Binary) bool { return needed[b] }); finish != nil {
+		r.later(finish)
+		r.out.hurry()
+	}
+}

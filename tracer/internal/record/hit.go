@@ -26,6 +26,7 @@ func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
 	if p == nil {
 		return 0
 	}
+	r.sighted = true
 	if hit.Probe.Decode != nil {
 		hit.Probe.Decode(&hit.Values, hit.Bias)
 	}

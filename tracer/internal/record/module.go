@@ -50,6 +50,7 @@ func (p *process) loadProgram(at backend.At, path string, program *symbolize.Bin
 		main.StaticTLS = (size + align - 1) / align * align
 	}
 	p.load(at, main, nil)
+	p.releaseBinaries()
 
 	if vdso := p.vdso(aux[auxVDSO]); vdso != nil {
 		lo, _ := vdso.Extent()
@@ -114,7 +115,7 @@ func (p *process) load(at backend.At, im *addrspace.Image, stack *trace.Stack) {
 		p.gapOnce(at, im.Probes.Unseen)
 	}
 	for _, missing := range im.Probes.Missing {
-		p.probeGap(at, im, missing)
+		p.emit(p.probeGap(at, im, missing))
 	}
 	p.place(at, im, p.holding(p.spare(im.Probes.Probes)))
 	for _, kind := range im.Probes.Direct {
@@ -127,15 +128,17 @@ func (p *process) place(at backend.At, im *addrspace.Image, probes []*probe.Prob
 		return
 	}
 	if refused := p.placer.Place(p.pid, im.Binary, im.Module.Bias, probes); len(refused) > 0 {
-		p.probeGap(at, im, fmt.Sprintf("%d of %d probes could not be placed: %v", len(refused), len(probes), refused[0].Err))
+		gap := p.probeGap(at, im, fmt.Sprintf("%d of %d probes could not be placed: %v", len(refused), len(probes), refused[0].Err))
+		gap.Blind = p.isUnseen(p.pid) && 2*len(refused) > len(probes)
+		p.emit(gap)
 	}
 }
 
-func (p *process) probeGap(at backend.At, im *addrspace.Image, text string) {
-	p.emit(&trace.Gap{
+func (p *process) probeGap(at backend.At, im *addrspace.Image, text string) *trace.Gap {
+	return &trace.Gap{
 		At: p.at(at), Kind: trace.GapProbe, Since: p.elapsed(at.Time),
 		Module: im.Module, Text: filepath.Base(im.Module.Path) + ": " + text,
-	})
+	}
 }
 
 // loadLibrary records an entry of the loader's list. A file that cannot be read costs its names.

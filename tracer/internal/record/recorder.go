@@ -66,8 +66,10 @@ type Recorder struct {
 
 	processes map[int]*process
 	root      int
-	outcome   trace.Outcome
-	timedOut  atomic.Bool
+	// sighted reports that a probe has fired.
+	sighted  bool
+	outcome  trace.Outcome
+	timedOut atomic.Bool
 }
 
 // New starts a trace.
@@ -121,8 +123,12 @@ func (r *Recorder) Finish() (trace.Outcome, error) {
 // Gap implements backend.Sink.
 func (r *Recorder) Gap(at backend.At, kind trace.GapKind, since int64, lost int, text string) {
 	r.Counts.Lost.Add(int64(lost))
-	r.emit(&trace.Gap{At: r.at(at), Kind: kind, Since: r.elapsed(since), Lost: lost, Text: text})
+	blind := kind == trace.GapProbe && r.isUnseen(at.PID)
+	r.emit(&trace.Gap{At: r.at(at), Kind: kind, Since: r.elapsed(since), Lost: lost, Text: text, Blind: blind})
 }
+
+// isUnseen reports whether a process is the command, and no probe has fired yet.
+func (r *Recorder) isUnseen(pid int) bool { return pid == r.root && !r.sighted }
 
 // Note implements backend.Sink. A note is written once, however many processes it applies to.
 func (r *Recorder) Note(text string, routine bool) {
