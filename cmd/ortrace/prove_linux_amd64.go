@@ -139,6 +139,8 @@ func (q *inquiry) conclude(p plan) conclusion {
 		switch {
 		case seen != nil && q.first.repeatedBy(seen):
 			return a.proof("")
+		case a.settled() && len(a.failures) > 0 && q.first.repeatedBy(&a.failures[0]):
+			return conclusion{kept: a}
 		case seen != nil && seen.Freed && p.Frees == tracer.FreesFault:
 			elsewhere, p.Frees = a, tracer.FreesSpared
 		case len(a.failures) == 0 && elsewhere != nil:

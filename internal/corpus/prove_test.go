@@ -26,6 +26,8 @@ func TestHealthyObserved(t *testing.T) {
 						fixture.Missing(t, preload+" is not installed")
 					}
 					observe := []string{"LD_PRELOAD=" + preload, fixture.Ortrace(t), "run", "--prove", "--fail-on", "warning", "--"}
+					// Each run needs an empty directory.
+					observe = append(observe, "sh", "-c", `cd "$(mktemp -d -p .)" && exec "$@"`, "sh")
 					run := fixture.Exec(t, "env", append(observe, command...)...)
 					if run.Status != 0 || !strings.Contains(run.Stderr, "no use of freed memory was seen") {
 						t.Errorf("status %d\n%s", run.Status, run.Stderr)

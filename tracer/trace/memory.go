@@ -56,7 +56,7 @@ const (
 	HarmCleared
 	HarmSet
 	HarmChanged
-	// HarmNone says that a cell was watched from the start and never changed.
+	// HarmNone says that a cell was watched from the start, and never was anything but zero.
 	HarmNone
 )
 
@@ -68,6 +68,8 @@ type Harm struct {
 	// Data is the block or the cell. Size is that of a block.
 	Data Pointer
 	Size uint64
+	// Usable reports that what was written was a valid address at the time.
+	Usable bool
 	// Holder is a variable that points to the block. It may be zero.
 	Holder Pointer
 	// When the harm was done, by the thread whose pthread_t is Handle. Main reports that this is the main thread.

@@ -29,6 +29,10 @@ func (r *Report) addProve(tl *timeline.Timeline) {
 		return
 	}
 	again := newProcess(root, root.Outcome, text.Outcome(root.Outcome), tl.Begin.Verb)
+	again.root, again.failed = true, rerun.Failed && root.Outcome.Kind != trace.OutcomeExit
+	if i := slices.IndexFunc(r.Processes, func(p Process) bool { return p.root }); i >= 0 {
+		r.Processes[i] = again
+	}
 	r.outcome = fmt.Sprintf("The command %s. In run %d, under observation, %s", text.Outcome(rerun.First), rerun.Run, again.Summary)
 	r.stopping = ""
 }

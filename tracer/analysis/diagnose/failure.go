@@ -34,7 +34,7 @@ func Failures(tl *timeline.Timeline) []Failure {
 		reports := p.sanitizerReports()
 		f := Failure{Process: tp, Sanitized: len(reports) > 0 && reports[0].fatal}
 		f.delayed = p.heapCorrupt() || p.Outcome.Kind == trace.OutcomeTimeout
-		if p.victim == nil && !f.delayed && !f.Sanitized {
+		if p.victim == nil && !f.delayed && !f.Sanitized || p.passedDeathTest() {
 			continue
 		}
 		if m := p.misuse(); m != nil {

@@ -122,7 +122,7 @@ func (p *process) crashMisuse() *misuse {
 			return m
 		}
 		i := slices.IndexFunc(origins, func(o *trace.Origin) bool { return o.Cell.Addr == m.data.Addr })
-		if i < 0 || !p.bearsOnCrash(m, origins[i]) {
+		if i < 0 || !p.bearsOnCrash(m, origins[i], harm.Usable) {
 			continue
 		}
 		m.origin = origins[i]
@@ -154,20 +154,28 @@ func (p *process) crashMisuse() *misuse {
 func (m *misuse) doubt(j judgement) { m.cited, m.doubted = append(m.cited, j), true }
 
 // bearsOnCrash reports whether the last write to a cell says anything of the crash.
-// A check that fails on a count holds nothing against whoever counted last. One that fails on a flag does.
-func (p *process) bearsOnCrash(m *misuse, origin *trace.Origin) bool {
+func (p *process) bearsOnCrash(m *misuse, origin *trace.Origin, usable bool) bool {
+	culprits, call := p.agents(m.culprit), m.culprit.Call
+	destroys := func(addr uint64) bool {
+		return call != nil && call.Object.Addr != 0 && addr-call.Object.Addr < objectSize(call, 0)
+	}
 	flipped := m.kind == trace.HarmCleared || m.kind == trace.HarmSet
 	switch origin.Kind {
 	case trace.OriginPointer:
-		return true
+		// Whoever stored a good pointer is not to blame for what became of
+		// its target, unless that is a destructor giving its object the base class's functions.
+		return !usable || destroys(m.data.Addr) || signOfName(firstOf(culprits).frame.Function) == inDestructor
 	case trace.OriginNull:
 		return m.kind == trace.HarmCleared && p.classOf(m) != ""
 	case trace.OriginCheck:
-		return flipped && p.classOf(m) != ""
+		// A check that fails on a count holds nothing against whoever counted last,
+		// nor does one on a flag that ordinary code set, for teardown to undo.
+		tearsDown := call != nil && call != m.user.Call || m.shutdown != nil || slices.ContainsFunc(culprits, isCleanup)
+		return flipped && tearsDown && !usable && p.classOf(m) != ""
 	}
 	// Code may test a flag of teardown and then fail for any reason. Two cases leave no other: a cleanup
 	// that meets the mark of its own first call, and a null pointer in the place of the static that set the flag.
-	if c := m.culprit.Call; c != nil && c.Object.Addr != 0 && origin.Instead-c.Object.Addr < objectSize(c, 0) {
+	if destroys(origin.Instead) {
 		return flipped
 	}
 	return flipped && origin.Instead == 0 && p.repeatsCleanup(m)

@@ -109,7 +109,7 @@ func (p *process) account(m *misuse) string {
 		user = fmt.Sprintf("On %s, %s", thread(m.user.Thread), user)
 	}
 	if m.kind == trace.HarmNone {
-		return fmt.Sprintf("%s %s, which had never changed.", capital(user), m.use(m.subject()))
+		return fmt.Sprintf("%s %s, which had never been set.", capital(user), m.use(m.subject()))
 	}
 	culprit := p.party(m.culprit, culprits)
 	if cleanup := leading(culprits); m.culprit.Call == nil && cleanup != firstNamed(culprits) {

@@ -34,6 +34,7 @@ type watchedCell struct {
 
 type change struct {
 	kind     trace.HarmKind
+	usable   bool
 	time     int64
 	tp       uint64
 	frames   []unwind.Frame
@@ -99,6 +100,8 @@ func (r *Recorder) Written(write *backend.Write) {
 	case cell.value == 0:
 		last.kind = trace.HarmSet
 	}
+	_, err := write.Memory.ReadAt(make([]byte, 1), int64(value))
+	last.usable = err == nil
 	last.frames, last.complete = unwind.Walk(p.space.Arch, write.Regs, write.Memory, p.space, nil)
 	// The thread is just past the instruction that wrote, as it would be after a call.
 	last.frames[0].Exact = false
@@ -119,11 +122,13 @@ func (p *process) lastWrite(scene *evidence.Scene, origin *trace.Origin) *trace.
 		if cell.addr != origin.Cell.Addr || scene.Capture.Memory == nil || cell.read(scene.Capture.Memory) != cell.value {
 			continue
 		}
-		if cell.last == nil {
+		if cell.last == nil && cell.value != 0 {
+			return nil
+		} else if cell.last == nil {
 			return &trace.Harm{Kind: trace.HarmNone, Data: origin.Cell}
 		}
 		harm := p.harmBy(cell.last.tp, cell.last.time)
-		harm.Kind, harm.Data = cell.last.kind, origin.Cell
+		harm.Kind, harm.Usable, harm.Data = cell.last.kind, cell.last.usable, origin.Cell
 		harm.Stack = p.space.Stack(evidence.WithTailCalls(scene, cell.last.frames, 0), cell.last.complete)
 		return harm
 	}
