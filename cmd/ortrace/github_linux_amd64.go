@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/ortrace/ortrace/ui"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/github"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -16,15 +16,15 @@ func (t *tracing) tellGitHub(rec *recording) {
 	if os.Getenv("GITHUB_ACTIONS") != "true" {
 		return
 	}
-	d, root := digest.Of(rec.path, rec.report), checkout.Find()
+	out := ui.Output{Digest: digest.Of(rec.path, rec.report), Root: checkout.Find()}
 	if !t.quiet {
 		// The runner reads commands from standard error too, so standard output stays the command's.
-		_ = github.Annotate(os.Stderr, d, root)
+		_ = out.Annotate(os.Stderr)
 	}
 	// A launcher that wraps each of a thousand tests must not write a thousand summaries.
-	uneventful := t.quiet && !d.Alarming()
+	uneventful := t.quiet && !out.Digest.Alarming()
 	if path := os.Getenv("GITHUB_STEP_SUMMARY"); path != "" && !uneventful {
-		if err := github.Summarize(path, d, root); err != nil {
+		if err := out.Summarize(path); err != nil {
 			fmt.Fprintln(os.Stderr, "ortrace: cannot add to the step summary:", text.Line(err.Error()))
 		}
 	}

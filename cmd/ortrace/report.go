@@ -4,23 +4,18 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/ui"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/junit"
-	"github.com/ortrace/ortrace/ui/markdown"
 	"github.com/ortrace/ortrace/ui/report"
-	"github.com/ortrace/ortrace/ui/sarif"
 	"github.com/spf13/cobra"
 )
-
-var reportFormats = []string{"text", "json", "markdown", "junit", "sarif", "suppressions"}
 
 type reportVerb struct {
 	verdict
@@ -46,9 +41,9 @@ It exits with 0, with 123 if a finding reached --fail-on, or with 125 if a trace
 			return []string{"ortrace"}, cobra.ShellCompDirectiveFilterFileExt
 		},
 	}
-	cmd.Flags().StringVar(&r.format, "format", "text", "write this `format`: "+strings.Join(reportFormats, ", "))
+	cmd.Flags().StringVar(&r.format, "format", "text", "write this `format`: "+strings.Join(ui.Formats, ", "))
 	cmd.Flags().StringVar(&r.sourceDir, "source-dir", "", "give source paths relative to this `directory` (default: the repository's root)")
-	completeFrom(cmd, "format", reportFormats)
+	completeFrom(cmd, "format", ui.Formats)
 	_ = cmd.MarkFlagDirname("source-dir") // The flag exists.
 	r.addFlags(cmd)
 	return cmd
@@ -58,8 +53,8 @@ func (r *reportVerb) run(args []string) error {
 	if len(args) == 0 {
 		return errors.New("report needs a trace, as in: ortrace report server-4242.ortrace")
 	}
-	if !slices.Contains(reportFormats, r.format) {
-		return fmt.Errorf("--format takes one of %s, not %q", strings.Join(reportFormats, ", "), r.format)
+	if !slices.Contains(ui.Formats, r.format) {
+		return fmt.Errorf("--format takes one of %s, not %q", strings.Join(ui.Formats, ", "), r.format)
 	}
 	root, err := r.root()
 	if err := errors.Join(err, r.prepare()); err != nil {
@@ -98,7 +93,9 @@ func (r *reportVerb) run(args []string) error {
 	if !single {
 		last = nil
 	}
-	if err := toStdout(func() error { return r.write(os.Stdout, last, d, root) }); err != nil {
+	out := ui.Output{Digest: d, Single: last, Root: root, Version: release()}
+	out.Options.Color = colorOn(os.Stdout)
+	if err := toStdout(func() error { return out.Write(os.Stdout, r.format) }); err != nil {
 		return err
 	}
 	return exitWith(status)
@@ -113,29 +110,6 @@ func (r *reportVerb) root() (checkout.Root, error) {
 	}
 	dir, err := filepath.Abs(r.sourceDir)
 	return checkout.Root(dir), err
-}
-
-// write prints the digest. Text and JSON have a fuller form for a single trace, whose report is then given.
-func (r *reportVerb) write(out *os.File, single *report.Report, d *digest.Digest, root checkout.Root) error {
-	options := report.Options{Color: colorOn(out)}
-	switch {
-	case r.format == "markdown":
-		return markdown.Write(out, d, root)
-	case r.format == "junit":
-		return junit.Write(out, d, root)
-	case r.format == "sarif":
-		return sarif.Write(out, d, root, release())
-	case r.format == "suppressions":
-		_, err := io.WriteString(out, d.Suppressions())
-		return err
-	case r.format == "json" && single != nil:
-		return single.JSON(out)
-	case r.format == "json":
-		return d.JSON(out)
-	case single != nil:
-		return single.Text(out, options)
-	}
-	return d.Text(out, options)
 }
 
 // findTraces replaces each directory by the traces under it, and drops repeats.

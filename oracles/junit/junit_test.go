@@ -10,15 +10,15 @@ import (
 
 	"github.com/ortrace/ortrace/internal/digests"
 	"github.com/ortrace/ortrace/internal/sample"
+	"github.com/ortrace/ortrace/ui"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/junit"
 )
 
 // readBack parses the output as Kubernetes' CI does.
 func readBack(t *testing.T, d *digest.Digest) prow.Suite {
 	t.Helper()
 	var b bytes.Buffer
-	if err := junit.Write(&b, d, digests.Root); err != nil {
+	if err := (ui.Output{Digest: d, Root: digests.Root}).Write(&b, "junit"); err != nil {
 		t.Fatal(err)
 	}
 	suites, err := prow.Parse(b.Bytes())

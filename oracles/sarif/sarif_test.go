@@ -12,17 +12,17 @@ import (
 
 	"github.com/ortrace/ortrace/internal/digests"
 	"github.com/ortrace/ortrace/internal/sample"
+	"github.com/ortrace/ortrace/ui"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
 	"github.com/ortrace/ortrace/ui/report"
-	"github.com/ortrace/ortrace/ui/sarif"
 )
 
 // readBack parses the output with another implementation, which also checks it against the standard's schema.
 func readBack(t *testing.T, d *digest.Digest, root checkout.Root) *other.Run {
 	t.Helper()
 	var b bytes.Buffer
-	if err := sarif.Write(&b, d, root, "v1.2.3"); err != nil {
+	if err := (ui.Output{Digest: d, Root: root, Version: "v1.2.3"}).Write(&b, "sarif"); err != nil {
 		t.Fatal(err)
 	}
 	parsed, err := other.FromBytes(b.Bytes())

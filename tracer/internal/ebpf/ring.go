@@ -13,7 +13,7 @@ import (
 	"unsafe"
 
 	"github.com/ortrace/ortrace/bpf"
-	"github.com/ortrace/ortrace/tracer/internal/idle"
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"golang.org/x/sys/unix"
 )
 
@@ -95,7 +95,7 @@ func (r *ring) read() {
 	}
 	var event unix.EpollEvent
 	for pause := readEvery; ; {
-		n, _ := idle.Syscall(unix.SYS_EPOLL_WAIT, uintptr(r.epoll), uintptr(unsafe.Pointer(&event)), 1, uintptr(pause.Milliseconds()))
+		n, _ := tracee.SleepIn(unix.SYS_EPOLL_WAIT, uintptr(r.epoll), uintptr(unsafe.Pointer(&event)), 1, uintptr(pause.Milliseconds()))
 		if n > 0 && int(event.Fd) == r.stop {
 			return
 		}

@@ -6,7 +6,6 @@ import (
 	"debug/elf"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/internal/future"
 	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
 )
 
@@ -16,7 +15,7 @@ const keysPerBlock = 32
 // glibc probes libc, libpthread, libdl or a static program. Since 2.34 the first holds what the next two did.
 func (f *finder) glibc() {
 	// The program waits for this search, whose two halves read different code and fill different fields of the layout.
-	exits := future.Start(func() *finder {
+	exits := InBackground(func() *finder {
 		other := newFinder(f.binary)
 		other.static, other.layout = f.static, f.layout
 		other.glibcExits()

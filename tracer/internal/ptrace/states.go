@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/internal/backend"
-	"github.com/ortrace/ortrace/tracer/internal/future"
 	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
@@ -62,7 +61,8 @@ type schedule struct {
 
 func (s *states) init(loop *tracee.Loop, sink backend.Sink) {
 	s.loop, s.sink, s.budget, s.quit = loop, sink, changeBudget, make(chan struct{})
-	s.opened = future.Try(openPerf)
+	s.opened = sync.OnceValues(openPerf)
+	go s.opened() //nolint:errcheck // Each later call returns the error.
 }
 
 // follow starts on the first threads, which are stopped.

@@ -4,7 +4,6 @@ import (
 	"runtime"
 
 	"github.com/ortrace/ortrace/symbolize"
-	"github.com/ortrace/ortrace/tracer/internal/future"
 	"github.com/ortrace/ortrace/tracer/internal/probe"
 )
 
@@ -25,7 +24,7 @@ func NewBinaries(options symbolize.Options) *Binaries {
 	b := &Binaries{Cache: symbolize.NewCache(options)}
 	for _, path := range systemLibcs {
 		if libc, err := b.Open("", path); err == nil {
-			b.libc, b.libcProbes = libc, future.Start(func() *probe.Set { return search(libc) })
+			b.libc, b.libcProbes = libc, probe.InBackground(func() *probe.Set { return search(libc) })
 			runtime.Gosched() // The search takes longest, so it should not be the one to wait for a new thread.
 			break
 		}

@@ -4,7 +4,6 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/ortrace/ortrace/tracer/internal/idle"
 	"golang.org/x/sys/unix"
 )
 
@@ -97,7 +96,7 @@ func (l *Loop) collect() bool {
 		flags |= unix.WCONTINUED
 	}
 	var status unix.WaitStatus
-	tid, errno := idle.Syscall(unix.SYS_WAIT4, ^uintptr(0), uintptr(unsafe.Pointer(&status)), uintptr(flags), 0)
+	tid, errno := SleepIn(unix.SYS_WAIT4, ^uintptr(0), uintptr(unsafe.Pointer(&status)), uintptr(flags), 0)
 	if errno == 0 {
 		l.note(tid, status)
 	}

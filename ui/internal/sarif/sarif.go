@@ -1,4 +1,4 @@
-// Package sarif writes a digest as a SARIF 2.1.0 log. It is internal to ortrace.
+// Package sarif writes a digest as a SARIF 2.1.0 log.
 package sarif
 
 import (

@@ -1,4 +1,4 @@
-// Package github shows a digest on the page of a GitHub Actions job. It is internal to ortrace.
+// Package github shows a digest on the page of a GitHub Actions job.
 package github
 
 import (
@@ -11,7 +11,7 @@ import (
 
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
-	"github.com/ortrace/ortrace/ui/markdown"
+	"github.com/ortrace/ortrace/ui/internal/markdown"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/text"
 )

@@ -1,4 +1,4 @@
-// Package markdown writes a digest for a job's summary or a comment. It is internal to ortrace.
+// Package markdown writes a digest for a job's summary or a comment.
 package markdown
 
 import (

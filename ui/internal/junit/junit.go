@@ -1,4 +1,4 @@
-// Package junit writes a digest as JUnit XML. It is internal to ortrace.
+// Package junit writes a digest as JUnit XML.
 package junit
 
 import (
