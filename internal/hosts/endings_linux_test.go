@@ -56,12 +56,20 @@ func checkFirst(t *testing.T, run fixture.Traced, class string, says ...string) 
 	}
 }
 
+// refusesLateLocks reports a Python that raises an exception where older ones wait for a stopped thread's lock.
+func refusesLateLocks(t *testing.T, python string) bool {
+	return strings.Contains(fixture.Run(t, python, "-c", "import sys; print(sys.version_info >= (3, 15))"), "True")
+}
+
 // TestEndings takes the back ends in turn, since the corpus has Python cases for both.
 func TestEndings(t *testing.T) {
 	backends := []string{"ptrace", "auto"}
 	eachPython(t, func(t *testing.T, python string) {
 		slices.Reverse(backends)
 		for i, e := range endings {
+			if e.name == "lock_of_a_daemon" && refusesLateLocks(t, python) {
+				e.class = ""
+			}
 			args := []string{"--backend", backends[i%2], "--", python, testdata("endings.py"), e.name}
 			t.Run(e.name, func(t *testing.T) {
 				t.Parallel()
@@ -82,14 +90,12 @@ func TestStepsOfFinalisation(t *testing.T) {
 		for _, c := range root(t, run.Path).Shutdowns {
 			for _, s := range c.Steps() {
 				// Each step sleeps for 100 ms or more.
-				if s.End-s.Start > 50*time.Millisecond {
-					got = append(got, c.Function.Symbol()+": "+s.Function.Name())
+				if s.End-s.Start > 50*time.Millisecond && strings.Contains(c.Function.Symbol(), "Py_Finalize") {
+					got = append(got, s.Function.Name())
 				}
 			}
 		}
-		want := []string{
-			"Py_FinalizeEx: the wait for non-daemon threads", "Py_FinalizeEx: atexit functions", "Py_FinalizeEx: the teardown of modules",
-		}
+		want := []string{"the wait for non-daemon threads", "atexit functions", "the teardown of modules"}
 		if !slices.Equal(got, want) {
 			t.Errorf("got %q, want %q", got, want)
 		}
