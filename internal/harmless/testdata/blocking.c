@@ -307,7 +307,7 @@ static void *make_call(void *trial) {
   snprintf(t->outcome, sizeof t->outcome, "%ld %s%s", result, result == -1 ? strerrorname_np(errno) : "", early ? " early" : "");
   __atomic_store_n(&t->calling, 2, __ATOMIC_SEQ_CST);
   // A peer that waits for the rest of a transfer would hide that it was short.
-  if (calls[t - trials].peer == drains && result != BIG) kill(t->peer, SIGKILL);
+  if (calls[t - trials].peer == drains && result != BIG && t->peer > 0) kill(t->peer, SIGKILL);
   return NULL;
 }
 

@@ -22,6 +22,7 @@ static void write_until(const char *what, int signal) {
   close(ends[0]);
   ssize_t n = write(ends[1], block, sizeof block);
   printf("%s: %s\n", what, n > 0 && n < sizeof block ? "short" : "not short");
+  assert(child > 0);
   kill(child, SIGKILL), reap(child);
 }
 
