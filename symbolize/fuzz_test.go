@@ -14,8 +14,7 @@ func exercise(t *testing.T, b *Binary) {
 	b.Soname()
 	b.Needed()
 	b.Interp()
-	for range b.Imports() {
-	}
+	_ = slices.Collect(b.Imports())
 	b.FunctionsNamed("step")
 	b.Lookup("hidden_step")
 	b.ExportedVersions("reset")
