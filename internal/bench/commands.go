@@ -39,7 +39,7 @@ func (b *bench) commands() {
 			processes: 1, status: 139, peer: []string{"gdb", "-nx", "-batch", "-ex", "run", "-ex", "bt", "--args"},
 		},
 	}
-	if prefix := os.Getenv("ORTRACE_ORT_PYTHON"); prefix != "" {
+	if prefix := os.Getenv("ORT_PYTHON_ROOT"); prefix != "" {
 		jobs = append(jobs, job{name: "`import onnxruntime`", args: []string{prefix + "/bin/python3", "-c", "import onnxruntime"}, processes: 1})
 	}
 	jobs = append(jobs, b.projectJobs()...)
@@ -87,7 +87,7 @@ func (b *bench) projectJobs() []job {
 	}
 	write("Makefile", "CFLAGS = -O2 -g\nall: $(patsubst %.c,%.o,$(wildcard *.c))\n")
 	var list strings.Builder
-	test := b.build("suite", "../healthy/suite.cc", "-lgtest", "-lgtest_main")
+	test := b.build("suite", "../healthy/suite.cc", "-lgtest")
 	for i := range tests {
 		fmt.Fprintf(&list, "add_test(test%d %s)\n", i, test)
 	}

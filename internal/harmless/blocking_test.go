@@ -1,8 +1,10 @@
 package harmless
 
 import (
+	"encoding/binary"
+	"fmt"
+	"io"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -98,29 +100,50 @@ func TestBlockingCallsThroughSnapshotsAndAnAttach(t *testing.T) {
 }
 
 func TestATimeOutGoesOnFromWhereItWas(t *testing.T) {
-	const hour, slept = 3_600_000, 100
+	const nap = 300 * time.Millisecond
 	program := fixture.Build(t, "testdata/limits.c")
 	eachBackend(t, func(t *testing.T, backend string) {
-		for _, verb := range [][]string{{"snapshot"}, {"attach", "--duration", "1ms"}} {
+		for _, form := range []string{"milliseconds", "timespec"} {
 			start := time.Now()
-			target := as(t, backend, program, "epoll")
-			left := func() int64 {
-				text, _ := os.ReadFile("/proc/" + target.pid() + "/syscall")
-				if fields := strings.Fields(string(text)); len(fields) > 4 && fields[0] == strconv.Itoa(unix.SYS_EPOLL_WAIT) {
-					millis, _ := strconv.ParseInt(fields[4], 0, 64)
-					return millis
+			target := as(t, backend, program, form)
+			left := time.Hour
+			eventually(t, "the target waits", func() bool { return timeLeft(target.pid()) == left })
+			// Each look meets what the one before it has left.
+			for _, verb := range [][]string{{"snapshot"}, {"attach", "--duration", "1ms"}} {
+				time.Sleep(nap)
+				args, _ := ortrace(t, verb[0], backend, append(verb[1:], target.pid())...)
+				as(t, backend, args...).finish()
+				before := left
+				eventually(t, "the target waits again", func() bool {
+					left = timeLeft(target.pid())
+					return left != 0
+				})
+				if passed := time.Since(start); before-left < nap/3 || time.Hour-left > passed {
+					t.Errorf("%s after %s: %v are left when %v have passed", form, verb[0], left, passed)
 				}
-				return 0
-			}
-			eventually(t, "the target waits", func() bool { return left() == hour })
-			time.Sleep(3 * slept * time.Millisecond)
-			args, _ := ortrace(t, verb[0], backend, append(verb[1:], target.pid())...)
-			as(t, backend, args...).finish()
-			eventually(t, "the target waits again", func() bool { return left() != 0 })
-			if used := hour - left(); used < slept || used > time.Since(start).Milliseconds() {
-				t.Errorf("after %s, %d ms count as used of the %v that have passed", verb[0], used, time.Since(start))
 			}
 			target.finishIntact()
 		}
 	})
+}
+
+// timeLeft returns the time-out of the epoll call that a process is in, or 0.
+func timeLeft(pid string) time.Duration {
+	var call int
+	var args [4]int64
+	text, _ := os.ReadFile("/proc/" + pid + "/syscall")
+	if _, err := fmt.Sscan(string(text), &call, &args[0], &args[1], &args[2], &args[3]); err != nil {
+		return 0
+	}
+	if call == unix.SYS_EPOLL_WAIT {
+		return time.Duration(args[3]) * time.Millisecond
+	}
+	memory, err := os.Open("/proc/" + pid + "/mem")
+	if err != nil || call != unix.SYS_EPOLL_PWAIT2 {
+		return 0
+	}
+	defer memory.Close()
+	var span unix.Timespec
+	_ = binary.Read(io.NewSectionReader(memory, args[3], 16), binary.LittleEndian, &span)
+	return time.Duration(span.Nano())
 }

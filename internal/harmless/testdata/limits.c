@@ -1,14 +1,13 @@
-// limits CASE: does one thing in which tracing can show, and prints what it found.
+// limits FORM: waits an hour for input, with the time-out as "milliseconds" or as a "timespec".
 #include "program.h"
 
 #include <sys/epoll.h>
 
 int main(int argc, char **argv) {
-#define CASE(name) if (!strcmp(argv[1], name))
-  CASE("epoll") {
-    struct epoll_event event = {EPOLLIN};
-    int epoll = epoll_create1(0);
-    epoll_ctl(epoll, EPOLL_CTL_ADD, 0, &event);
-    if (epoll_wait(epoll, &event, 1, 3600000) == 1) say("intact");
-  }
+  struct epoll_event event = {EPOLLIN};
+  int epoll = epoll_create1(0);
+  epoll_ctl(epoll, EPOLL_CTL_ADD, 0, &event);
+  int ready = strcmp(argv[1], "timespec") ? epoll_wait(epoll, &event, 1, 3600000)
+                                          : epoll_pwait2(epoll, &event, 1, &(struct timespec){3600, 0}, NULL);
+  if (ready == 1) say("intact");
 }

@@ -86,6 +86,7 @@ func (t *Thread) examine(r *Regs) *unfinished {
 		return nil
 	}
 	c := &unfinished{regs: *r, done: max(result, 0), total: t.length(r), start: t.arrived - int64(t.Slept)}
+	c.limit = t.timeLimit(r)
 	if !failed && c.done >= c.total {
 		return nil
 	}
@@ -249,8 +250,8 @@ func (t *Thread) askForRest(c *unfinished) (free uint64, ok bool) {
 	q := &request{thread: t, Regs: c.regs, free: c.regs.Rsp - redZone}
 	if c.done > 0 {
 		q.skipBytes(uint64(c.done))
-	} else if timed := c.regs.timed(); timed != nil {
-		q.skipTime(timed, time.Duration(backend.Now()-c.start))
+	} else if c.limit > 0 {
+		q.skipTime(c.regs.timed(), c.limit, time.Duration(backend.Now()-c.start))
 	}
 	if q.failed && c.done > 0 {
 		return 0, false
@@ -263,19 +264,30 @@ func (t *Thread) askForRest(c *unfinished) (free uint64, ok bool) {
 	return q.free, true
 }
 
-func (q *request) skipTime(timed *timedCall, spent time.Duration) {
+// timeLimit returns the time-out among a call's arguments, or 0 if it has none that could run out.
+func (t *Thread) timeLimit(r *Regs) time.Duration {
 	const aYear = 365 * 24 * 60 * 60
-	limit := q.arg(timed.arg)
+	timed := r.timed()
+	if timed == nil {
+		return 0
+	}
 	if timed.field == 0 {
-		if millis := int64(int32(limit)); millis > 0 {
-			q.set(timed.arg, uint64(max(millis-spent.Milliseconds(), 0)))
-		}
+		return time.Duration(max(int32(r.arg(timed.arg)), 0)) * time.Millisecond
+	}
+	span := t.words(r.arg(timed.arg), 2, timed.field)
+	if span == nil || span[0] >= aYear {
+		return 0
+	}
+	return time.Duration(span[0])*time.Second + time.Duration(uint32(span[1]))
+}
+
+func (q *request) skipTime(timed *timedCall, limit, spent time.Duration) {
+	if timed.field == 0 {
+		q.set(timed.arg, uint64(max(limit.Milliseconds()-spent.Milliseconds(), 0)))
 		return
 	}
-	if span := q.thread.words(limit, 2, timed.field); span != nil && span[0] < aYear {
-		left := max(time.Duration(span[0])*time.Second+time.Duration(uint32(span[1]))-spent, 0)
-		q.set(timed.arg, q.push(timed.field, uint64(left/time.Second), uint64(left%time.Second)))
-	}
+	left := max(limit-spent, 0)
+	q.set(timed.arg, q.push(timed.field, uint64(left/time.Second), uint64(left%time.Second)))
 }
 
 func (q *request) skipBytes(done uint64) {

@@ -31,6 +31,8 @@ type unfinished struct {
 	done, total int64
 	// start is when its time-out began. It is never too early.
 	start int64
+	// limit is the time-out among its arguments. It is read once: after an earlier tracer it lies where the rest is put.
+	limit time.Duration
 	// patience is the time-out of its socket, after which it fails with expiry.
 	patience time.Duration
 	expiry   unix.Errno
