@@ -50,10 +50,12 @@ type Options struct {
 	Debuginfod []string
 	// ShutdownFuncs names the program's own shutdown functions. Those of its libraries are found without help.
 	ShutdownFuncs []string
+	// WaitAll has Run and Attach go on until every descendant has ended too, as a daemon does long after its command.
+	WaitAll bool
 
 	// Started is called once the process is being traced.
 	Started func(pid int)
-	// Progress is called a few times a second.
+	// Progress is called just after Started, and then a few times a second.
 	Progress func(Progress)
 	// Finished is called once the trace is whole, before the kernel's resources
 	// are freed, which takes seconds on older kernels.
@@ -71,7 +73,7 @@ type Progress struct {
 
 // Result is how a trace ended.
 type Result struct {
-	// PID is that of the command, or of the process that was attached to.
+	// PID is that of the command, or of the oldest process that was attached to.
 	PID     int
 	Outcome trace.Outcome
 	// Interrupted reports a SIGINT to the whole process group of a Run, as from Ctrl-C.
@@ -105,7 +107,8 @@ type Command struct {
 }
 
 // Run traces a command and its descendants until the command ends. Descendants
-// that outlive it are let go. When ctx ends, every process is captured and killed.
+// that outlive it are let go, unless Options.WaitAll is set. When ctx ends, every process is
+// captured and killed.
 //
 // A command that cannot be started is reported as an [*exec.Error]. A command
 // that fails or crashes is no error: see the Result. If the trace cannot be
@@ -143,15 +146,44 @@ func Run(ctx context.Context, cmd Command, opts Options) (Result, error) {
 	})
 }
 
-// Attach traces a running process, and the children that it starts, until it
-// ends or ctx does. The end of ctx is no error: the process is captured and left running.
+// Attach traces a running process and its descendants until it ends or ctx does.
+// The end of ctx is no error: the processes are captured and left running.
 func Attach(ctx context.Context, pid int, opts Options) (Result, error) {
-	return opts.trace(ctx, agent.Job{Request: agent.Request{Verb: agent.Attach, PID: pid}})
+	return Target{PIDs: []int{pid}}.Attach(ctx, opts)
 }
 
-// Snapshot records every thread's stack and what it waits for, and leaves the process running.
+// Snapshot records the stack of every thread of a process and its descendants, and what each waits for.
+// It leaves them running.
 func Snapshot(ctx context.Context, pid int, opts Options) (Result, error) {
-	return opts.trace(ctx, agent.Job{Request: agent.Request{Verb: agent.Snapshot, PID: pid}})
+	return Target{PIDs: []int{pid}}.Snapshot(ctx, opts)
+}
+
+// Target is some running processes. One that is named in PIDs and cannot be traced
+// is an error, and so is the oldest of a control group. Any other costs a gap.
+type Target struct {
+	PIDs []int
+	// Cgroup, in place of PIDs, is the directory of a control group or its name in /proc/PID/cgroup.
+	// It stands for the processes in that group and below it, now and later.
+	Cgroup string
+	// NoChildren leaves out the descendants that PIDs already have. Later ones are followed all the same.
+	NoChildren bool
+}
+
+// Attach is like [Attach]. It ends once all of PIDs have, or once the control group is empty.
+func (t Target) Attach(ctx context.Context, opts Options) (Result, error) {
+	return t.trace(ctx, agent.Attach, opts)
+}
+
+// Snapshot is like [Snapshot]. The processes are stopped one after another.
+func (t Target) Snapshot(ctx context.Context, opts Options) (Result, error) {
+	return t.trace(ctx, agent.Snapshot, opts)
+}
+
+func (t Target) trace(ctx context.Context, verb string, opts Options) (Result, error) {
+	if (len(t.PIDs) == 0) == (t.Cgroup == "") {
+		return Result{}, errors.New("a target is either process ids or a control group")
+	}
+	return opts.trace(ctx, agent.Job{Request: agent.Request{Verb: verb, Target: agent.Target(t)}})
 }
 
 func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
@@ -159,7 +191,7 @@ func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
 		return Result{}, errors.New("no output for the trace")
 	}
 	job.Output, job.Backend, job.Debuginfod = o.Output, string(o.Backend), o.Debuginfod
-	job.ShutdownFuncs = o.ShutdownFuncs
+	job.ShutdownFuncs, job.WaitAll = o.ShutdownFuncs, o.WaitAll
 	var result Result
 	err := job.Do(ctx, func(update agent.Update) {
 		switch {
@@ -167,6 +199,7 @@ func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
 			if result.PID = update.Started; o.Started != nil {
 				o.Started(result.PID)
 			}
+			fallthrough
 		case update.Done == nil:
 			if o.Progress != nil {
 				o.Progress(Progress(update.Progress))

@@ -41,7 +41,9 @@ func TestBadInputGetsOneLineAndItsStatus(t *testing.T) {
 		{"ortrace run --user no-such-user echo started", 125, "no user"},
 		{"ortrace run", 125, "needs a command"},
 		{"ortrace attach server", 125, "not a process id"},
-		{"ortrace snapshot", 125, "one process id"},
+		{"ortrace snapshot", 125, "needs a process id"},
+		{"ortrace attach --cgroup /no/such.service", 125, "no such control group"},
+		{"ortrace attach --cgroup=", 125, "--cgroup is empty"},
 	} {
 		got := shell(t, c.script+`; status=$?; ls -A | grep ortrace; exit $status`)
 		if got.Status != c.status || got.Stdout != "" || strings.Count(got.Stderr, "\n") != 1 || !strings.Contains(got.Stderr, c.says) {

@@ -1,21 +1,25 @@
 package main
 
 import (
+	"context"
+
 	"github.com/ortrace/ortrace/tracer"
 	"github.com/spf13/cobra"
 )
 
 func newSnapshotCommand() *cobra.Command {
-	var t tracing
+	var t looking
 	cmd := &cobra.Command{
-		Use:   "snapshot [flags] PID",
+		Use:   "snapshot [flags] PID...",
 		Short: "Take one look at a live or hung process",
 		Long: `Snapshot shows every thread's stack, its phase and what it waits for, and explains
-a deadlock in teardown. The process is stopped for a moment and left running.`,
+a deadlock in teardown. The process and each of its descendants are stopped for a
+moment and left running.`,
 		Example: "  ortrace snapshot 4242",
-		Args:    onePID,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return t.look(cmd.Context(), args[0], tracer.Snapshot)
+			return t.look(cmd, args, func(ctx context.Context, opts tracer.Options) (tracer.Result, error) {
+				return t.target.Snapshot(ctx, opts)
+			})
 		},
 	}
 	t.addFlags(cmd)

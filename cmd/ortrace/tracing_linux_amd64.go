@@ -2,14 +2,12 @@ package main
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"math"
 	"os"
 	"os/signal"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"syscall"
@@ -39,7 +37,7 @@ func tracingCommands() []*cobra.Command {
 type tracing struct {
 	verdict
 	output, backend string
-	quiet           bool
+	quiet, waitAll  bool
 	shutdownFuncs   []string
 	line            statusLine
 	// describe, if set, makes the status line.
@@ -52,6 +50,7 @@ func (t *tracing) addFlags(cmd *cobra.Command) {
 	cmd.Flags().BoolVarP(&t.quiet, "quiet", "q", false, "print no report")
 	if cmd.Name() != "snapshot" {
 		cmd.Flags().StringArrayVar(&t.shutdownFuncs, "shutdown-func", nil, "record the calls of the function with this `name` as shutdown calls; may be repeated")
+		cmd.Flags().BoolVar(&t.waitAll, "wait-all", false, "go on until every descendant has ended too, such as a daemon")
 	}
 	backends := cobra.FixedCompletions([]string{"auto", "ebpf", "ptrace"}, cobra.ShellCompDirectiveNoFileComp)
 	_ = cmd.RegisterFlagCompletionFunc("backend", backends) // The flag exists.
@@ -94,6 +93,7 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 		Backend:       tracer.Backend(t.backend),
 		Debuginfod:    strings.Fields(os.Getenv("DEBUGINFOD_URLS")),
 		ShutdownFuncs: t.shutdownFuncs,
+		WaitAll:       t.waitAll,
 		Started:       func(pid int) { failed = out.keep(pathFor(pid)) },
 		Progress: func(p tracer.Progress) {
 			if p.Finishing {
@@ -167,39 +167,6 @@ func writeProfile(path string, rec *recording) error {
 	}
 	if err := errors.Join(err, out.close()); err != nil {
 		return fmt.Errorf("cannot write the profile %s: %w", path, err)
-	}
-	return nil
-}
-
-// look traces a running process, for attach and snapshot.
-func (t *tracing) look(ctx context.Context, arg string, start func(context.Context, int, tracer.Options) (tracer.Result, error)) error {
-	pid, err := strconv.Atoi(strings.TrimSpace(arg))
-	if err != nil || pid <= 0 {
-		return fmt.Errorf("%q is not a process id", arg)
-	}
-	if err := t.prepare(); err != nil {
-		return err
-	}
-	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", pid)) // The tracer says why a process cannot be read.
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
-	defer stop()
-	status := 0
-	err = t.record(text.Safe(strings.TrimSpace(string(name))),
-		func(opts tracer.Options) (tracer.Result, error) { return start(ctx, pid, opts) },
-		func(rec *recording) error {
-			status = t.status(rec.timeline, rec.findings)
-			return t.present(rec, os.Stdout)
-		})
-	if err != nil {
-		return err
-	}
-	return exitWith(status)
-}
-
-// onePID checks the arguments of a verb that takes a process id.
-func onePID(cmd *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return fmt.Errorf("%s takes one process id; see '%s --help'", cmd.Name(), cmd.CommandPath())
 	}
 	return nil
 }

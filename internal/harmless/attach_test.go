@@ -16,15 +16,7 @@ import (
 // attach returns once the probes are in place, which the gap of a late join follows.
 func attach(t *testing.T, backend string, target *process) (*process, string) {
 	t.Helper()
-	args, path := ortrace(t, "attach", backend, target.pid())
-	tracer := as(t, backend, args...)
-	eventually(t, "ortrace has attached", func() bool {
-		if output := tracer.String(); strings.Contains(output, endOfOutput) {
-			t.Fatalf("ortrace ended:\n%s", output)
-		}
-		return slices.ContainsFunc(eventsOf[*trace.Gap](path), func(gap *trace.Gap) bool { return gap.Kind == trace.GapLate })
-	})
-	return tracer, path
+	return attachTo(t, backend, 1, target.pid())
 }
 
 func ready(t *testing.T, backend, program string) *process {

@@ -61,8 +61,8 @@ func (j *Job) Do(ctx context.Context, updated func(Update)) error {
 		update = Update{}
 		if decoder.Decode(&update) != nil {
 			how := wait(pid)
-			if started.Breakpoints {
-				ptrace.Rescue(started.Started)
+			for _, pid := range started.Breakpoints {
+				ptrace.Rescue(pid)
 			}
 			return errors.Join(fmt.Errorf("the tracing agent ended unexpectedly: %s", how), written())
 		}

@@ -30,13 +30,21 @@ type Request struct {
 	Verb       string
 	Backend    string
 	Debuginfod []string
-	// PID is for Attach and Snapshot, and the rest for Run.
-	PID               int
+	WaitAll    bool
+	// Target is for Attach and Snapshot, and the rest for Run.
+	Target            Target
 	Command           Command
 	Timeout           time.Duration
 	Shake, JobControl bool
 	ShutdownFuncs     []string
 	Observation       *record.Observation
+}
+
+// Target is either some processes or a control group.
+type Target struct {
+	PIDs       []int
+	Cgroup     string
+	NoChildren bool
 }
 
 // Command is the part of a backend.Command that can be sent.
@@ -58,8 +66,8 @@ type order struct {
 // Update is a message from the agent. It reports progress unless another field is set.
 type Update struct {
 	Started int
-	// Breakpoints, with Started, reports a back end whose probes would outlast the agent.
-	Breakpoints bool
+	// Breakpoints, with Started, lists the processes whose probes would outlast the agent, as their descendants' would.
+	Breakpoints []int
 	Done        *Done
 	Progress    Progress
 }

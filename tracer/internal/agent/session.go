@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"runtime/debug"
+	"slices"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -23,6 +24,9 @@ const progressEvery = 250 * time.Millisecond
 // session is one trace in the making.
 type session struct {
 	Request
+	// pid is the command's, or the oldest of the target's.
+	pid      int
+	target   *target
 	client   *client
 	signals  *signals
 	backend  backend.Backend
@@ -32,21 +36,23 @@ type session struct {
 	activity atomic.Value
 	// finishing reports that the back end has let go.
 	finishing atomic.Bool
+	timedOut  bool
 }
 
 func (s *session) record(output *os.File) Done {
 	fds := inherited()
+	var err error
 	if s.Verb != Run {
-		if err := tracee.Check(s.PID); err != nil {
+		if s.target, err = findTarget(s.Target, s.client.pid); err != nil {
 			return Done{Error: err.Error()}
 		}
+		s.pid = s.target.roots[0]
 	}
 	config := record.Config{
 		Output: output, Begin: s.begin(), Environment: s.environment(), Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
 		Observation: s.Observation,
 		Binaries:    record.NewBinaries(symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }}),
 	}
-	var err error
 	if s.backend, config.Begin.Backend, config.Begin.Reason, err = choose(&s.Request); err != nil {
 		return Done{Error: err.Error()}
 	}
@@ -64,19 +70,24 @@ func (s *session) record(output *os.File) Done {
 	}
 	s.signals.forget()
 	dropInherited(fds)
-	s.client.tell(Update{Started: s.PID, Breakpoints: config.Placer != nil && config.Begin.Backend == "ptrace"})
+	started := Update{Started: s.pid, Progress: s.progress()}
+	if config.Placer != nil && config.Begin.Backend == "ptrace" {
+		started.Breakpoints = append(survivors(s.backend.Roster()), s.pid)
+	}
+	s.client.tell(started)
 	defer s.reportProgress()()
 
 	if s.Verb != Snapshot {
-		abandoned := s.follow()
+		note := s.follow()
 		s.mirrorStop(false) // A stopped command can be killed.
 		err = s.backend.Detach()
-		if abandoned {
-			s.recorder.Note("ortrace itself was killed, and let go of the program", false)
-		}
+		s.recorder.Note(note, false)
 	}
 	s.finishing.Store(true)
 	outcome, failed := s.recorder.Finish()
+	if s.timedOut && s.WaitAll {
+		outcome = trace.Outcome{Kind: trace.OutcomeTimeout} // The command itself may have ended long ago.
+	}
 	if failed != nil {
 		err = writeError(failed)
 	}
@@ -95,40 +106,74 @@ func writeError(err error) error {
 }
 
 func (s *session) start(backendName string) (err error) {
-	switch {
-	case s.Verb == Run:
+	if s.Verb == Run {
 		c, streams := s.Command, []*os.File{os.Stdin, os.Stdout, os.Stderr}
 		for fd, closed := range c.Closed {
 			if closed {
 				streams[fd] = nil
 			}
 		}
-		s.PID, err = s.backend.Launch(&backend.Command{
+		s.pid, err = s.backend.Launch(&backend.Command{
 			Path: c.Path, Args: c.Args, Env: c.Env, Dir: c.Dir, User: c.User, Signals: c.Signals,
 			Stdin: streams[0], Stdout: streams[1], Stderr: streams[2], Stopped: s.mirrorStop,
 		}, s.recorder)
 		return err
-	case s.Verb == Snapshot && backendName == "ptrace":
-		return ptrace.Snapshot(s.PID, s.recorder)
 	}
-	if err := s.backend.Attach(s.PID, s.recorder); err != nil || s.Verb == Attach {
-		return err
+	s.target.roster, s.target.recorder = s.backend.Roster(), s.recorder
+	if s.Verb == Snapshot && backendName == "ptrace" {
+		s.target.join = func(pid int) error { return ptrace.Snapshot(pid, s.recorder) }
+		return s.target.joinAll()
+	}
+	s.target.join = func(pid int) error { return s.backend.Attach(pid, s.recorder) }
+	switch err := s.target.joinAll(); {
+	case err != nil:
+		return errors.Join(err, s.backend.Detach())
+	case s.Verb == Attach:
+		return nil
 	}
 	s.backend.Capture(trace.CaptureRequest)
 	return s.backend.Detach()
 }
 
-// follow returns when the target has ended or is to be let go, and reports whether that is because the client died.
-func (s *session) follow() (abandoned bool) {
-	var timeout <-chan time.Time
+// over reports whether every process that the trace waits for has ended.
+func (s *session) over() bool {
+	roster := s.backend.Roster()
+	switch {
+	case s.Target.Cgroup != "":
+		if roster.Empty() {
+			s.target.rescan()
+		}
+		return roster.Empty()
+	case s.WaitAll:
+		return roster.Empty()
+	case s.Verb == Run:
+		return true
+	}
+	return !slices.ContainsFunc(s.target.roots, roster.Has)
+}
+
+// follow returns when the target has ended or is to be let go, with a note if that leaves something unseen.
+func (s *session) follow() (note string) {
+	var timeout, rescan <-chan time.Time
+	if s.Target.Cgroup != "" {
+		rescan = time.Tick(rescanEvery)
+	}
+	ended := s.backend.Roster().Ended()
+	if s.Verb == Run && !s.WaitAll {
+		ended = s.backend.Done() // A build need not wake this goroutine for each of its processes.
+	}
 	if s.Timeout > 0 {
 		timeout = time.After(s.Timeout)
 	}
 	var excused time.Duration
 	for {
 		select {
-		case <-s.backend.Done():
-			return false
+		case <-ended:
+			if s.over() {
+				return describeSurvivors(survivors(s.backend.Roster()))
+			}
+		case <-rescan:
+			s.target.rescan()
 		case <-timeout:
 			if held := time.Duration(s.recorder.Counts.Held.Load()); held > excused {
 				timeout, excused = time.After(held-excused), held
@@ -136,11 +181,12 @@ func (s *session) follow() (abandoned bool) {
 			}
 			s.recorder.TimedOut()
 			s.backend.Kill(trace.CaptureTimeout)
-			return false
+			s.timedOut = true
+			return ""
 		case o, alive := <-s.client.orders:
 			switch {
 			case !alive:
-				return true
+				return "ortrace itself was killed, and let go of the program"
 			case o.Signal != 0:
 				s.pass(o.Signal, o.From)
 				continue
@@ -149,7 +195,7 @@ func (s *session) follow() (abandoned bool) {
 			default:
 				s.backend.Capture(trace.CaptureRequest)
 			}
-			return false
+			return ""
 		}
 	}
 }
@@ -158,20 +204,26 @@ func (s *session) follow() (abandoned bool) {
 func (s *session) reportProgress() (stop func()) {
 	tick, over := time.NewTicker(progressEvery), make(chan struct{})
 	go func() {
-		for c := &s.recorder.Counts; ; {
+		for {
 			select {
 			case <-over:
 				return
 			case <-tick.C:
 			}
-			activity, _ := s.activity.Load().(string)
-			s.client.tell(Update{Progress: Progress{
-				Processes: int(c.Processes.Load()), Threads: int(c.Threads.Load()), LiveThreads: int(c.LiveThreads.Load()),
-				Destructors: int(c.Destructors.Load()), LostEvents: int(c.Lost.Load()), Activity: activity, Finishing: s.finishing.Load(),
-			}})
+			s.client.tell(Update{Progress: s.progress()})
 		}
 	}()
 	return func() { tick.Stop(); close(over) }
+}
+
+func (s *session) progress() Progress {
+	c := &s.recorder.Counts
+	activity, _ := s.activity.Load().(string)
+	return Progress{
+		Processes: int(c.Processes.Load()), Threads: int(c.Threads.Load()), LiveThreads: int(c.LiveThreads.Load()),
+		Destructors: int(c.Destructors.Load()), LostEvents: int(c.Lost.Load()),
+		Activity: activity, Finishing: s.finishing.Load(),
+	}
 }
 
 // environment returns that of the command, or of the process that is looked at.
@@ -179,13 +231,13 @@ func (s *session) environment() []string {
 	if s.Verb == Run {
 		return s.Command.Env
 	}
-	return record.Environment(s.PID)
+	return record.Environment(s.pid)
 }
 
 func (s *session) begin() trace.Begin {
 	begin := trace.Begin{Verb: s.Verb, Command: s.Command.Args, Dir: s.Command.Dir}
 	if s.Verb != Run {
-		begin.Command = record.Command(s.PID)
+		begin.Command = record.Command(s.pid)
 	} else if begin.Dir == "" {
 		begin.Dir, _ = os.Getwd()
 	}

@@ -61,21 +61,26 @@ func (s *signals) groupWide(sig syscall.Signal) bool {
 	return false
 }
 
-// pass gives the command a signal that was sent to the client, exactly once.
+// pass gives the command a signal that was sent to the client, exactly once. After the command, its daemons get it.
 func (s *session) pass(sig syscall.Signal, from backend.Sender) {
 	switch sig {
 	case unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM:
 		s.backend.Capture(trace.CaptureInterrupt)
 	}
-	group, _ := unix.Getpgid(s.PID)
-	if s.signals.groupWide(sig) && group == unix.Getpgrp() {
-		return
-	}
+	groupWide := s.signals.groupWide(sig)
 	// A SIGCONT for a command that is running is the echo of mirrorStop.
 	if sig == unix.SIGCONT && !s.stopped.Load() {
 		return
 	}
-	s.backend.Pass(sig, from)
+	heirs := []int{s.pid}
+	if roster := s.backend.Roster(); s.WaitAll && !roster.Has(s.pid) {
+		heirs = survivors(roster)
+	}
+	for _, pid := range heirs {
+		if group, _ := unix.Getpgid(pid); !groupWide || group != unix.Getpgrp() {
+			s.backend.Pass(pid, sig, from)
+		}
+	}
 }
 
 // mirrorStop keeps the client stopped while the command is, since the client is what the shell waits for.

@@ -15,20 +15,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Backend traces one command and its descendants, or one running process and
-// its later descendants. Call Launch or Attach once, then Detach, then Close.
+// Backend traces one command and its descendants, or running processes and their
+// later descendants. Call Launch once or Attach for each process, then Detach, then Close.
 // No method but those of Placer may be called from inside a call to the Sink.
 type Backend interface {
 	Placer
 	// Launch starts a command and returns its pid once it has been executed. An
 	// execve that fails is returned as a wrapped syscall.Errno.
 	Launch(cmd *Command, sink Sink) (pid int, err error)
-	// Attach joins a running process. After an error the process is as it was.
+	// Attach joins a running process. The first is the root. After an error the process is as it was.
 	Attach(pid int, sink Sink) error
 	// Done is closed once the Sink has been told of the end of the root process.
 	Done() <-chan struct{}
-	// Pass sends the root process a signal in the name of whoever sent it to ortrace.
-	Pass(signal unix.Signal, from Sender)
+	// Roster lists the processes that are being followed.
+	Roster() *Roster
+	// Pass sends a traced process a signal in the name of whoever sent it to ortrace.
+	Pass(pid int, signal unix.Signal, from Sender)
 	// Capture hands every live process to Sink.Capture, and leaves them running.
 	Capture(reason trace.CaptureReason)
 	// Kill is a Capture after which no thread runs again: it ends every traced

@@ -10,6 +10,7 @@
 package ebpf
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"sync"
@@ -39,6 +40,7 @@ type Backend struct {
 	root      int
 	launched  bool
 	processes map[int]*process
+	roster    *backend.Roster
 	// releasing lists the ptraced processes to let go of.
 	releasing []*process
 	// waiting lists the hits whose threads wait for an answer.
@@ -82,7 +84,7 @@ func newBackend(o options) (*Backend, error) {
 		return nil, err
 	}
 	b := &Backend{
-		kernel:    k,
+		kernel: k, roster: backend.NewRoster(),
 		processes: map[int]*process{}, points: map[uint32]*point{}, done: make(chan struct{}),
 		stopPump: func() {}, losses: losses{checked: backend.Now()},
 	}
@@ -103,8 +105,13 @@ func (b *Backend) Launch(cmd *backend.Command, sink backend.Sink) (pid int, err 
 
 // Attach implements backend.Backend.
 func (b *Backend) Attach(pid int, sink backend.Sink) (err error) {
-	b.sink = sink
+	first := b.sink == nil
 	b.loop.Do(func() {
+		b.sink = sink
+		// The ring may hold the news that a process which is followed has made this one.
+		if b.catchUp(); b.processes[pid] != nil {
+			return
+		}
 		at := backend.At{Time: backend.Now(), PID: pid, TID: pid}
 		p := b.addProcess(pid)
 		if err = b.kernel.follow(p.pidfd); err != nil || p.ended() {
@@ -114,10 +121,10 @@ func (b *Backend) Attach(pid int, sink backend.Sink) (err error) {
 			b.removeProcess(p)
 			return
 		}
-		b.root = pid
+		b.root = cmp.Or(b.root, pid)
 		b.join(p, at, backend.At{})
 	})
-	if err == nil {
+	if first {
 		b.startPump()
 	}
 	return err
@@ -182,6 +189,9 @@ func (b *Backend) reaps(p *process) bool { return b.launched && p.pid == b.root 
 
 // Done implements backend.Backend.
 func (b *Backend) Done() <-chan struct{} { return b.done }
+
+// Roster implements backend.Backend.
+func (b *Backend) Roster() *backend.Roster { return b.roster }
 
 // Capture implements backend.Backend.
 func (b *Backend) Capture(reason trace.CaptureReason) {

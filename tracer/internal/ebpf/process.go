@@ -67,6 +67,7 @@ func (b *Backend) addProcess(pid int) *process {
 		p.pidfd = -1
 	}
 	b.processes[pid] = p
+	b.roster.Add(pid)
 	return p
 }
 
@@ -81,6 +82,7 @@ func (b *Backend) removeProcess(p *process) {
 	}
 	p.pidfd, p.held = -1, false
 	delete(b.processes, p.pid)
+	b.roster.Remove(p.pid)
 	if len(b.retired) >= maxRetired()/2 && !b.detached {
 		b.closeRetired()
 	}
@@ -196,6 +198,10 @@ func (b *Backend) fork(parent, child *process, at backend.At, shared, held bool)
 
 func (b *Backend) onFork(parent *process, at backend.At, h *bpf.RawHeader) {
 	pid, shared, held := int(h.Arg), has(h, bpf.RawFlagSHARED), has(h, bpf.RawFlagHELD)
+	// A child shows in /proc just before its birth is reported, and an attach may have found it there.
+	if found := b.processes[pid]; found != nil && found.joined != 0 && !found.ended() {
+		return
+	}
 	child := b.addProcess(pid)
 	child.parent, child.debugged = parent.pid, parent.debugged
 	if held || shared {

@@ -10,9 +10,9 @@ import (
 )
 
 // Pass implements backend.Backend.
-func (b *Backend) Pass(signal unix.Signal, from backend.Sender) {
+func (b *Backend) Pass(pid int, signal unix.Signal, from backend.Sender) {
 	b.loop.Do(func() {
-		if p := b.processes[b.root]; p != nil {
+		if p := b.processes[pid]; p != nil {
 			b.passedFor = from
 			_ = unix.PidfdSendSignal(p.pidfd, signal, nil, 0) // It may have just ended.
 			b.catchUp()

@@ -77,7 +77,8 @@ func openPerf() (*perf, error) {
 
 // follow records the given threads and all that they start.
 func (p *perf) follow(tids []int) error {
-	if len(tids)*len(p.rings) > maxEvents {
+	p.closeSpent()
+	if len(p.events)+len(tids)*len(p.rings) > maxEvents {
 		return fmt.Errorf("%d threads are too many to give each its own perf events", len(tids))
 	}
 	for _, tid := range tids {
@@ -96,6 +97,23 @@ func (p *perf) follow(tids []int) error {
 		}
 	}
 	return nil
+}
+
+// closeSpent closes the events that the kernel has hung up, as it does once a thread and all its heirs have ended.
+func (p *perf) closeSpent() {
+	polled := make([]unix.PollFd, len(p.events))
+	for i, fd := range p.events {
+		polled[i].Fd = int32(fd)
+	}
+	_, _ = unix.Poll(polled, 0) // After a failure they all stay.
+	p.events = p.events[:0]
+	for _, event := range polled {
+		if event.Revents&unix.POLLHUP != 0 {
+			_ = unix.Close(int(event.Fd))
+		} else {
+			p.events = append(p.events, int(event.Fd))
+		}
+	}
 }
 
 // read merges the rings' records that were made until a time. Later ones wait,

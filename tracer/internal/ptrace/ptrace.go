@@ -7,6 +7,7 @@
 package ptrace
 
 import (
+	"cmp"
 	"fmt"
 	"sync"
 	"time"
@@ -29,8 +30,8 @@ type Backend struct {
 	attached bool
 	done     chan struct{}
 	finish   func()
-	// live counts the processes, and killed is closed when Kill has ended the last.
-	live   int
+	roster   *backend.Roster
+	// killed is closed when Kill has ended the last process.
 	killed chan struct{}
 
 	// passedFor is in whose name ortrace last sent a signal.
@@ -99,7 +100,7 @@ func (t *thread) at(now int64) backend.At {
 
 // New returns a back end that traces nothing yet.
 func New() *Backend {
-	b := &Backend{done: make(chan struct{}), noted: map[string]bool{}}
+	b := &Backend{done: make(chan struct{}), noted: map[string]bool{}, roster: backend.NewRoster()}
 	b.finish = sync.OnceFunc(func() { close(b.done) })
 	return b
 }
@@ -125,7 +126,9 @@ func (b *Backend) Attach(pid int, sink backend.Sink) error {
 	if err := tracee.Check(pid); err != nil {
 		return err
 	}
-	b.start(sink)
+	if b.loop == nil {
+		b.start(sink)
+	}
 	var err error
 	b.loop.Do(func() {
 		var held *tracee.Process
@@ -133,14 +136,11 @@ func (b *Backend) Attach(pid int, sink backend.Sink) error {
 			b.join(held)
 		}
 	})
-	if err != nil {
-		b.loop.Close(nil)
-	}
 	return err
 }
 
 func (b *Backend) join(held *tracee.Process) {
-	b.root, b.attached = held.PID, true
+	b.root, b.attached = cmp.Or(b.root, held.PID), true
 	now := clock()
 	p := b.addProcess(held, newCode())
 	for _, h := range held.Threads() {
@@ -149,13 +149,11 @@ func (b *Backend) join(held *tracee.Process) {
 	p.joined = true
 	p.learnTrap()
 	b.sink.Join(backend.At{Time: now, PID: held.PID, TID: held.PID}, backend.At{})
-	b.states.follow(held.Threads())
+	b.states.follow(held)
 }
 
 func (b *Backend) addProcess(held *tracee.Process, code *code) *process {
-	if held.Data == nil {
-		b.live++
-	}
+	b.roster.Add(held.PID)
 	p := &process{Process: held, code: code}
 	held.Data = p
 	return p
@@ -195,6 +193,9 @@ func (b *Backend) note(format string, args ...any) {
 // Done implements backend.Backend.
 func (b *Backend) Done() <-chan struct{} { return b.done }
 
+// Roster implements backend.Backend.
+func (b *Backend) Roster() *backend.Roster { return b.roster }
+
 // Capture implements backend.Backend.
 func (b *Backend) Capture(reason trace.CaptureReason) {
 	b.loop.Do(func() { b.captureAll(reason) })
@@ -211,7 +212,7 @@ func (b *Backend) Kill(reason trace.CaptureReason) {
 	var killed chan struct{}
 	b.loop.Do(func() {
 		b.captureAll(reason)
-		if b.live > 0 && b.killed == nil {
+		if !b.roster.Empty() && b.killed == nil {
 			b.killed = make(chan struct{})
 		}
 		killed = b.killed

@@ -10,9 +10,9 @@ import (
 )
 
 // Pass implements backend.Backend.
-func (b *Backend) Pass(signal unix.Signal, from backend.Sender) {
+func (b *Backend) Pass(pid int, signal unix.Signal, from backend.Sender) {
 	b.loop.Do(func() {
-		p := b.process(b.root)
+		p := b.process(pid)
 		if p == nil {
 			return
 		}

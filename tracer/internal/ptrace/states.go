@@ -35,6 +35,7 @@ type states struct {
 	// opened delivers the rings, which take the kernel a while. Without perf, threads are sampled.
 	opened  func() (*perf, error)
 	perf    *perf
+	started bool
 	drained int64
 	budget  int
 	// unsettled lists the threads with something held back, and unsampled those whose turn is to come.
@@ -65,12 +66,18 @@ func (s *states) init(loop *tracee.Loop, sink backend.Sink) {
 	go s.opened() //nolint:errcheck // Each later call returns the error.
 }
 
-// follow starts on the first threads, which are stopped.
-func (s *states) follow(threads []*tracee.Thread) {
+// follow starts on the threads of a process that was launched or joined, which are stopped.
+func (s *states) follow(process *tracee.Process) {
+	threads := process.Threads()
 	tids := make([]int, len(threads))
 	for i, t := range threads {
 		tids[i] = t.TID
 	}
+	if s.started {
+		s.followMore(process.PID, tids)
+		return
+	}
+	s.started = true
 	perf, err := s.opened()
 	if err == nil {
 		err = perf.follow(tids)
@@ -82,6 +89,16 @@ func (s *states) follow(threads []*tracee.Thread) {
 		s.sink.Note(fmt.Sprintf("thread states are sampled from /proc every %v, and runnable counts as on-cpu: %v", tick, err), false)
 	}
 	s.ticker.Go(s.run)
+}
+
+func (s *states) followMore(pid int, tids []int) {
+	if s.perf == nil {
+		return
+	}
+	if err := s.perf.follow(tids); err != nil {
+		at := backend.At{Time: clock(), PID: pid}
+		s.sink.Gap(at, trace.GapStates, at.Time, 0, fmt.Sprintf("process %d has no thread states: %v", pid, err))
+	}
 }
 
 // run wakes as seldom as it can: on a busy machine each time preempts a thread of the program.

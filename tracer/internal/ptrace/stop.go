@@ -68,7 +68,7 @@ func (b *Backend) executed(stop *tracee.Stop) {
 	b.states.change(t, now, trace.Stopped, 0)
 	if b.root == 0 {
 		b.root = p.PID
-		b.states.follow([]*tracee.Thread{held})
+		b.states.follow(held.Process)
 	}
 	b.keepPrivileges(t)
 }
@@ -181,7 +181,8 @@ func (b *Backend) dropProcess(p *process) {
 		return
 	}
 	p.dropped = true
-	if b.live--; b.live == 0 && b.killed != nil {
+	b.roster.Remove(p.PID)
+	if b.killed != nil && b.roster.Empty() {
 		close(b.killed)
 	}
 	if p.PID == b.root {

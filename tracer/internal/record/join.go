@@ -13,7 +13,10 @@ import (
 // that a registration made in between is seen twice rather than never.
 func (r *Recorder) Join(at, parent backend.At) {
 	defer r.contain(at)
-	first := r.root == 0
+	found := parent.PID == 0 && r.processes[at.PID] == nil
+	if ppid := tracee.Parent(at.PID); found && r.processes[ppid] != nil {
+		parent.PID = ppid
+	}
 	at.TID = at.PID
 	p := r.exec(at, parent, at.PID)
 	if rDebug := p.inspect(p.memory()).RDebug(); rDebug != 0 {
@@ -23,7 +26,7 @@ func (r *Recorder) Join(at, parent backend.At) {
 		}
 	}
 	p.recoverState(at)
-	if first {
+	if found {
 		p.lateGap(at, "it was already running")
 	} else {
 		p.lateGap(at, "eBPF could not hold it at its start; --backend ptrace follows every child exactly")

@@ -127,6 +127,12 @@ func (r *Recorder) Gap(at backend.At, kind trace.GapKind, since int64, lost int,
 	r.emit(&trace.Gap{At: r.at(at), Kind: kind, Since: r.elapsed(since), Lost: lost, Text: text, Blind: blind})
 }
 
+// Untraced records a process that should have been joined and was not. Any goroutine may call it.
+func (r *Recorder) Untraced(pid int, text string) {
+	at := r.at(backend.At{Time: backend.Now(), PID: pid})
+	r.emit(&trace.Gap{At: at, Kind: trace.GapProbe, Since: at.Time, Text: text})
+}
+
 // isUnseen reports whether a process is the command, and no probe has fired yet.
 func (r *Recorder) isUnseen(pid int) bool { return pid == r.root && !r.sighted }
 
