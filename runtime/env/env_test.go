@@ -13,7 +13,7 @@ import (
 	"testing"
 
 	"github.com/ortrace/ortrace/runtime/env"
-	"github.com/ortrace/ortrace/runtime/internal/local"
+	"github.com/ortrace/ortrace/runtime/internal/core"
 	"github.com/ortrace/ortrace/runtime/pool"
 	"github.com/ortrace/ortrace/runtime/thread"
 )
@@ -70,7 +70,7 @@ func isDone(done <-chan struct{}) bool {
 
 func nothingLeft(t tester) {
 	t.Helper()
-	if threads, keys := local.Count(); threads != 0 || keys != 0 {
+	if threads, keys := core.Count(); threads != 0 || keys != 0 {
 		t.Errorf("%d threads are attached and %d keys open", threads, keys)
 	}
 }

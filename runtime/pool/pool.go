@@ -2,11 +2,10 @@
 
 // Package pool runs tasks and parallel loops on a fixed set of real threads.
 //
-// Each worker is a [thread.Thread], so native libraries see stable threads with
-// known names, stacks and affinities, and [thread.Key] works in tasks. Workers
-// have a queue each and steal from one another. One that runs out of work
-// spins briefly, which makes the next hand-over far cheaper than a channel
-// send to a locked goroutine, and then sleeps.
+// Each worker is a pthread, so native libraries see stable threads with known
+// names, stacks and affinities, and [thread.Key] works in tasks. A worker that
+// runs out of work spins briefly, which makes the next hand-over far cheaper
+// than a channel send to a locked goroutine, and then sleeps.
 //
 // Like a thread's function, a task or a loop body must not call
 // [runtime.Goexit]. The package needs Linux and cgo.
@@ -14,18 +13,20 @@ package pool
 
 import (
 	"context"
+	"runtime/debug"
 	"time"
 
-	"github.com/ortrace/ortrace/runtime/internal/marker"
-	"github.com/ortrace/ortrace/runtime/internal/sched"
+	"github.com/ortrace/ortrace/runtime/internal/core"
 	"github.com/ortrace/ortrace/runtime/thread"
 )
 
 var (
 	// ErrClosed is returned for work that arrives after Close, and by a second Close.
-	ErrClosed = sched.ErrClosed
+	ErrClosed = core.ErrPoolClosed
 	// ErrOwned is returned by Close for a pool of an Env or a session.
-	ErrOwned = sched.ErrOwned
+	ErrOwned = core.ErrOwned
+	// ErrDeadlock is returned by Wait for a task that is itself waiting for the caller.
+	ErrDeadlock = core.ErrDeadlock
 )
 
 // Options describe a pool. The zero value is ready to use.
@@ -49,32 +50,37 @@ type Options struct {
 
 // A Pool is a fixed set of worker threads, made by [New]. Any number of
 // goroutines may use it at once, and so may its own tasks.
-type Pool sched.Pool
+type Pool core.Object
 
 // New starts a pool. If a worker cannot be started, New joins the others
 // before it returns the error.
 func New(opts Options) (*Pool, error) {
-	p, err := sched.New(sched.Options(opts), sched.Owner{}, marker.Caller())
+	p, err := core.NewPool(core.PoolOptions{
+		Name: opts.Name, Workers: opts.Workers, Spin: opts.Spin, Thread: core.ThreadOptions(opts.Thread),
+	}, core.Caller())
 	return (*Pool)(p), err
 }
 
 // Workers returns the number of worker threads.
-func (p *Pool) Workers() int { return (*sched.Pool)(p).Workers() }
+func (p *Pool) Workers() int { return (*core.Object)(p).Workers() }
 
 // ParallelFor calls body on disjoint chunks [lo, hi) that cover [0, n), and
 // returns when every call has. Each chunk but the last holds grain indices; a
 // grain of zero picks a size that gives every thread a few chunks.
 //
 // The caller runs chunks too, and runs them all if the workers are busy, so
-// loops may nest. On a plain goroutine those chunks cannot use thread keys:
-// start the loop from a task if they need to.
+// loops may nest. Thread keys work in every chunk. The values that a plain
+// goroutine sets are destroyed before the loop returns: start the loop from a
+// task to keep them all for the next.
 //
 // An error from body, a panic (as a [*thread.PanicError]) or the end of ctx
 // stops further chunks from starting, and the first of them is returned. A
 // closed pool returns [ErrClosed].
 func (p *Pool) ParallelFor(ctx context.Context, n, grain int, body func(lo, hi int) error) error {
-	return (*sched.Pool)(p).ParallelFor(ctx, n, grain, body)
+	return core.ParallelFor(ctx, (*core.Object)(p), n, grain, body, panicked)
 }
+
+func panicked(value any) error { return &thread.PanicError{Value: value, Stack: debug.Stack()} }
 
 // Close refuses new work, except from the pool's own workers, lets the workers
 // finish everything queued, and joins them, key destructors included.
@@ -83,14 +89,14 @@ func (p *Pool) ParallelFor(ctx context.Context, n, grain int, body func(lo, hi i
 // the rest happens in the background. Later calls return [ErrClosed] at once.
 // In both cases [Pool.Done] tells when the workers are gone. A pool of an Env
 // or a session stays open and returns [ErrOwned].
-func (p *Pool) Close() error { return (*sched.Pool)(p).Close(marker.Caller()) }
+func (p *Pool) Close() error { return core.ClosePool((*core.Object)(p), core.Caller()) }
 
 // Done returns a channel that is closed when every worker has been joined.
-func (p *Pool) Done() <-chan struct{} { return (*sched.Pool)(p).Done() }
+func (p *Pool) Done() <-chan struct{} { return (*core.Object)(p).Done() }
 
 // A Future is the result of a submitted task. It may be dropped unread.
 type Future[T any] struct {
-	task  sched.Task
+	task  core.Task
 	value T
 }
 
@@ -103,7 +109,12 @@ type Future[T any] struct {
 // result is [ErrClosed].
 func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, error)) *Future[T] {
 	f := new(Future[T])
-	_ = (*sched.Pool)(p).Submit(ctx, &f.task, func() (err error) { // Wait reports a refusal
+	f.task.Submit(ctx, (*core.Object)(p), func() (err error) {
+		defer func() {
+			if value := recover(); value != nil {
+				err = panicked(value)
+			}
+		}()
 		f.value, err = fn(ctx)
 		return err
 	})
@@ -114,9 +125,15 @@ func Submit[T any](ctx context.Context, p *Pool, fn func(context.Context) (T, er
 // it panicked. It may be called any number of times.
 //
 // A worker that waits for an unstarted task of its own pool runs it on the spot,
-// so tasks may submit and wait for others without running out of workers.
+// so tasks may submit and wait for others without running out of workers. Nor
+// do pools whose tasks wait for each other run out. If tasks wait for each other
+// in a circle, one Wait returns [ErrDeadlock], and may be called again later.
 func (f *Future[T]) Wait() (T, error) {
-	err := f.task.Wait()
+	ended, err := f.task.Wait()
+	if !ended {
+		var zero T
+		return zero, err
+	}
 	return f.value, err
 }
 

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/ortrace/ortrace/runtime/internal/native"
 	"github.com/ortrace/ortrace/runtime/thread"
+	"github.com/ortrace/ortrace/runtime/thread/testdata/foreign"
 )
 
 func TestDestructorsRunNewestFirstAndMayUseOtherKeys(t *testing.T) {
@@ -66,9 +66,7 @@ func TestForeignThreadAttachesAndDetaches(t *testing.T) {
 		is(t, key.Set(nil), nil)
 		set = unix.Gettid()
 	}
-	foreign, err := native.Spawn(0, func() { deep(500) })
-	is(t, err, nil)
-	is(t, foreign.Join(), nil)
+	foreign.Run(func() { deep(500) })
 	if set == 0 || destroyed != set {
 		t.Errorf("set on thread %d, destroyed on %d", set, destroyed)
 	}

@@ -1,6 +1,8 @@
 //go:build linux && cgo
 
-#include <stdint.h>
+// The USDT markers, which docs/runtime.md specifies.
+
+#include "core.h"
 
 #if defined(__x86_64__) || defined(__aarch64__)
 
@@ -34,19 +36,19 @@ __asm__(
 #endif
 
 // An inlined copy would give a marker a second site.
-__attribute__((noinline)) void ortrace_rt_mark(int marker, uint64_t id, uint64_t owner, uint64_t caller) {
+__attribute__((noinline)) void otr_mark(enum otr_marker marker, uint64_t id, uint64_t owner, uint64_t caller) {
   switch (marker) {
-    case 0: SITE(env_create); break;
-    case 1: SITE(env_release); break;
-    case 2: SITE(env_destroy); break;
-    case 3: SITE(session_create); break;
-    case 4: SITE(session_release); break;
-    case 5: SITE(session_destroy); break;
-    case 6: SITE(pool_create); break;
-    case 7: SITE(pool_release); break;
-    case 8: SITE(pool_destroy); break;
-    case 9: SITE(pool_worker); break;
-    case 10: SITE(thread_attach); break;
-    case 11: SITE(thread_detach); break;
+    case OTR_ENV_CREATE: SITE(env_create); break;
+    case OTR_ENV_RELEASE: SITE(env_release); break;
+    case OTR_ENV_DESTROY: SITE(env_destroy); break;
+    case OTR_SESSION_CREATE: SITE(session_create); break;
+    case OTR_SESSION_RELEASE: SITE(session_release); break;
+    case OTR_SESSION_DESTROY: SITE(session_destroy); break;
+    case OTR_POOL_CREATE: SITE(pool_create); break;
+    case OTR_POOL_RELEASE: SITE(pool_release); break;
+    case OTR_POOL_DESTROY: SITE(pool_destroy); break;
+    case OTR_POOL_WORKER: SITE(pool_worker); break;
+    case OTR_THREAD_ATTACH: SITE(thread_attach); break;
+    case OTR_THREAD_DETACH: SITE(thread_detach); break;
   }
 }

@@ -1,5 +1,0 @@
-//go:build linux && cgo && !amd64
-
-package sched
-
-func relax() {}
