@@ -99,6 +99,12 @@ extern _Thread_local struct otr_self {
   char error[160];
 } otr_self;
 
+// The indices of a loop that are still to be claimed. loop.go mirrors this.
+struct otr_range {
+  atomic_size_t next;
+  size_t end, grain;
+};
+
 // What the Go layer adds. All are NULL in the C library.
 extern struct otr_layer {
   void (*enter)(void (*run)(void *), void *arg); // runs the whole life of a thread
@@ -106,6 +112,7 @@ extern struct otr_layer {
   void (*made)(uint64_t id, int workers);        // of an Env, a session or a pool
   void (*gone)(uint64_t id);
   int (*processors)(void);
+  bool (*drain)(uintptr_t loop, void *range); // runs the chunks of a body that has no C function
 } otr_layer;
 
 enum otr_kind { OTR_THREAD, OTR_ENV, OTR_REFERENCE, OTR_SESSION }; // the first member of all in otr.objects
@@ -208,6 +215,7 @@ struct otr_pool {
   alignas(OTR_APART) struct otr_link ready; // under the outlet lock
   atomic_bool ready_filled;
   alignas(OTR_APART) atomic_int spinning;
+  atomic_int waker_cpu; // where work came from when a worker last had to be woken
 };
 
 struct otr_task {
@@ -237,7 +245,13 @@ bool otr_run_next(struct otr_pool *pool);
 void otr_run_now(uint64_t task);
 void otr_shard_trim(struct otr_shard *shard);
 
+struct otr_body {
+  int (*chunk)(void *arg, size_t lo, size_t hi);
+  void *arg;
+};
+ortrace_status otr_loop(ortrace_pool pool, size_t n, size_t grain, struct otr_body body);
 bool otr_loop_offered(struct otr_pool *pool, int worker);
+bool otr_loop_preparing(struct otr_pool *pool);
 bool otr_loop_help(struct otr_pool *pool, int worker);
 
 static inline void otr_relax(void) {

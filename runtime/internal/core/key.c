@@ -254,7 +254,7 @@ static ortrace_status lock_and_use(uint64_t id, void **pointer, bool replace) {
   return status;
 }
 
-__attribute__((noinline)) static ortrace_status get_uncached(ortrace_key key, void **value) {
+__attribute__((noinline, cold)) static ortrace_status get_uncached(ortrace_key key, void **value) {
   if (!value) return otr_fail(ORTRACE_INVALID, "ortrace_key_get: value is NULL");
   *value = otr_self.dying.id == key.id ? otr_self.dying.object : NULL;
   return *value ? ORTRACE_OK : lock_and_use(key.id, value, false);
@@ -264,9 +264,8 @@ ortrace_status ortrace_key_get(ortrace_key key, void **value) {
   const struct otr_self *self = &otr_self;
   const struct otr_slot *cached = &self->cache[key.id % OTR_CACHED_KEYS];
   // A zero handle would match an empty slot.
-  bool hit = cached->id == key.id && key.id &&
-             self->key_epoch == atomic_load_explicit(&otr.key_epoch, memory_order_relaxed);
-  if (__builtin_expect(!hit || !value, false)) return get_uncached(key, value);
+  uint64_t differs = (cached->id ^ key.id) | (self->key_epoch ^ atomic_load_explicit(&otr.key_epoch, memory_order_relaxed));
+  if (__builtin_expect(differs || !key.id || !value, false)) return get_uncached(key, value);
   *value = cached->object;
   return ORTRACE_OK;
 }

@@ -19,13 +19,12 @@ static ortrace_status admit(void) {
 // destructors in key order, so a key made before that one can call Go in any round without leaking that state. The
 // hold is never dropped, as Go code is never unloaded.
 __attribute__((constructor)) static void install(void) {
-  otr_layer = (struct otr_layer){ortraceEnter, admit, ortraceMade, ortraceGone, ortraceProcessors};
+  otr_layer = (struct otr_layer){ortraceEnter, admit, ortraceMade, ortraceGone, ortraceProcessors, ortraceDrain};
   otr_keys_hold();
 }
 
 static void run_thread(void *run) { ortraceRun((uintptr_t)run); }
 static void destroy(void *value) { ortraceDestroy((uintptr_t)value); }
-static int run_chunk(void *loop, size_t lo, size_t hi) { return ortraceChunk((uintptr_t)loop, lo, hi); }
 
 static int run_task(void *run) {
   ortraceRun((uintptr_t)run);
@@ -83,7 +82,7 @@ ortrace_status otr_go_wait(ortrace_task task) {
 
 ortrace_status otr_go_loop(ortrace_pool pool, size_t n, size_t grain, uintptr_t loop) {
   loop_depth++;
-  ortrace_status status = ortrace_pool_parallel_for(pool, n, grain, run_chunk, (void *)loop);
+  ortrace_status status = otr_loop(pool, n, grain, (struct otr_body){.arg = (void *)loop});
   if (--loop_depth == 0 && attached_in_loop) {
     attached_in_loop = false;
     otr_detach_early();

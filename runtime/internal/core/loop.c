@@ -2,47 +2,79 @@
 
 // Parallel loops, which bypass the queue.
 //
-// The range is cut into one lane for each thread. A lane is one cache line that holds all that its worker needs, and
-// idle workers poll theirs. A thread claims chunks from its own lane, which costs no traffic between processors and
-// gives it the same indices in every call, and then from the others. The caller withdraws the offers that nobody has
-// taken, and waits only for workers that are inside, so a loop ends however busy or nested the pool is.
+// The range is cut into one lane for each thread. A lane is one cache line with all that its worker needs, and idle
+// workers poll theirs. A thread claims chunks from its own lane and then from the others. The caller withdraws the
+// offers that stand, and waits only for workers that are inside, so a loop ends however busy or nested the pool is.
+//
+// A small loop costs what its cache lines cost to move, and two rules keep them still. Workers hear of a loop late, so
+// the caller takes a larger lane, by a lead that it adjusts until they finish just before it does. And a worker that
+// has finished its lane steps out, and comes back for other lanes only if the loop is still open a moment later.
 
 #include "core.h"
 
-enum { CHUNKS_PER_LANE = 4 }; // trades the cost of claims against the balance of the load
-enum { IDLE, OFFERED, TAKEN, AWAITED };
+enum {
+  CHUNKS_PER_LANE = 4, // trades the cost of claims against the balance of the load
+  SHARE = 64,          // the size of a worker's lane, in the units of the lead
+  MAX_LEAD = 2 * SHARE,
+  PATIENCE = 8,        // the lead shrinks after so many loops in which no worker was late
+  LINGER_POLLS = 24,
+};
+enum { IDLE, OFFERED, INSIDE, AWAITED, OUTSIDE };
 
 struct lane {
-  alignas(OTR_APART) atomic_int state;
-  int width; // the lanes that have chunks
-  atomic_size_t next;
-  size_t end, grain;
-  int (*body)(void *, size_t, size_t);
-  void *arg;
+  alignas(OTR_APART) struct otr_range range;
+  struct otr_body body;
+  atomic_int state;
 };
 
 struct otr_loop {
-  atomic_bool stopped;
+  int lead, punctual; // the caller's alone
+  atomic_bool preparing, stopped;
   struct lane lanes[]; // the caller's, then one for each worker
 };
 
-static void run_lanes(struct otr_loop *loop, int own) {
-  const struct lane *job = &loop->lanes[own];
-  int (*body)(void *, size_t, size_t) = job->body;
-  void *arg = job->arg;
-  size_t grain = job->grain;
-  int width = job->width;
+static bool run_chunk(struct otr_body body, size_t lo, size_t hi) {
   unsigned forks = otr.forks;
-  for (int i = 0; i < width; i++) {
-    struct lane *lane = &loop->lanes[(own + i) % width];
-    for (size_t lo = lane->next; lo < lane->end;) {
-      size_t hi = lane->end - lo > grain ? lo + grain : lane->end;
-      if (!atomic_compare_exchange_weak(&lane->next, &lo, hi)) continue;
-      if (loop->stopped) return;
-      if (body(arg, lo, hi) || forks != otr.forks) loop->stopped = true;
-      lo = hi;
-    }
+  return body.chunk(body.arg, lo, hi) || forks != otr.forks;
+}
+
+// Runs chunks until the range is empty or the body stops the loop, which it reports.
+static bool drain(struct otr_range *range, struct otr_body body) {
+  size_t lo = range->next, end = range->end, grain = range->grain;
+  if (lo < end && !body.chunk) return otr_layer.drain((uintptr_t)body.arg, range);
+  while (lo < end) {
+    size_t hi = end - lo > grain ? lo + grain : end;
+    if (!atomic_compare_exchange_weak(&range->next, &lo, hi)) continue;
+    if (run_chunk(body, lo, hi)) return true;
+    lo = hi;
   }
+  return false;
+}
+
+static void stop(struct otr_pool *p, struct otr_loop *loop) {
+  for (int i = 0; i <= p->size; i++) loop->lanes[i].range.next = SIZE_MAX;
+  loop->stopped = true;
+}
+
+static void run_lane(struct otr_pool *p, struct otr_loop *loop, int lane, struct otr_body body) {
+  if (drain(&loop->lanes[lane].range, body)) stop(p, loop);
+}
+
+static void run_other_lanes(struct otr_pool *p, struct otr_loop *loop, int own) {
+  struct otr_body body = loop->lanes[own].body;
+  for (int i = own + 1; i <= p->size; i++) run_lane(p, loop, i, body);
+  for (int i = 0; i < own; i++) run_lane(p, loop, i, body);
+}
+
+static bool move(struct lane *lane, int from, int to) { return atomic_compare_exchange_strong(&lane->state, &from, to); }
+
+static void step_out(struct lane *lane, int state) {
+  otr_releasing(lane);
+  if (move(lane, INSIDE, state)) return;
+  otr_lock();
+  lane->state = IDLE;
+  otr_wake(lane);
+  otr_unlock();
 }
 
 static struct otr_loop *offering(struct otr_pool *p, int worker) {
@@ -60,15 +92,17 @@ bool otr_loop_help(struct otr_pool *p, int worker) {
   struct otr_loop *loop = offering(p, worker);
   if (!loop) return false;
   struct lane *lane = &loop->lanes[worker + 1];
-  if (!atomic_compare_exchange_strong(&lane->state, &(int){OFFERED}, TAKEN)) return true;
+  if (!move(lane, OFFERED, INSIDE)) return true;
   otr_acquired(loop);
-  run_lanes(loop, worker + 1);
-  otr_releasing(lane);
-  if (atomic_exchange(&lane->state, IDLE) == AWAITED) {
-    otr_lock();
-    otr_wake(lane);
-    otr_unlock();
+  run_lane(p, loop, worker + 1, lane->body);
+  step_out(lane, OUTSIDE);
+  for (int polls = 0; polls < LINGER_POLLS; polls++) {
+    if (lane->state != OUTSIDE) return true;
+    otr_relax();
   }
+  if (!move(lane, OUTSIDE, INSIDE)) return true;
+  run_other_lanes(p, loop, worker + 1);
+  step_out(lane, IDLE);
   return true;
 }
 
@@ -87,79 +121,127 @@ static int reserve(struct otr_pool *p) {
   return index;
 }
 
-// Deals out whole chunks, so that each begins at a multiple of the grain. Every worker gets an offer, with an empty
-// lane if need be, because the ones that have chunks may be busy.
-static void offer(struct otr_pool *p, struct otr_loop *loop, struct lane job, size_t chunks) {
-  size_t each = chunks / job.width, extra = chunks % job.width, lo = 0;
-  if (loop->stopped) loop->stopped = false;
-  for (int i = 0; i <= p->size; i++) {
-    size_t span = (each + ((size_t)i < extra)) * job.grain;
-    struct lane *lane = &loop->lanes[i];
-    atomic_store_explicit(&lane->next, lo, memory_order_relaxed);
-    lo = job.end - lo > span ? lo + span : job.end;
-    lane->end = lo;
-    lane->grain = job.grain;
-    lane->width = job.width;
-    lane->body = job.body;
-    lane->arg = job.arg;
-  }
-  otr_releasing(loop);
-  for (int i = 1; i <= p->size; i++) atomic_store_explicit(&loop->lanes[i].state, OFFERED, memory_order_release);
-  otr_pool_wake(p, job.width - 1);
+static void set_range(struct otr_range *range, size_t lo, size_t hi, size_t grain) {
+  atomic_store_explicit(&range->next, lo, memory_order_relaxed);
+  range->end = hi;
+  range->grain = grain ? grain : (hi - lo + CHUNKS_PER_LANE - 1) / CHUNKS_PER_LANE;
 }
 
-static bool is_idle(void *lane) { return ((struct lane *)lane)->state == IDLE; }
+// Deals out whole chunks, so that each begins at a multiple of the grain. Every worker gets an offer, with an empty
+// lane if need be, because the ones that have chunks may be busy. Returns the end of a first chunk that is kept for the
+// caller, since a claim would stall until the offers had reached the other processors.
+static size_t offer(struct otr_pool *p, struct otr_loop *loop, size_t n, size_t grain, struct otr_body body) {
+  size_t unit = grain ? grain : 1, units = (n - 1) / unit + 1, threads = p->size + 1;
+  size_t head_start = units < SIZE_MAX / MAX_LEAD ? units * loop->lead / (threads * SHARE + loop->lead) : 0;
+  size_t each = (units - head_start) / threads, extra = (units - head_start) % threads;
+  for (size_t i = 0, lo = 0; i < threads; i++) {
+    size_t span = (each + (i < extra) + (i ? 0 : head_start)) * unit;
+    size_t hi = n - lo > span ? lo + span : n;
+    set_range(&loop->lanes[i].range, lo, hi, grain);
+    loop->lanes[i].body = body;
+    lo = hi;
+  }
+  size_t kept = body.chunk ? loop->lanes[0].range.grain : 0;
+  atomic_store_explicit(&loop->lanes[0].range.next, kept, memory_order_relaxed);
+  atomic_store_explicit(&loop->stopped, false, memory_order_relaxed);
+  otr_releasing(loop);
+  for (size_t i = 1; i < threads; i++) atomic_store_explicit(&loop->lanes[i].state, OFFERED, memory_order_release);
+  atomic_store_explicit(&loop->preparing, false, memory_order_release);
+  return kept;
+}
 
-static ortrace_status await_helper(struct otr_pool *p, struct lane *lane, uint64_t who) {
-  if (lane->state == OFFERED && atomic_compare_exchange_strong(&lane->state, &(int){OFFERED}, IDLE)) return ORTRACE_OK;
-  ortrace_status status = ORTRACE_OK;
-  if (!otr_spin(p->spin_ns, is_idle, lane)) {
+// Makes the offers and unlocks the intake. An unlock would stall too, so it comes first if no worker needs waking.
+static size_t open_loop(struct otr_pool *p, struct otr_loop *loop, size_t n, size_t grain, struct otr_body body) {
+  if (!p->sleeping && p->spin_ns > 0) {
+    atomic_store_explicit(&loop->preparing, true, memory_order_relaxed);
+    pthread_mutex_unlock(&p->shard->intake);
+    return offer(p, loop, n, grain, body);
+  }
+  size_t kept = offer(p, loop, n, grain, body), other_chunks = (n - 1) / (grain ? grain : 1);
+  otr_pool_wake(p, other_chunks < (size_t)p->size ? (int)other_chunks : p->size);
+  pthread_mutex_unlock(&p->shard->intake);
+  return kept;
+}
+
+// Reports whether a worker must stay awake for offers that are about to be made. Needs the intake lock.
+bool otr_loop_preparing(struct otr_pool *p) {
+  for (int i = 0; i < OTR_MAX_LOOPS && p->loops[i]; i++) {
+    if (p->loops[i]->preparing) return true;
+  }
+  return false;
+}
+
+// Judges by the first worker. If it is the only one, the same trip to its line dismisses it.
+static bool worker_is_late(struct otr_pool *p, struct otr_loop *loop) {
+  if (p->size == 1 && move(&loop->lanes[1], OUTSIDE, IDLE)) return false;
+  int state = loop->lanes[1].state;
+  return state == OFFERED || state == INSIDE;
+}
+
+static void adjust_lead(struct otr_loop *loop, bool late) {
+  if (late) {
+    loop->lead += loop->lead < MAX_LEAD;
+  } else if (++loop->punctual == PATIENCE) {
+    loop->lead -= loop->lead > 0;
+    loop->punctual = 0;
+  }
+}
+
+// Withdraws the offer unless the worker is inside.
+static bool dismiss(void *arg) {
+  struct lane *lane = arg;
+  int state = lane->state;
+  return state == IDLE || ((state == OFFERED || state == OUTSIDE) && move(lane, state, IDLE));
+}
+
+static void await_worker(struct otr_pool *p, struct lane *lane, uint64_t who) {
+  if (!otr_spin(p->spin_ns, dismiss, lane)) {
+    ortrace_status status = ORTRACE_OK;
     otr_lock();
-    atomic_compare_exchange_strong(&lane->state, &(int){TAKEN}, AWAITED);
-    while (!status && !is_idle(lane)) status = otr_block((struct otr_wait){.subject = lane, .on = who});
+    while (!status && !dismiss(lane)) {
+      bool awaited = move(lane, INSIDE, AWAITED) || lane->state == AWAITED;
+      if (awaited) status = otr_block((struct otr_wait){.subject = lane, .on = who});
+    }
     otr_unlock();
   }
   otr_acquired(lane);
-  return status;
 }
 
-static ortrace_status stopped(void) { return otr_fail(ORTRACE_CANCELED, "the loop's body stopped it"); }
+static ortrace_status outcome(unsigned forks, bool stopped) {
+  if (forks != otr.forks) return otr_forked();
+  return stopped ? otr_fail(ORTRACE_CANCELED, "the loop's body stopped it") : ORTRACE_OK;
+}
 
-static ortrace_status run_alone(struct lane job) {
+ortrace_status otr_loop(ortrace_pool pool, size_t n, size_t grain, struct otr_body body) {
+  if (n > PTRDIFF_MAX) return otr_fail(ORTRACE_INVALID, "%zu indices is more than %td", n, PTRDIFF_MAX);
+  struct otr_pool *p;
+  ortrace_status status = otr_pool_enter(pool, &p);
+  if (status) return status;
+  int index = n > 1 && n > grain ? reserve(p) : -1;
   unsigned forks = otr.forks;
-  for (size_t lo = 0; lo < job.end; lo += job.grain) {
-    int stop = job.body(job.arg, lo, job.end - lo > job.grain ? lo + job.grain : job.end);
-    if (forks != otr.forks) return otr_forked();
-    if (stop) return stopped();
+  if (index < 0) {
+    pthread_mutex_unlock(&p->shard->intake);
+    struct otr_range all;
+    set_range(&all, 0, n, grain);
+    return outcome(forks, drain(&all, body));
   }
-  return ORTRACE_OK;
+  struct otr_loop *loop = p->loops[index];
+  size_t kept = open_loop(p, loop, n, grain, body);
+  if (kept && run_chunk(body, 0, kept)) stop(p, loop);
+  run_lane(p, loop, 0, body);
+  adjust_lead(loop, worker_is_late(p, loop));
+  run_other_lanes(p, loop, 0);
+  for (int i = 0; i < p->size && forks == otr.forks; i++) await_worker(p, &loop->lanes[i + 1], p->workers[i].who);
+  status = outcome(forks, loop->stopped);
+  if (status == ORTRACE_FORKED) return status;
+  otr_grab(&p->shard->intake);
+  p->busy_loops &= ~(UINT64_C(1) << index);
+  otr_pool_leave(p);
+  return status;
 }
 
 ortrace_status ortrace_pool_parallel_for(ortrace_pool pool, size_t n, size_t grain, int (*body)(void *, size_t, size_t),
                                          void *arg) {
   OTR_REQUIRE(body);
-  if (n > PTRDIFF_MAX) return otr_fail(ORTRACE_INVALID, "%zu indices is more than %td", n, PTRDIFF_MAX);
-  struct otr_pool *p;
-  ortrace_status status = otr_pool_enter(pool, &p);
-  if (status) return status;
-  size_t threads = p->size + 1;
-  if (!grain) grain = (n - 1) / (threads * CHUNKS_PER_LANE) + 1;
-  if (grain > n) grain = n;
-  size_t chunks = n ? (n - 1) / grain + 1 : 0;
-  struct lane job = {.width = chunks < threads ? chunks : threads, .end = n, .grain = grain, .body = body, .arg = arg};
-  int index = chunks > 1 ? reserve(p) : -1;
-  struct otr_loop *loop = index < 0 ? NULL : p->loops[index];
-  if (loop) offer(p, loop, job, chunks);
-  pthread_mutex_unlock(&p->shard->intake);
-  if (!loop) return run_alone(job);
-
-  unsigned forks = otr.forks;
-  run_lanes(loop, 0);
-  for (int i = 0; i < p->size && forks == otr.forks; i++) await_helper(p, &loop->lanes[i + 1], p->workers[i].who);
-  if (forks != otr.forks) return otr_forked();
-  status = loop->stopped ? stopped() : ORTRACE_OK;
-  otr_grab(&p->shard->intake);
-  p->busy_loops &= ~(UINT64_C(1) << index);
-  otr_pool_leave(p);
-  return status;
+  return otr_loop(pool, n, grain, (struct otr_body){body, arg});
 }

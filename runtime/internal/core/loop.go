@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"sync"
 	"sync/atomic"
+	"unsafe"
 )
 
 // A loop is what the chunks of one ParallelFor share. Loops are kept for reuse,
@@ -64,8 +65,17 @@ func ParallelFor(ctx context.Context, p *Object, n, grain int, body func(lo, hi 
 	return nil
 }
 
-//export ortraceChunk
-func ortraceChunk(h C.uintptr_t, lo, hi C.size_t) (stop C.int) {
+// An indexRange mirrors struct otr_range.
+type indexRange struct {
+	next       atomic.Uintptr
+	end, grain uintptr
+}
+
+// ortraceDrain repeats drain of loop.c, because a call from C for each chunk
+// would double the time of a small loop.
+//
+//export ortraceDrain
+func ortraceDrain(h C.uintptr_t, indices unsafe.Pointer) (stop C.bool) {
 	l, _ := lookUp[*loop](h)
 	var err error
 	defer func() {
@@ -73,14 +83,27 @@ func ortraceChunk(h C.uintptr_t, lo, hi C.size_t) (stop C.int) {
 			err = l.panicked(value)
 		}
 		if err != nil {
-			failure := err
+			failure := err // only this copy escapes, so success allocates nothing
 			l.failure.CompareAndSwap(nil, &failure)
-			stop = 1
+			stop = true
 		}
 	}()
-	err = l.ctx.Err()
-	if err == nil {
-		err = l.body(int(lo), int(hi))
+	err = l.drain((*indexRange)(indices))
+	return false
+}
+
+func (l *loop) drain(r *indexRange) error {
+	for lo := r.next.Load(); lo < r.end; lo = r.next.Load() {
+		hi := min(lo+r.grain, r.end)
+		if !r.next.CompareAndSwap(lo, hi) {
+			continue
+		}
+		if err := l.ctx.Err(); err != nil {
+			return err
+		}
+		if err := l.body(int(lo), int(hi)); err != nil {
+			return err
+		}
 	}
-	return 0
+	return nil
 }

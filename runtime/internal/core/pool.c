@@ -50,6 +50,7 @@ void otr_pool_leave(struct otr_pool *p) {
 // No wake-up is lost: work is published, and a worker takes its last look for it, under the intake lock.
 void otr_pool_wake(struct otr_pool *p, int count) {
   if (!p->sleeping) return;
+  atomic_store_explicit(&p->waker_cpu, sched_getcpu(), memory_order_relaxed);
   if (count >= p->sleeping) pthread_cond_broadcast(&p->work);
   else while (count--) pthread_cond_signal(&p->work);
 }
@@ -64,6 +65,8 @@ static bool has_news(void *worker) { return has_work(worker) || ((struct otr_wor
 // One processor is left to whoever brings the work.
 static bool spin(struct otr_worker *w) {
   struct otr_pool *p = w->pool;
+  // On a full machine a worker is woken on that very processor, and would spin in its way.
+  if (p->spin_ns > 0 && p->waker_cpu == sched_getcpu()) sched_yield();
   if (p->size <= p->max_spinning) return otr_spin(p->spin_ns, has_news, w);
   bool news = ++p->spinning <= p->max_spinning && otr_spin(p->spin_ns, has_news, w);
   p->spinning--;
@@ -75,7 +78,7 @@ static bool spin(struct otr_worker *w) {
 static bool rest(struct otr_worker *w) {
   struct otr_pool *p = w->pool;
   otr_grab(&p->shard->intake);
-  if (!p->drained && !has_work(w)) {
+  if (!p->drained && !otr_loop_preparing(p) && !has_work(w)) {
     p->sleeping++;
     p->drained = p->closing && p->sleeping == p->started;
     if (p->drained) pthread_cond_broadcast(&p->work);
