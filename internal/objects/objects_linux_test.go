@@ -85,6 +85,21 @@ func TestRuntimeCore(t *testing.T) {
 			}
 		})
 	}
+	t.Run("habits", func(t *testing.T) {
+		host := fixture.RuntimeHost(t, library, "habits.c", "-DWITH_RUNTIME")
+		for _, habit := range []string{"signalfd", "prefork", "daemon", "main-exits"} {
+			if p := healthy(t, "--shake", host, habit); len(p.Objects) == 0 || !p.Objects[0].Destroyed {
+				t.Errorf("%s: the trace shows no closed pool", habit)
+			}
+		}
+	})
+	t.Run("unloading", func(t *testing.T) {
+		plugin := fixture.RuntimeHost(t, library, "plugin.c", "-shared", "-fPIC")
+		p := healthy(t, "--shake", fixture.RuntimeHost(t, library, "unload.c"), plugin, "3")
+		if len(p.Objects) != 6 {
+			t.Errorf("%d objects, want an Env and a pool for each of three loads", len(p.Objects))
+		}
+	})
 	t.Run("ONNX Runtime on its threads", func(t *testing.T) {
 		host := fixture.RuntimeHost(t, library, "ort_hooks.cc")
 		fixture.EachBackend(t, func(t *testing.T, backend string) {

@@ -19,6 +19,8 @@ import (
 	"github.com/ortrace/ortrace/internal/fixture"
 )
 
+const header = "../internal/core/ortrace_rt.h"
+
 // TestLibrary builds the library once, as a user does, for all its checks.
 func TestLibrary(t *testing.T) {
 	prefix := fixture.RuntimeLibrary(t)
@@ -28,12 +30,14 @@ func TestLibrary(t *testing.T) {
 	t.Run("marker notes", func(t *testing.T) { checkMarkerNotes(t, library) })
 	t.Run("markers fire", func(t *testing.T) { checkMarkersFire(t, prefix) })
 	t.Run("header", checkHeader)
-	t.Run("pkg-config", func(t *testing.T) { checkInstallation(t, prefix) })
-	t.Run("api", func(t *testing.T) {
-		host := fixture.RuntimeHost(t, prefix, "api.c")
-		for part := range strings.FieldsSeq(runHost(t, host)) {
-			t.Run(part, func(t *testing.T) { runHost(t, host, part) })
-		}
+	t.Run("installation", func(t *testing.T) { checkInstallation(t, prefix) })
+	t.Run("parts", func(t *testing.T) { checkParts(t, prefix, "cc") })
+	t.Run("habits", func(t *testing.T) { checkHabits(t, prefix, "cc") })
+	t.Run("unloading", func(t *testing.T) { checkUnloading(t, prefix) })
+	// The sanitizer is in the host alone, as it is with an installed library.
+	t.Run("TSan host", func(t *testing.T) { checkParts(t, prefix, "clang", "-fsanitize=thread") })
+	t.Run("C++ header", func(t *testing.T) {
+		runHost(t, fixture.RuntimeHost(t, prefix, "owners.cc", "-std=c++11", "-pedantic", "-O0", asan, fatal))
 	})
 	for _, name := range []string{"env_released_late", "key_read_in_destructor", "tls_used_by_key_destructor", "ort_hooks"} {
 		t.Run(name, func(t *testing.T) { runHost(t, fixture.RuntimeHost(t, prefix, name+".cc")) })
@@ -63,12 +67,12 @@ func open(t *testing.T, path string) *elf.File {
 
 // checkExports wants exactly the functions that the header declares.
 func checkExports(t *testing.T, library string) {
-	header, err := os.ReadFile("ortrace_rt.h")
+	text, err := os.ReadFile(header)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var want, got []string
-	for _, m := range regexp.MustCompile(`(ortrace_\w+)\(`).FindAllSubmatch(header, -1) {
+	for _, m := range regexp.MustCompile(`(ortrace_\w+)\(`).FindAllSubmatch(text, -1) {
 		want = append(want, string(m[1]))
 	}
 	f := open(t, library)
@@ -94,11 +98,11 @@ func checkExports(t *testing.T, library string) {
 
 func checkHeader(t *testing.T) {
 	for compiler, flags := range map[string][]string{"cc": {"-xc", "-std=c99"}, "c++": {"-xc++", "-std=c++11"}} {
-		fixture.Run(t, fixture.Need(t, compiler), append(flags, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "ortrace_rt.h")...)
+		fixture.Run(t, fixture.Need(t, compiler), append(flags, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", header)...)
 	}
 }
 
-// checkInstallation installs the library and builds the C example from what pkg-config says.
+// checkInstallation installs the library and builds the examples, with pkg-config and with CMake.
 func checkInstallation(t *testing.T, built string) {
 	pkgConfig := fixture.Need(t, "pkg-config")
 	root := t.TempDir()
@@ -107,8 +111,13 @@ func checkInstallation(t *testing.T, built string) {
 	t.Setenv("PKG_CONFIG_PATH", filepath.Join(root, "opt/lib/pkgconfig"))
 	t.Setenv("LD_LIBRARY_PATH", filepath.Join(root, "opt/lib"))
 	flags := strings.Fields(fixture.Run(t, pkgConfig, "--cflags", "--libs", "ortrace-rt"))
-	if got := runHost(t, fixture.Build(t, fixture.Path("examples/runtime/c/sum.c"), flags...)); got != "499999500000\n" {
-		t.Errorf("the example printed %q", got)
+	cmake, out := fixture.Need(t, "cmake"), t.TempDir()
+	fixture.Run(t, cmake, "-S", fixture.Path("examples/runtime/cpp"), "-B", out, "-DCMAKE_PREFIX_PATH="+root+"/opt")
+	fixture.Run(t, cmake, "--build", out)
+	for _, sum := range []string{fixture.Build(t, fixture.Path("examples/runtime/c/sum.c"), flags...), out + "/sum", out + "/sum-static"} {
+		if got := runHost(t, sum); got != "499999500000\n" {
+			t.Errorf("%s printed %q", sum, got)
+		}
 	}
 }
 

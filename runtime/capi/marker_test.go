@@ -42,7 +42,7 @@ func checkMarkerNotes(t *testing.T, library string) {
 // checkMarkersFire has gdb print each marker's thread, id, owner and caller.
 func checkMarkersFire(t *testing.T, prefix string) {
 	gdb := fixture.Need(t, "gdb")
-	script := "handle SIGURG nostop noprint\nbreak main\nrun\n"
+	script := "break main\nrun\n"
 	for _, m := range markers {
 		script += fmt.Sprintf(`break -probe-stap ortrace:%s
 commands

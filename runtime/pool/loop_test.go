@@ -6,8 +6,10 @@ import (
 	"context"
 	"io"
 	"math"
+	"runtime"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -62,11 +64,46 @@ func TestLoopOverTheLargestRange(t *testing.T) {
 func TestEveryThreadTakesPart(t *testing.T) {
 	for _, spin := range []time.Duration{0, -1} {
 		p := start(t, pool.Options{Workers: 3, Spin: spin})
-		for range 50 {
+		for i := range 50 {
+			// Tiny loops teach the pool to keep a loop on its caller.
+			for range i % 10 * 30 {
+				is(t, p.ParallelFor(t.Context(), 4, 1, func(int, int) error { return nil }), nil)
+			}
 			var all sync.WaitGroup
 			all.Add(4)
 			is(t, p.ParallelFor(t.Context(), 4, 1, func(int, int) error { all.Done(); all.Wait(); return nil }), nil)
 		}
+	}
+}
+
+func TestKeysWorkInEveryChunk(t *testing.T) {
+	var live atomic.Int32
+	key := thread.NewKey(func(tid int) {
+		if live.Add(-1); tid != syscall.Gettid() {
+			t.Error("a value was destroyed on another thread")
+		}
+	})
+	defer key.Close()
+	p := start(t, pool.Options{Workers: 1})
+	use := func(int, int) error {
+		runtime.Gosched()
+		tid, ok, err := key.Get()
+		if ok && tid != syscall.Gettid() {
+			t.Error("a chunk got another thread's value")
+		}
+		if ok || err != nil {
+			return err
+		}
+		live.Add(1)
+		return key.Set(syscall.Gettid())
+	}
+	for range 20 {
+		is(t, p.ParallelFor(t.Context(), 4, 1, func(int, int) error { return p.ParallelFor(t.Context(), 8, 1, use) }), nil)
+	}
+	is(t, key.Set(0), thread.ErrGoroutine)
+	is(t, p.Close(), nil)
+	if live.Load() != 0 {
+		t.Errorf("%d values were left", live.Load())
 	}
 }
 

@@ -98,10 +98,9 @@ func TestCloseOnOwnWorker(t *testing.T) {
 	<-p.Done()
 }
 
-func TestIdleWorkerSteals(t *testing.T) {
+func TestAnotherWorkerRunsATasksTask(t *testing.T) {
 	p := start(t, pool.Options{Workers: 2})
 	is(t, wait(submit(t.Context(), p, func() error {
-		// This lands in the queue of a worker that now does nothing about it.
 		<-submit(t.Context(), p, func() error { return nil }).Done()
 		return nil
 	})), nil)
@@ -126,6 +125,33 @@ func TestNestedWaitsDoNotDeadlock(t *testing.T) {
 			t.Errorf("%d workers: fib(15) = %d, %v", workers, got, err)
 		}
 	}
+}
+
+func TestPoolsThatWaitForEachOtherFinish(t *testing.T) {
+	pools := []*pool.Pool{start(t, pool.Options{Workers: 1}), start(t, pool.Options{Workers: 1})}
+	var bounce func(n int) *pool.Future[int]
+	bounce = func(n int) *pool.Future[int] {
+		return submit(t.Context(), pools[n%2], func() error {
+			if n == 0 {
+				return io.EOF
+			}
+			return wait(bounce(n - 1))
+		})
+	}
+	for _, f := range []*pool.Future[int]{bounce(10), bounce(11)} {
+		is(t, wait(f), io.EOF)
+	}
+}
+
+func TestACircleOfWaitsIsRefused(t *testing.T) {
+	var tasks [2]*pool.Future[int]
+	submitted := make(chan struct{})
+	for i := range tasks {
+		tasks[i] = submit(t.Context(), start(t, pool.Options{Workers: 1}), func() error { <-submitted; return wait(tasks[1-i]) })
+	}
+	close(submitted)
+	is(t, wait(tasks[0]), pool.ErrDeadlock)
+	is(t, wait(tasks[1]), pool.ErrDeadlock)
 }
 
 func TestCancelledTaskNeverRuns(t *testing.T) {

@@ -112,7 +112,7 @@ extern struct otr_layer {
   void (*made)(uint64_t id, int workers);        // of an Env, a session or a pool
   void (*gone)(uint64_t id);
   int (*processors)(void);
-  bool (*drain)(uintptr_t loop, void *range); // runs the chunks of a body that has no C function
+  bool (*drain)(void *loop, void *range); // runs the chunks of a body that has no C function
 } otr_layer;
 
 enum otr_kind { OTR_THREAD, OTR_ENV, OTR_REFERENCE, OTR_SESSION }; // the first member of all in otr.objects

@@ -6,9 +6,10 @@
 // workers poll theirs. A thread claims chunks from its own lane and then from the others. The caller withdraws the
 // offers that stand, and waits only for workers that are inside, so a loop ends however busy or nested the pool is.
 //
-// A small loop costs what its cache lines cost to move, and two rules keep them still. Workers hear of a loop late, so
-// the caller takes a larger lane, by a lead that it adjusts until they finish just before it does. And a worker that
-// has finished its lane steps out, and comes back for other lanes only if the loop is still open a moment later.
+// A small loop costs what its cache lines cost to move, and three rules keep them still. A thread that has finished
+// its lane lingers a moment before it turns to the others, by when a small loop is over. Workers hear of a loop late,
+// so the caller takes a larger lane, by a lead that it adjusts until they finish just before it does. And when even
+// the largest lead is too small, the loops are not worth sharing: the caller takes all, and the workers stand by.
 
 #include "core.h"
 
@@ -17,9 +18,13 @@ enum {
   SHARE = 64,          // the size of a worker's lane, in the units of the lead
   MAX_LEAD = 2 * SHARE,
   PATIENCE = 8,        // the lead shrinks after so many loops in which no worker was late
-  LINGER_POLLS = 24,
+  LINGER_LOOKS = 6,
+  LINGER_GAP = 4,
 };
-enum { IDLE, OFFERED, INSIDE, AWAITED, OUTSIDE };
+
+// The states of a worker's lane. STANDBY is an offer with no lane. A count of loops is added to it, so that a worker
+// cannot take many short loops for one long one.
+enum { IDLE, INSIDE, AWAITED, OUTSIDE, OFFERED, STANDBY };
 
 struct lane {
   alignas(OTR_APART) struct otr_range range;
@@ -28,7 +33,8 @@ struct lane {
 };
 
 struct otr_loop {
-  int lead, punctual; // the caller's alone
+  int lead, punctual; // these three are the caller's alone
+  uint16_t count;
   atomic_bool preparing, stopped;
   struct lane lanes[]; // the caller's, then one for each worker
 };
@@ -41,7 +47,7 @@ static bool run_chunk(struct otr_body body, size_t lo, size_t hi) {
 // Runs chunks until the range is empty or the body stops the loop, which it reports.
 static bool drain(struct otr_range *range, struct otr_body body) {
   size_t lo = range->next, end = range->end, grain = range->grain;
-  if (lo < end && !body.chunk) return otr_layer.drain((uintptr_t)body.arg, range);
+  if (lo < end && !body.chunk) return otr_layer.drain(body.arg, range);
   while (lo < end) {
     size_t hi = end - lo > grain ? lo + grain : end;
     if (!atomic_compare_exchange_weak(&range->next, &lo, hi)) continue;
@@ -68,6 +74,15 @@ static void run_other_lanes(struct otr_pool *p, struct otr_loop *loop, int own) 
 
 static bool move(struct lane *lane, int from, int to) { return atomic_compare_exchange_strong(&lane->state, &from, to); }
 
+// Reports whether the lane stays in a state for a moment. Each look costs the other side a cache miss, so they are few.
+static bool linger(struct lane *lane, int state) {
+  for (int looks = 0; lane->state == state; looks++) {
+    if (looks == LINGER_LOOKS) return true;
+    for (int i = 0; i < LINGER_GAP; i++) otr_relax();
+  }
+  return false;
+}
+
 static void step_out(struct lane *lane, int state) {
   otr_releasing(lane);
   if (move(lane, INSIDE, state)) return;
@@ -80,7 +95,7 @@ static void step_out(struct lane *lane, int state) {
 static struct otr_loop *offering(struct otr_pool *p, int worker) {
   for (int i = 0; i < OTR_MAX_LOOPS; i++) {
     struct otr_loop *loop = p->loops[i];
-    if (!loop || loop->lanes[worker + 1].state == OFFERED) return loop;
+    if (!loop || loop->lanes[worker + 1].state >= OFFERED) return loop;
   }
   return NULL;
 }
@@ -92,15 +107,17 @@ bool otr_loop_help(struct otr_pool *p, int worker) {
   struct otr_loop *loop = offering(p, worker);
   if (!loop) return false;
   struct lane *lane = &loop->lanes[worker + 1];
-  if (!move(lane, OFFERED, INSIDE)) return true;
-  otr_acquired(loop);
-  run_lane(p, loop, worker + 1, lane->body);
-  step_out(lane, OUTSIDE);
-  for (int polls = 0; polls < LINGER_POLLS; polls++) {
-    if (lane->state != OUTSIDE) return true;
-    otr_relax();
+  int state = lane->state;
+  if (state == OFFERED) {
+    if (!move(lane, OFFERED, INSIDE)) return true;
+    otr_acquired(loop);
+    if (!lane->body.chunk) __builtin_prefetch(lane->body.arg); // it arrives while the thread enters Go
+    run_lane(p, loop, worker + 1, lane->body);
+    state = OUTSIDE;
+    step_out(lane, state);
   }
-  if (!move(lane, OUTSIDE, INSIDE)) return true;
+  if (state == IDLE || !linger(lane, state) || !move(lane, state, INSIDE)) return true;
+  otr_acquired(loop);
   run_other_lanes(p, loop, worker + 1);
   step_out(lane, IDLE);
   return true;
@@ -131,8 +148,14 @@ static void set_range(struct otr_range *range, size_t lo, size_t hi, size_t grai
 // lane if need be, because the ones that have chunks may be busy. Returns the end of a first chunk that is kept for the
 // caller, since a claim would stall until the offers had reached the other processors.
 static size_t offer(struct otr_pool *p, struct otr_loop *loop, size_t n, size_t grain, struct otr_body body) {
-  size_t unit = grain ? grain : 1, units = (n - 1) / unit + 1, threads = p->size + 1;
+  size_t unit = grain ? grain : 1, units = grain ? (n - 1) / grain + 1 : n, threads = p->size + 1;
   size_t head_start = units < SIZE_MAX / MAX_LEAD ? units * loop->lead / (threads * SHARE + loop->lead) : 0;
+  int state = OFFERED;
+  if (loop->lead == MAX_LEAD) {
+    state = STANDBY + loop->count++;
+    head_start = units;
+    if (!grain) grain = n / (2 * threads) + 1;
+  }
   size_t each = (units - head_start) / threads, extra = (units - head_start) % threads;
   for (size_t i = 0, lo = 0; i < threads; i++) {
     size_t span = (each + (i < extra) + (i ? 0 : head_start)) * unit;
@@ -145,7 +168,7 @@ static size_t offer(struct otr_pool *p, struct otr_loop *loop, size_t n, size_t 
   atomic_store_explicit(&loop->lanes[0].range.next, kept, memory_order_relaxed);
   atomic_store_explicit(&loop->stopped, false, memory_order_relaxed);
   otr_releasing(loop);
-  for (size_t i = 1; i < threads; i++) atomic_store_explicit(&loop->lanes[i].state, OFFERED, memory_order_release);
+  for (size_t i = 1; i < threads; i++) atomic_store_explicit(&loop->lanes[i].state, state, memory_order_release);
   atomic_store_explicit(&loop->preparing, false, memory_order_release);
   return kept;
 }
@@ -171,16 +194,17 @@ bool otr_loop_preparing(struct otr_pool *p) {
   return false;
 }
 
-// Judges by the first worker. If it is the only one, the same trip to its line dismisses it.
-static bool worker_is_late(struct otr_pool *p, struct otr_loop *loop) {
-  if (p->size == 1 && move(&loop->lanes[1], OUTSIDE, IDLE)) return false;
-  int state = loop->lanes[1].state;
-  return state == OFFERED || state == INSIDE;
-}
+// Judges by the first worker, as the caller finishes its own lane. If that worker is the only one, the same trip to
+// its cache line dismisses it.
+static void adjust_lead(struct otr_pool *p, struct otr_loop *loop) {
+  int state = loop->lead == MAX_LEAD ? STANDBY + (uint16_t)(loop->count - 1) : OUTSIDE;
+  if (p->size == 1) atomic_compare_exchange_strong(&loop->lanes[1].state, &state, IDLE);
+  else state = loop->lanes[1].state;
 
-static void adjust_lead(struct otr_loop *loop, bool late) {
-  if (late) {
-    loop->lead += loop->lead < MAX_LEAD;
+  if (loop->lead == MAX_LEAD) {
+    if (state < STANDBY) loop->lead -= PATIENCE;
+  } else if (state == OFFERED || state == INSIDE) {
+    loop->lead++;
   } else if (++loop->punctual == PATIENCE) {
     loop->lead -= loop->lead > 0;
     loop->punctual = 0;
@@ -191,7 +215,7 @@ static void adjust_lead(struct otr_loop *loop, bool late) {
 static bool dismiss(void *arg) {
   struct lane *lane = arg;
   int state = lane->state;
-  return state == IDLE || ((state == OFFERED || state == OUTSIDE) && move(lane, state, IDLE));
+  return state == IDLE || (state >= OUTSIDE && move(lane, state, IDLE));
 }
 
 static void await_worker(struct otr_pool *p, struct lane *lane, uint64_t who) {
@@ -229,7 +253,8 @@ ortrace_status otr_loop(ortrace_pool pool, size_t n, size_t grain, struct otr_bo
   size_t kept = open_loop(p, loop, n, grain, body);
   if (kept && run_chunk(body, 0, kept)) stop(p, loop);
   run_lane(p, loop, 0, body);
-  adjust_lead(loop, worker_is_late(p, loop));
+  adjust_lead(p, loop);
+  linger(&loop->lanes[1], INSIDE);
   run_other_lanes(p, loop, 0);
   for (int i = 0; i < p->size && forks == otr.forks; i++) await_worker(p, &loop->lanes[i + 1], p->workers[i].who);
   status = outcome(forks, loop->stopped);

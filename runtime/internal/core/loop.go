@@ -8,24 +8,26 @@ import "C"
 import (
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"unsafe"
 )
 
-// A loop is what the chunks of one ParallelFor share. Loops are kept for reuse,
-// with their handles, so that a call allocates nothing.
+// A loop is what the chunks of one ParallelFor share. Loops are pinned and kept
+// for good, so that a call allocates nothing and C can carry a loop's address.
 type loop struct {
-	handle   handle
 	ctx      context.Context
 	body     func(lo, hi int) error
 	panicked func(any) error
 	failure  atomic.Pointer[error]
+	_        [88]byte // fills its cache lines, which workers read
 }
 
 var (
 	spareMu    sync.Mutex
 	spareLoops []*loop
+	loopPins   runtime.Pinner
 )
 
 func takeLoop() *loop {
@@ -37,7 +39,7 @@ func takeLoop() *loop {
 		return l
 	}
 	l := new(loop)
-	l.handle = newHandle(l)
+	loopPins.Pin(l)
 	return l
 }
 
@@ -48,9 +50,9 @@ func ParallelFor(ctx context.Context, p *Object, n, grain int, body func(lo, hi 
 	}
 	l := takeLoop()
 	l.ctx, l.body, l.panicked = ctx, body, panicked
-	status := C.otr_go_loop(C.ortrace_pool{p.id}, C.size_t(n), C.size_t(grain), l.handle)
+	status := C.otr_go_loop(C.ortrace_pool{p.id}, C.size_t(n), C.size_t(grain), C.uintptr_t(uintptr(unsafe.Pointer(l))))
 	failure := l.failure.Load()
-	*l = loop{handle: l.handle}
+	*l = loop{}
 	spareMu.Lock()
 	spareLoops = append(spareLoops, l)
 	spareMu.Unlock()
@@ -75,8 +77,8 @@ type indexRange struct {
 // would double the time of a small loop.
 //
 //export ortraceDrain
-func ortraceDrain(h C.uintptr_t, indices unsafe.Pointer) (stop C.bool) {
-	l, _ := lookUp[*loop](h)
+func ortraceDrain(shared, indices unsafe.Pointer) (stop C.bool) {
+	l := (*loop)(shared)
 	var err error
 	defer func() {
 		if value := recover(); value != nil {

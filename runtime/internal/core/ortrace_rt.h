@@ -12,6 +12,9 @@
  * closing or joining an all-zero handle does nothing and succeeds. A function
  * that fails sets the handle it would have returned to zero.
  *
+ * The child of a fork starts afresh, and its parent's handles are refused there
+ * with ORTRACE_FORKED. ortrace_rt.hpp wraps all this for C++.
+ *
  * Start every options struct from all zeros, which asks for the defaults, as
  * does passing NULL. The library keeps no pointer to one. */
 #ifndef ORTRACE_RT_H
@@ -32,9 +35,9 @@ typedef enum ortrace_status {
   ORTRACE_NO_POOL = 4,  /* no pool has that name */
   ORTRACE_OWNED = 5,    /* the pool belongs to an Env or a session */
   ORTRACE_DETACHED = 6, /* the thread is past using this key */
-  ORTRACE_DEADLOCK = 7, /* the thread would wait for itself */
+  ORTRACE_DEADLOCK = 7, /* the thread would wait for itself, directly or through others */
   ORTRACE_CANCELED = 8, /* the task never ran, or a loop's body stopped the loop */
-  ORTRACE_FORKED = 9    /* the library does not work in the child of a fork */
+  ORTRACE_FORKED = 9    /* the object belongs to the parent of this forked process */
 } ortrace_status;
 
 /* Describes the calling thread's latest failure. Valid until its next one. */
@@ -118,7 +121,8 @@ typedef struct ortrace_pool_options {
 ortrace_status ortrace_pool_create(const ortrace_pool_options *options, ortrace_pool *pool);
 
 /* Refuses new work except from the pool's own workers, finishes what is queued,
- * and joins the workers. On one of them, it does so in the background. */
+ * and joins the workers. On one of them, or on a thread that they are waiting
+ * to join, it does so in the background. */
 ortrace_status ortrace_pool_close(ortrace_pool pool);
 
 /* Queues run(arg). Unless task is NULL, it must be passed to ortrace_task_wait. */
@@ -128,7 +132,9 @@ ortrace_status ortrace_pool_submit(ortrace_pool pool, int (*run)(void *arg), voi
 ortrace_status ortrace_task_cancel(ortrace_task task);
 
 /* Waits for the task, stores what it returned unless result is NULL, and
- * releases the handle. A worker runs an unstarted task of its own pool itself. */
+ * releases the handle. A worker runs an unstarted task of its own pool itself.
+ * If the task is waiting for this thread, the result is ORTRACE_DEADLOCK and the
+ * handle stays valid. */
 ortrace_status ortrace_task_wait(ortrace_task task, int *result);
 
 /* Calls body on disjoint chunks [lo, hi) that cover [0, n), on the workers and
@@ -163,8 +169,9 @@ ortrace_status ortrace_session_release(ortrace_session session);
 ortrace_status ortrace_session_pool(ortrace_session session, const char *name, ortrace_pool *pool);
 
 /* Waits for every teardown that was left to the background. Such a teardown
- * waits for workers and destructors, so a worker is refused with
- * ORTRACE_DEADLOCK, and a key destructor or a join hook must not call this. */
+ * waits for workers and destructors, so a worker, or a destructor that one is
+ * waiting for, is refused with ORTRACE_DEADLOCK. Call this before unloading the
+ * library if a worker may have released or closed anything. */
 ortrace_status ortrace_await_teardown(void);
 
 #ifdef __cplusplus

@@ -1,28 +1,18 @@
 // Checks one part of the C API, named by the argument.
-#define _GNU_SOURCE
-#include <errno.h>
-#include <limits.h>
-#include <malloc.h>
-#include <ortrace_rt.h>
-#include <pthread.h>
-#include <semaphore.h>
-#include <stdatomic.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/wait.h>
+#include "parts.h"
 
-#include "check.h"
+#include <limits.h>
 
 static const ortrace_pool_options two_workers = {.name = "p", .workers = 2};
-static ortrace_env env;
+ortrace_env env;
 static ortrace_session session;
-static ortrace_pool pool;
-static ortrace_key key;
+ortrace_pool pool;
+ortrace_key key;
 static ortrace_thread thread;
-static atomic_int destroyed;
-static sem_t gate;
+atomic_int destroyed;
+sem_t gate;
 
-static void pass_gate(void) {
+void pass_gate(void) {
   while (sem_wait(&gate)) CHECK(errno == EINTR);
 }
 
@@ -32,25 +22,27 @@ static void count_destroyed(void *value) {
 }
 
 static int set_key(void *value) { return ortrace_key_set(key, value); }
-static int identity(void *value) { return (int)(intptr_t)value; }
+int identity(void *value) { return (int)(intptr_t)value; }
 
-static int run(int (*task)(void *), void *arg) {
+int run_on(ortrace_pool on, int (*task)(void *), void *arg) {
   ortrace_task handle;
   int result;
-  OK(ortrace_pool_submit(pool, task, arg, &handle));
+  OK(ortrace_pool_submit(on, task, arg, &handle));
   OK(ortrace_task_wait(handle, &result));
   return result;
 }
 
+static int run(int (*task)(void *), void *arg) { return run_on(pool, task, arg); }
+
 // Makes an Env in which a worker holds a value.
-static void set_up(void) {
+void set_up(void) {
   OK(ortrace_env_acquire(&two_workers, 1, &env));
   OK(ortrace_env_pool(env, "p", &pool));
   OK(ortrace_key_create(env, count_destroyed, &key));
   OK(run(set_key, (void *)1));
 }
 
-static void double_release(void) {
+PART(double_release) {
   set_up();
   ortrace_env other, later;
   OK(ortrace_env_acquire(NULL, 0, &other));
@@ -81,7 +73,7 @@ static int release_env(void *unused) {
   return ortrace_env_release(env);
 }
 
-static void release_on_worker(void) {
+PART(release_on_worker) {
   set_up();
   OK(run(release_env, NULL));
   OK(ortrace_await_teardown());
@@ -94,7 +86,7 @@ static void release_at_exit(void) {
   _exit(0);
 }
 
-static void exit_handler(void) {
+PART(exit_handler) {
   atexit(release_at_exit);
   set_up();
   exit(1);
@@ -107,19 +99,10 @@ static int call_exit(void *unused) {
   exit(1);
 }
 
-static void exit_on_worker(void) {
+PART(exit_on_worker) {
   atexit(release_on_exiting_worker);
   set_up();
   run(call_exit, NULL);
-}
-
-static void forked_child(void) {
-  set_up();
-  pid_t child = fork();
-  if (child == 0) exit(ortrace_env_release(env));
-  int status;
-  CHECK(waitpid(child, &status, 0) == child && WIFEXITED(status) && WEXITSTATUS(status) == ORTRACE_FORKED);
-  OK(ortrace_env_release(env));
 }
 
 struct host_thread {
@@ -151,7 +134,7 @@ static void host_join(void *context, void *t) {
   joined++;
 }
 
-static void host_hooks(void) {
+PART(host_hooks) {
   ortrace_thread_options hooks = {.create = host_create, .join = host_join, .context = (void *)3};
   ortrace_pool_options pools[] = {{.name = "a", .workers = 2, .thread = hooks},
                                   {.name = "b", .workers = 2, .thread = hooks}};
@@ -177,12 +160,12 @@ static void inspect_self(void *unused) {
   pthread_getattr_np(pthread_self(), &attr);
   pthread_attr_getstacksize(&attr, &stack);
   pthread_attr_destroy(&attr);
-  CHECK(strcmp(name, "inspected") == 0 && stack == 64 << 10);
+  CHECK(strcmp(name, "inspected") == 0 && stack >= 1 << 20 && stack < 2 << 20);
   EXPECT(ORTRACE_DEADLOCK, ortrace_thread_join(thread));
 }
 
-static void threads(void) {
-  ortrace_thread_options options = {.name = "inspected", .stack_size = 64 << 10};
+PART(threads) {
+  ortrace_thread_options options = {.name = "inspected", .stack_size = 1 << 20};
   OK(ortrace_thread_start(&options, inspect_self, NULL, &thread));
   OK(ortrace_thread_join(thread));
   EXPECT(ORTRACE_STALE, ortrace_thread_join(thread));
@@ -191,11 +174,10 @@ static void threads(void) {
 static pthread_key_t host_key;
 static atomic_int refusals;
 
-// Runs after the runtime's own destructor, in every round that libc makes.
+// Runs after the runtime's own destructor, in each round that libc makes but the last, which sanitizers keep.
 static void use_after_detach(void *value) {
   EXPECT(ORTRACE_DETACHED, ortrace_key_set(key, value));
-  refusals++;
-  pthread_setspecific(host_key, value);
+  if (++refusals < PTHREAD_DESTRUCTOR_ITERATIONS - 1) pthread_setspecific(host_key, value);
 }
 
 static void *foreign_main(void *value) {
@@ -204,17 +186,17 @@ static void *foreign_main(void *value) {
   return NULL;
 }
 
-static void after_detach(void) {
+PART(after_detach) {
   OK(ortrace_key_create((ortrace_env){0, 0}, count_destroyed, &key));
   CHECK(pthread_key_create(&host_key, use_after_detach) == 0);
   pthread_t foreign;
   CHECK(pthread_create(&foreign, NULL, foreign_main, (void *)1) == 0 && pthread_join(foreign, NULL) == 0);
-  CHECK(destroyed == 1 && refusals == PTHREAD_DESTRUCTOR_ITERATIONS);
+  CHECK(destroyed == 1 && refusals == PTHREAD_DESTRUCTOR_ITERATIONS - 1);
   OK(ortrace_key_close(key));
   CHECK(destroyed == 1);
 }
 
-static int block(void *unused) {
+int block(void *unused) {
   (void)unused;
   pass_gate();
   return 0;
@@ -230,7 +212,7 @@ static int stop(void *unused, size_t lo, size_t hi) {
   return lo < hi;
 }
 
-static void work(void) {
+PART(work) {
   OK(ortrace_pool_create(&(ortrace_pool_options){.workers = 1}, &pool));
   atomic_size_t sum = 0;
   OK(ortrace_pool_parallel_for(pool, 1000, 0, add_indices, &sum));
@@ -248,7 +230,7 @@ static void work(void) {
   EXPECT(ORTRACE_STALE, ortrace_pool_close(pool));
 }
 
-static void bad_arguments(void) {
+PART(bad_arguments) {
   EXPECT(ORTRACE_INVALID, ortrace_env_acquire(NULL, 0, NULL));
   CHECK(strcmp(ortrace_last_error(), "ortrace_env_acquire: env is NULL") == 0);
   EXPECT(ORTRACE_INVALID, ortrace_env_acquire(NULL, 1, &env));
@@ -268,39 +250,60 @@ static void bad_arguments(void) {
   OK(ortrace_env_release(env));
 }
 
-// The Go tests count threads, keys and the Go heap over many more cycles.
-static void no_c_memory_left(void) {
-  enum { warm_up = 100, cycles = 1000 };
-  size_t before = 0;
-  for (int i = 0; i < warm_up + cycles; i++) {
-    if (i == warm_up) before = mallinfo2().uordblks;
-    set_up();
-    OK(ortrace_env_release(env));
-  }
-  // A leak is at least one 32-byte chunk a cycle. Go may start a few threads.
-  CHECK(destroyed == warm_up + cycles && mallinfo2().uordblks < before + 24 * cycles);
+// Many more keys than a thread's cache has room for, on two threads.
+enum { MANY = 300 };
+static ortrace_key many[MANY];
+static uintptr_t last_destroyed;
+
+static void destroy_in_order(void *value) {
+  void *own;
+  OK(ortrace_key_get(many[(uintptr_t)value - 1], &own));
+  CHECK(own == value && (uintptr_t)value == (last_destroyed + MANY - 2) % MANY + 1);
+  last_destroyed = (uintptr_t)value;
+  destroyed++;
 }
 
-#define PART(name) {#name, name}
-static const struct {
+static int use_many(void *unused) {
+  for (uintptr_t i = 0; i < MANY; i++) OK(ortrace_key_set(many[i * 7 % MANY], (void *)(i * 7 % MANY + 1)));
+  for (uintptr_t i = 0; i < 2 * MANY; i++) {
+    OK(ortrace_key_get(many[i % MANY], &unused));
+    CHECK(unused == (void *)(i % MANY + 1));
+  }
+  return 0;
+}
+
+PART(many_keys) {
+  set_up();
+  for (int i = 0; i < MANY; i++) OK(ortrace_key_create(env, destroy_in_order, &many[i]));
+  run(use_many, NULL);
+  use_many(NULL);
+  last_destroyed = 1;
+  OK(ortrace_env_release(env));
+  void *value;
+  EXPECT(ORTRACE_STALE, ortrace_key_get(many[MANY - 1], &value));
+  EXPECT(ORTRACE_STALE, ortrace_key_get((ortrace_key){0}, &value));
+  CHECK(destroyed == 2 * MANY + 1);
+}
+
+static struct {
   const char *name;
   void (*check)(void);
-} parts[] = {
-    PART(double_release), PART(release_on_worker), PART(exit_handler),  PART(exit_on_worker),
-    PART(forked_child),   PART(host_hooks),        PART(threads),       PART(after_detach),
-    PART(work),           PART(bad_arguments),     PART(no_c_memory_left),
-};
+} parts[64];
+static int part_count;
+
+void add_part(const char *name, void (*check)(void)) {
+  parts[part_count].name = name;
+  parts[part_count++].check = check;
+}
 
 // With no argument, lists the parts.
 int main(int argc, char **argv) {
   sem_init(&gate, 0, 0);
-  for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
-    if (argc == 1) {
-      puts(parts[i].name);
-    } else if (strcmp(argv[1], parts[i].name) == 0) {
-      parts[i].check();
-      return 0;
-    }
+  for (int i = 0; i < part_count; i++) {
+    if (argc == 1) puts(parts[i].name);
+    if (argc == 1 || strcmp(argv[1], parts[i].name)) continue;
+    parts[i].check();
+    return 0;
   }
   return argc != 1;
 }
