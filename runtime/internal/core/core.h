@@ -92,7 +92,7 @@ extern _Thread_local struct otr_self {
   struct otr_slot cache[OTR_CACHED_KEYS], dying;
   struct otr_record *record;
   uint64_t record_era, who;
-  bool detached;
+  bool exiting, detached;
   struct otr_pool *pool; // whose worker this is
   uintptr_t caller;      // the Go layer's stand-in for the next return address
   int cause;             // the errno behind the error, or 0
@@ -118,7 +118,7 @@ extern struct otr_layer {
 enum otr_kind { OTR_THREAD, OTR_ENV, OTR_REFERENCE, OTR_SESSION }; // the first member of all in otr.objects
 void *otr_find(enum otr_kind kind, uint64_t id);
 void otr_forget(uint64_t id);
-uint64_t otr_who(void);
+uintptr_t otr_who(void);
 uintptr_t otr_caller(void *return_address);
 ortrace_status otr_fail(ortrace_status status, const char *format, ...) __attribute__((cold, format(printf, 2, 3)));
 ortrace_status otr_refused(int cause, const char *what, const char *name);
@@ -156,12 +156,13 @@ struct otr_wait {
   uint64_t on;           // the thread that can end the wait, if that is known,
   struct otr_task *task; // or else the task
   enum otr_refusal refusal;
+  bool if_exiting; // `on` counts only once it is in its key destructors
 
   struct otr_wait *next;
   uint64_t who, errand;
   struct otr_pool *pool;
   pthread_cond_t *sleep; // NULL while the thread waits in libc or the host
-  bool over, refused, seen;
+  bool exiting, over, refused, seen;
 };
 ortrace_status otr_block(struct otr_wait wait);
 void otr_wait_begin(struct otr_wait *wait);
@@ -215,7 +216,7 @@ struct otr_pool {
   alignas(OTR_APART) struct otr_link ready; // under the outlet lock
   atomic_bool ready_filled;
   alignas(OTR_APART) atomic_int spinning;
-  atomic_int waker_cpu; // where work came from when a worker last had to be woken
+  atomic_int waker_cpu; // where work came from when a worker last had to be woken, or -1
 };
 
 struct otr_task {
@@ -224,7 +225,7 @@ struct otr_task {
   void *arg;
   struct otr_pool *pool; // may be gone once the task has a runner
   uint64_t handle;
-  _Atomic uint64_t runner; // 0 while it is queued
+  _Atomic uintptr_t runner; // 0 while it is queued
   int result;
   uint16_t references; // its handle and its waiters, under the intake lock
   atomic_uchar state;
@@ -271,6 +272,12 @@ static inline void otr_grab(pthread_mutex_t *lock) {
   pthread_mutex_lock(lock);
 }
 
+static inline int64_t otr_now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  return time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+}
+
 // Polls for about so many nanoseconds, and reports whether ready held. Most waits end before the clock is read.
 static inline bool otr_spin(int64_t budget, bool (*ready)(void *), void *arg) {
   for (int64_t start = 0; budget > 0;) {
@@ -278,9 +285,7 @@ static inline bool otr_spin(int64_t budget, bool (*ready)(void *), void *arg) {
       if (ready(arg)) return true;
       otr_relax();
     }
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    int64_t now = time.tv_sec * INT64_C(1000000000) + time.tv_nsec;
+    int64_t now = otr_now();
     if (!start) start = now;
     if (now - start > budget) break;
   }

@@ -141,6 +141,7 @@ static void detach(void) {
 __attribute__((noinline)) static void arrive_and_detach(void) {
   otr_lock();
   if (--otr.arriving == 0) otr_wake(&otr.arriving);
+  otr_self.exiting = true;
   detach();
   otr_self.detached = true;
 }
@@ -263,8 +264,9 @@ __attribute__((noinline, cold)) static ortrace_status get_uncached(ortrace_key k
 ortrace_status ortrace_key_get(ortrace_key key, void **value) {
   const struct otr_self *self = &otr_self;
   const struct otr_slot *cached = &self->cache[key.id % OTR_CACHED_KEYS];
+  uintptr_t epoch = atomic_load_explicit(&otr.key_epoch, memory_order_relaxed);
+  uint64_t differs = (cached->id ^ key.id) | (self->key_epoch ^ epoch);
   // A zero handle would match an empty slot.
-  uint64_t differs = (cached->id ^ key.id) | (self->key_epoch ^ atomic_load_explicit(&otr.key_epoch, memory_order_relaxed));
   if (__builtin_expect(differs || !key.id || !value, false)) return get_uncached(key, value);
   *value = cached->object;
   return ORTRACE_OK;

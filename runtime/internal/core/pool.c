@@ -9,7 +9,7 @@
 
 #include "core.h"
 
-enum { MAX_WORKERS = 4096, DEFAULT_SPIN_US = 100 };
+enum { MAX_WORKERS = 4096, DEFAULT_SPIN_US = 100, IDLE_YIELD_NS = 3000 };
 
 // Locks the intake of the pool's shard and returns the pool, if there is one.
 static struct otr_pool *lock_pool(uint64_t id) {
@@ -62,11 +62,19 @@ static bool has_work(struct otr_worker *w) {
 
 static bool has_news(void *worker) { return has_work(worker) || ((struct otr_worker *)worker)->pool->closing; }
 
+// On a full machine a worker is woken on the processor that the work comes from, and would spin in its way. It goes
+// on yielding until it finds that nobody else wants that processor.
+static void give_way(struct otr_pool *p) {
+  if (p->spin_ns <= 0 || p->waker_cpu < 0) return;
+  int64_t start = otr_now();
+  if (p->waker_cpu == sched_getcpu()) sched_yield();
+  if (otr_now() - start < IDLE_YIELD_NS) p->waker_cpu = -1;
+}
+
 // One processor is left to whoever brings the work.
 static bool spin(struct otr_worker *w) {
   struct otr_pool *p = w->pool;
-  // On a full machine a worker is woken on that very processor, and would spin in its way.
-  if (p->spin_ns > 0 && p->waker_cpu == sched_getcpu()) sched_yield();
+  give_way(p);
   if (p->size <= p->max_spinning) return otr_spin(p->spin_ns, has_news, w);
   bool news = ++p->spinning <= p->max_spinning && otr_spin(p->spin_ns, has_news, w);
   p->spinning--;
@@ -96,6 +104,7 @@ static void work(void *arg) {
   struct otr_pool *p = w->pool;
   unsigned forks = otr.forks;
   otr_mark(OTR_POOL_WORKER, p->id, p->owner, 0);
+  struct otr_pool *outer = otr_self.pool; // a host's hook may hand over a worker
   otr_self.pool = p;
   while (forks == otr.forks) {
     // One of each in turn, so that neither kind starves the other.
@@ -104,7 +113,7 @@ static void work(void *arg) {
     if (!p->closing && spin(w)) continue;
     if (!rest(w)) break;
   }
-  otr_self.pool = NULL;
+  if (forks == otr.forks) otr_self.pool = outer;
 }
 
 // Asks about the main thread, because the caller may be pinned to one processor.

@@ -60,8 +60,8 @@ void otr_forget(uint64_t id) {
 }
 
 // Returns the calling thread's number. Unlike a pthread_t or a tid, it never passes to another thread.
-uint64_t otr_who(void) {
-  static _Atomic uint64_t latest;
+uintptr_t otr_who(void) {
+  static _Atomic uintptr_t latest;
   if (!otr_self.who) otr_self.who = ++latest;
   return otr_self.who;
 }

@@ -175,12 +175,13 @@ static ortrace_status await_exit(struct thread *t, struct otr_wait wait) {
 
 static ortrace_status join(uint64_t id, bool patient) {
   struct thread *t = otr_find(OTR_THREAD, id);
-  if (t && t->who == otr_who()) return ORTRACE_DEADLOCK;
+  if (t && t->who == otr_who() && !t->returned) return ORTRACE_DEADLOCK;
   if (!t || t->joining) return otr_stale("thread", id, id <= otr.objects.inherited);
   t->joining = true;
   struct otr_wait wait = {.subject = t, .on = t->who, .refusal = patient ? OTR_NEVER : OTR_JOIN_WAIT};
   ortrace_status status = ORTRACE_OK;
   while (!status && !(t->created && t->returned)) status = otr_block(wait);
+  wait.if_exiting = t->hosted; // the host may have given its thread other work
   if (!status) status = await_exit(t, wait);
   t->joining = false;
   if (status) return status;

@@ -14,9 +14,9 @@
 
 static bool is_stuck(struct otr_wait *wait);
 
-static bool thread_is_stuck(uint64_t who) {
+static bool thread_is_stuck(uint64_t who, bool if_exiting) {
   for (struct otr_wait *w = otr.waits; w; w = w->next) {
-    if (w->who == who) return is_stuck(w);
+    if (w->who == who) return (w->exiting || !if_exiting) && is_stuck(w);
   }
   return false;
 }
@@ -36,10 +36,10 @@ static bool is_stuck(struct otr_wait *wait) {
   if (wait->over) return false;
   if (wait->seen) return true;
   wait->seen = true;
-  if (!wait->task) return thread_is_stuck(wait->on);
+  if (!wait->task) return thread_is_stuck(wait->on, wait->if_exiting);
   if (otr_task_done(wait->task)) return false;
   uint64_t runner = wait->task->runner;
-  return runner ? thread_is_stuck(runner) : pool_is_stuck(wait->task->pool);
+  return runner ? thread_is_stuck(runner, false) : pool_is_stuck(wait->task->pool);
 }
 
 static void rouse(struct otr_wait *wait) {
@@ -76,6 +76,7 @@ static void refuse_one(void) {
 void otr_wait_begin(struct otr_wait *wait) {
   wait->who = otr_who();
   wait->pool = otr_self.pool;
+  wait->exiting = otr_self.exiting;
   wait->next = otr.waits;
   otr.waits = wait;
   for (struct otr_wait *w = otr.waits; w; w = w->next) w->seen = false;
