@@ -47,6 +47,7 @@ func main() {
 		{"churn", b.churn}, {"steady", b.steady}, {"paced", b.paced}, {"start", b.start}, {"ort", b.ort},
 		{"commands", b.commands}, {"growth", b.growth},
 		{"scale", b.scale}, {"crowds", b.crowds}, {"attach", b.attach}, {"kill", b.kill}, {"prove", b.prove},
+		{"runtime", b.runtime},
 	} {
 		if flag.NArg() == 0 || slices.Contains(flag.Args(), section.name) {
 			section.run()

@@ -39,7 +39,7 @@ func TestLibrary(t *testing.T) {
 	t.Run("C++ header", func(t *testing.T) {
 		runHost(t, fixture.RuntimeHost(t, prefix, "owners.cc", "-std=c++11", "-pedantic", "-O0", asan, fatal))
 	})
-	for _, name := range []string{"env_released_late", "key_read_in_destructor", "tls_used_by_key_destructor", "ort_hooks"} {
+	for name := range strings.FieldsSeq("env_released_late key_read_in_destructor tls_used_by_key_destructor ort_hooks") {
 		t.Run(name, func(t *testing.T) { runHost(t, fixture.RuntimeHost(t, prefix, name+".cc")) })
 	}
 }
@@ -98,7 +98,8 @@ func checkExports(t *testing.T, library string) {
 
 func checkHeader(t *testing.T) {
 	for compiler, flags := range map[string][]string{"cc": {"-xc", "-std=c99"}, "c++": {"-xc++", "-std=c++11"}} {
-		fixture.Run(t, fixture.Need(t, compiler), append(flags, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", header)...)
+		flags = append(flags, "-pedantic", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", header)
+		fixture.Run(t, fixture.Need(t, compiler), flags...)
 	}
 }
 
@@ -114,7 +115,8 @@ func checkInstallation(t *testing.T, built string) {
 	cmake, out := fixture.Need(t, "cmake"), t.TempDir()
 	fixture.Run(t, cmake, "-S", fixture.Path("examples/runtime/cpp"), "-B", out, "-DCMAKE_PREFIX_PATH="+root+"/opt")
 	fixture.Run(t, cmake, "--build", out)
-	for _, sum := range []string{fixture.Build(t, fixture.Path("examples/runtime/c/sum.c"), flags...), out + "/sum", out + "/sum-static"} {
+	inC := fixture.Build(t, fixture.Path("examples/runtime/c/sum.c"), flags...)
+	for _, sum := range []string{inC, out + "/sum", out + "/sum-static"} {
 		if got := runHost(t, sum); got != "499999500000\n" {
 			t.Errorf("%s printed %q", sum, got)
 		}

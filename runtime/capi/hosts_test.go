@@ -45,7 +45,8 @@ func checkParts(t *testing.T, prefix, compiler string, flags ...string) {
 	for _, name := range []string{"fork.c", "waits.c", "property.c"} {
 		args = append(args, fixture.RuntimeSource(name))
 	}
-	host := fixture.BuildWith(t, compiler, fixture.RuntimeSource("api.c"), append(args, fixture.RuntimeFlags(prefix)...)...)
+	args = append(args, fixture.RuntimeFlags(prefix)...)
+	host := fixture.BuildWith(t, compiler, fixture.RuntimeSource("api.c"), args...)
 	t.Setenv("TSAN_OPTIONS", "halt_on_error=1 atexit_sleep_ms=0")
 	for part := range strings.FieldsSeq(runHost(t, host)) {
 		// The sanitizers' own locks and lists of threads do not survive a fork among threads.

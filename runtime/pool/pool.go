@@ -77,7 +77,7 @@ func (p *Pool) Workers() int { return (*core.Object)(p).Workers() }
 // stops further chunks from starting, and the first of them is returned. A
 // closed pool returns [ErrClosed].
 func (p *Pool) ParallelFor(ctx context.Context, n, grain int, body func(lo, hi int) error) error {
-	return core.ParallelFor(ctx, (*core.Object)(p), n, grain, body, panicked)
+	return (*core.Object)(p).For(ctx, n, grain, body, panicked)
 }
 
 func panicked(value any) error { return &thread.PanicError{Value: value, Stack: debug.Stack()} }

@@ -147,7 +147,8 @@ func TestACircleOfWaitsIsRefused(t *testing.T) {
 	var tasks [2]*pool.Future[int]
 	submitted := make(chan struct{})
 	for i := range tasks {
-		tasks[i] = submit(t.Context(), start(t, pool.Options{Workers: 1}), func() error { <-submitted; return wait(tasks[1-i]) })
+		p := start(t, pool.Options{Workers: 1})
+		tasks[i] = submit(t.Context(), p, func() error { <-submitted; return wait(tasks[1-i]) })
 	}
 	close(submitted)
 	is(t, wait(tasks[0]), pool.ErrDeadlock)

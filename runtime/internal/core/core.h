@@ -114,6 +114,7 @@ extern struct otr_layer {
   int (*processors)(void);
   bool (*drain)(void *loop, void *range); // runs the chunks of a body that has no C function
 } otr_layer;
+static inline void otr_live(void (*run)(void *), void *arg) { otr_layer.enter ? otr_layer.enter(run, arg) : run(arg); }
 
 enum otr_kind { OTR_THREAD, OTR_ENV, OTR_REFERENCE, OTR_SESSION }; // the first member of all in otr.objects
 void *otr_find(enum otr_kind kind, uint64_t id);

@@ -160,7 +160,8 @@ static ortrace_status make_env(const ortrace_pool_options *pools, size_t count, 
   return status;
 }
 
-static ortrace_status share_env(const ortrace_pool_options *pools, size_t count, uintptr_t caller, ortrace_env *handle) {
+static ortrace_status share_env(const ortrace_pool_options *pools, size_t count, uintptr_t caller,
+                                ortrace_env *handle) {
   for (size_t i = 0; i < count; i++) {
     if (find_pool(otr.env, pools[i].name, &(ortrace_pool){0}) == ORTRACE_OK) continue;
     return otr_fail(ORTRACE_NO_POOL, "the Env that an earlier call made has no pool \"%s\"", name_of(pools[i].name));

@@ -72,7 +72,7 @@ static void run_other_lanes(struct otr_pool *p, struct otr_loop *loop, int own) 
   for (int i = 0; i < own; i++) run_lane(p, loop, i, body);
 }
 
-static bool move(struct lane *lane, int from, int to) { return atomic_compare_exchange_strong(&lane->state, &from, to); }
+static bool move(struct lane *l, int from, int to) { return atomic_compare_exchange_strong(&l->state, &from, to); }
 
 // Reports whether the lane stays in a state for a moment. Each look costs the other side a cache miss, so they are few.
 static bool linger(struct lane *lane, int state) {

@@ -43,8 +43,8 @@ func takeLoop() *loop {
 	return l
 }
 
-// ParallelFor calls body on chunks that cover [0, n).
-func ParallelFor(ctx context.Context, p *Object, n, grain int, body func(lo, hi int) error, panicked func(any) error) error {
+// For has a pool call body on chunks that cover [0, n).
+func (p *Object) For(ctx context.Context, n, grain int, body func(int, int) error, panicked func(any) error) error {
 	if n < 0 || grain < 0 {
 		return fmt.Errorf("pool: %w: %d indices in chunks of %d", ErrInvalid, n, grain)
 	}

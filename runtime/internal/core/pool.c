@@ -161,7 +161,8 @@ ortrace_status otr_pool_create(const ortrace_pool_options *o, uint64_t owner, ui
   const char *name = o->name ? o->name : "";
   if (!otr_unreserved(o->reserved)) return otr_fail(ORTRACE_INVALID, "the options' reserved fields are not zero");
   if (o->workers < 0 || o->workers > MAX_WORKERS) {
-    return otr_fail(ORTRACE_INVALID, "pool \"%.60s\": %d workers is not between 0 and %d", name, o->workers, MAX_WORKERS);
+    return otr_fail(ORTRACE_INVALID, "pool \"%.60s\": %d workers is not between 0 and %d", name, o->workers,
+                    MAX_WORKERS);
   }
   struct otr_pool *p = allocate(o, name);
   if (!p) return otr_refused(ENOMEM, "make pool", name);

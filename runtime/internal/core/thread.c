@@ -87,7 +87,7 @@ static void live(void *arg) {
   otr_unlock();
 }
 
-static void enter(void *t) { otr_layer.enter ? otr_layer.enter(live, t) : live(t); }
+static void enter(void *t) { otr_live(live, t); }
 
 static void *thread_main(void *t) {
   enter(t);

@@ -153,18 +153,22 @@ static struct otr_job *ended_job(void) {
   return job;
 }
 
-static void *run_job(void *arg) {
+static void run_job(void *arg) {
   struct otr_job *job = arg;
   otr_lock();
   job->who = otr_who();
   otr_wake(job);
   otr_unlock();
-  if (job->teardown(job->object, true) == ORTRACE_FORKED) return NULL;
+  if (job->teardown(job->object, true) == ORTRACE_FORKED) return;
   otr_lock();
   while (ended_job()) reap(ended_job());
   job->stage = ENDED;
   otr_wake(job);
   otr_unlock();
+}
+
+static void *job_main(void *job) {
+  otr_live(run_job, job);
   return NULL;
 }
 
@@ -178,7 +182,7 @@ ortrace_status otr_tear_down(otr_teardown *teardown, void *object, bool in_backg
   if (job) {
     *job = (struct otr_job){.next = otr.jobs, .teardown = teardown, .object = object};
     otr.jobs = job;
-    error = pthread_create(&job->thread, NULL, run_job, job);
+    error = pthread_create(&job->thread, NULL, job_main, job);
     job->stage = error ? UNSTARTED : RUNNING;
   }
   otr_unlock();

@@ -46,7 +46,8 @@ static void cycle(const char *path) {
   use = dlsym(plugin, "plugin_use");
   use(count);
   destroyed = 0;
-  for (int i = 0; i < 2; i++) CHECK(!pthread_create(&threads[i], NULL, i ? exit_early : outlive, NULL) && !sem_wait(&ready));
+  CHECK(!pthread_create(&threads[0], NULL, outlive, NULL) && !sem_wait(&ready));
+  CHECK(!pthread_create(&threads[1], NULL, exit_early, NULL) && !sem_wait(&ready));
   CHECK(dlclose(plugin) == 0 && destroyed == 3);
   sem_post(&unloaded);
   for (int i = 0; i < 2; i++) CHECK(pthread_join(threads[i], NULL) == 0);

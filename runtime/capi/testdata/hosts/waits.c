@@ -32,7 +32,7 @@ static int bounce_in_chunk(void *unused, size_t lo, size_t hi) {
   return run_on(pools[0], identity, unused) || lo >= hi;
 }
 
-static int loop_on_other_pool(void *unused) { return ortrace_pool_parallel_for(pools[1], 2, 1, bounce_in_chunk, unused); }
+static int loop_on_other_pool(void *arg) { return ortrace_pool_parallel_for(pools[1], 2, 1, bounce_in_chunk, arg); }
 
 PART(pools_that_need_each_other_finish) {
   for (int workers = 1; workers <= 3; workers++) {
