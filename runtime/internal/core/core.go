@@ -6,7 +6,7 @@
 package core
 
 /*
-#cgo CFLAGS: -std=c11 -D_GNU_SOURCE -pthread -fvisibility=hidden
+#cgo CFLAGS: -std=c11 -D_GNU_SOURCE -DOTR_GO -pthread -fvisibility=hidden
 #cgo LDFLAGS: -pthread
 #include "layer.h"
 */

@@ -16,8 +16,12 @@
 #include "ortrace_rt.h"
 
 // ThreadSanitizer cannot see the atomics of a library that was built without it, so a host that has it is told.
+#ifdef OTR_GO // Go's race detector has functions of these names, which crash if C calls them.
+static void (*const __tsan_acquire)(void *), (*const __tsan_release)(void *);
+#else
 void __tsan_acquire(void *address) __attribute__((weak));
 void __tsan_release(void *address) __attribute__((weak));
+#endif
 static inline void otr_acquired(void *address) { if (__tsan_acquire) __tsan_acquire(address); }
 static inline void otr_releasing(void *address) { if (__tsan_release) __tsan_release(address); }
 

@@ -52,7 +52,7 @@ void otr_go_set_hooks(ortrace_thread_options *options) {
 otr_go_result otr_go_start(const ortrace_thread_options *options, uintptr_t run) {
   ortrace_thread thread;
   ortrace_status status = ortrace_thread_start(options, run_thread, (void *)run, &thread);
-  return (otr_go_result){status, thread.id};
+  return (otr_go_result){status, .id = thread.id};
 }
 
 ortrace_status otr_go_key_create(ortrace_env env, ortrace_key *key) { return ortrace_key_create(env, destroy, key); }
@@ -60,19 +60,19 @@ ortrace_status otr_go_key_create(ortrace_env env, ortrace_key *key) { return ort
 otr_go_result otr_go_key_get(ortrace_key key) {
   void *value;
   ortrace_status status = ortrace_key_get(key, &value);
-  return (otr_go_result){status, (uintptr_t)value};
+  return (otr_go_result){status, .value = (uintptr_t)value};
 }
 
 otr_go_result otr_go_key_swap(ortrace_key key, uintptr_t value) {
   void *swapped = (void *)value;
   ortrace_status status = otr_key_swap(key, &swapped);
-  return (otr_go_result){status, (uintptr_t)swapped};
+  return (otr_go_result){status, .value = (uintptr_t)swapped};
 }
 
 otr_go_result otr_go_submit(ortrace_pool pool, uintptr_t run) {
   ortrace_task task = {0};
   ortrace_status status = otr_submit(pool, run_task, (void *)run, true, &task);
-  return (otr_go_result){status, task.id};
+  return (otr_go_result){status, .id = task.id};
 }
 
 // A thread that others may wait for sleeps in the core, where deadlocks are seen. Any other goroutine only spins here.

@@ -9,7 +9,7 @@
 // The status of a key on one of Go's own threads.
 #define OTR_GO_GOROUTINE ORTRACE_OWNED
 
-typedef struct { ortrace_status status; uint64_t value; } otr_go_result;
+typedef struct { ortrace_status status; uintptr_t value; uint64_t id; } otr_go_result;
 typedef void (*otr_go_function)(void *);
 
 void otr_go_call(otr_go_function function, void *arg);

@@ -60,7 +60,7 @@ func (t *Task) Submit(ctx context.Context, p *Object, fn func() error) {
 		})
 	}
 	result := C.otr_go_submit(C.ortrace_pool{p.id}, h)
-	t.id.Store(uint64(result.value))
+	t.id.Store(uint64(result.id))
 	if result.status == C.ORTRACE_OK {
 		return
 	}

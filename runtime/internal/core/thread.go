@@ -20,7 +20,7 @@ func Start(opts ThreadOptions, run func()) (t Thread, err error) {
 	h := newHandle(run)
 	err = c.finish(0, func() C.ortrace_status {
 		result := C.otr_go_start(&options, h)
-		t.c.id = result.value
+		t.c.id = result.id
 		return result.status
 	})
 	if err != nil {
@@ -119,7 +119,7 @@ func (k *Key) Get() (value any, ok bool, err error) {
 	if result.value == 0 {
 		return nil, false, k.errorOf(result.status)
 	}
-	v, ok := lookUp[*keyValue](handle(result.value))
+	v, ok := lookUp[*keyValue](result.value)
 	if !ok {
 		return nil, false, ErrKeyClosed // just now
 	}
@@ -130,7 +130,7 @@ func (k *Key) Get() (value any, ok bool, err error) {
 func (k *Key) Set(value any) error {
 	// The result is the old handle, or on failure the new one.
 	result := C.otr_go_key_swap(k.c, newHandle(&keyValue{k, value}))
-	handles.Delete(handle(result.value))
+	handles.Delete(result.value)
 	return k.errorOf(result.status)
 }
 
