@@ -67,13 +67,9 @@ func Parse(name string, image []byte) (*Binary, error) {
 
 func newBinary(path string, m *elfimage.Image) (*Binary, error) {
 	b := &Binary{path: path, image: m, head: m.Read(0, headSize), buildID: m.BuildID()}
-	switch {
-	case m.Machine == elf.EM_X86_64 && m.WordSize == 8:
-		b.arch = arch.AMD64
-	case m.Machine == elf.EM_386 && m.WordSize == 4:
-		b.arch = arch.I386
-	default:
-		return nil, fmt.Errorf("built for %d-bit %v, and only x86-64 and i386 are supported", 8*m.WordSize, m.Machine)
+	b.arch = arch.Of(m.Machine, m.WordSize)
+	if b.arch == nil {
+		return nil, fmt.Errorf("built for %d-bit %v, which is not supported", 8*m.WordSize, m.Machine)
 	}
 	for _, p := range m.Progs {
 		if p.Type == elf.PT_LOAD {

@@ -222,9 +222,9 @@ func TestCacheTellsVersionsApart(t *testing.T) {
 
 func TestOpenNamesTheCause(t *testing.T) {
 	dir := t.TempDir()
-	arm := read(t, buildPlugin(t))
-	arm[18] = byte(elf.EM_AARCH64)
-	for name, data := range map[string][]byte{"script": []byte("#!/bin/sh\necho hello world\n"), "empty": nil, "cut": arm[:30], "arm": arm} {
+	riscv := read(t, buildPlugin(t))
+	riscv[18] = byte(elf.EM_RISCV)
+	for name, data := range map[string][]byte{"script": []byte("#!/bin/sh\necho hello world\n"), "empty": nil, "cut": riscv[:30], "riscv": riscv} {
 		write(t, filepath.Join(dir, name), data)
 	}
 	if err := syscall.Mkfifo(filepath.Join(dir, "fifo"), 0o600); err != nil {
@@ -233,7 +233,7 @@ func TestOpenNamesTheCause(t *testing.T) {
 	cache := NewCache(Options{})
 	defer cache.Close()
 	for name, want := range map[string]string{
-		"script": "not an ELF", "empty": "not an ELF", "cut": "cut short", "arm": "EM_AARCH64", "fifo": "not a regular", "absent": "no such file",
+		"script": "not an ELF", "empty": "not an ELF", "cut": "cut short", "riscv": "EM_RISCV", "fifo": "not a regular", "absent": "no such file",
 	} {
 		if _, err := cache.Open("", filepath.Join(dir, name)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: error %v, want %q", name, err, want)

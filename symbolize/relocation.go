@@ -24,20 +24,8 @@ const (
 	TLSDesc                    // a TLS descriptor
 )
 
-var relocKinds = map[*arch.Arch]map[uint64]RelocKind{
-	arch.AMD64: {
-		uint64(elf.R_X86_64_RELATIVE): Relative, uint64(elf.R_X86_64_64): Address, uint64(elf.R_X86_64_GLOB_DAT): Address,
-		uint64(elf.R_X86_64_JMP_SLOT): JumpSlot, uint64(elf.R_X86_64_COPY): Copy, uint64(elf.R_X86_64_IRELATIVE): IRelative,
-		uint64(elf.R_X86_64_DTPMOD64): TLSModule, uint64(elf.R_X86_64_DTPOFF64): TLSOffset,
-		uint64(elf.R_X86_64_TPOFF64): TLSPointerOffset, uint64(elf.R_X86_64_TLSDESC): TLSDesc,
-	},
-	arch.I386: {
-		uint64(elf.R_386_RELATIVE): Relative, uint64(elf.R_386_32): Address, uint64(elf.R_386_GLOB_DAT): Address,
-		uint64(elf.R_386_JMP_SLOT): JumpSlot, uint64(elf.R_386_COPY): Copy, uint64(elf.R_386_IRELATIVE): IRelative,
-		uint64(elf.R_386_TLS_DTPMOD32): TLSModule, uint64(elf.R_386_TLS_DTPOFF32): TLSOffset,
-		uint64(elf.R_386_TLS_TPOFF): TLSPointerOffset, uint64(elf.R_386_TLS_DESC): TLSDesc,
-	},
-}
+// relocKinds is filled by the file of each processor.
+var relocKinds = map[*arch.Arch]map[uint64]RelocKind{}
 
 // Relocation is a dynamic relocation.
 type Relocation struct {

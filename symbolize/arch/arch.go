@@ -5,6 +5,7 @@ package arch
 
 import (
 	"debug/elf"
+	"runtime"
 	"slices"
 )
 
@@ -66,8 +67,9 @@ type SignalFrame struct {
 	// Regs are the interrupted registers, a word each from RegsAt on.
 	Regs   []Reg
 	RegsAt int64
-	// TrapAt has the number of the thread's last fatal trap. Faults are the numbers that stand for a crash.
-	TrapAt uint64
+	// TrapAt has the number of the thread's last fatal trap, and AddressAt the address if that was PageFault.
+	TrapAt, AddressAt, PageFault uint64
+	// Faults are the traps that stand for a crash. There are none where the frame does not tell.
 	Faults []uint64
 }
 
@@ -82,6 +84,16 @@ func register(a *Arch) *Arch {
 func Of(machine elf.Machine, wordSize int) *Arch {
 	for _, a := range all {
 		if a.Machine == machine && a.WordSize == wordSize {
+			return a
+		}
+	}
+	return nil
+}
+
+// Host returns the architecture that ortrace itself was built for, or nil if it is not supported.
+func Host() *Arch {
+	for _, a := range all {
+		if a.Name == runtime.GOARCH {
 			return a
 		}
 	}

@@ -36,7 +36,7 @@ var AMD64 = register(&Arch{
 	Signal: SignalFrame{
 		Return: []byte{0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05}, // mov $SYS_rt_sigreturn, %rax; syscall
 		Regs:   []Reg{R8, R9, R10, R11, R12, R13, R14, R15, RDI, RSI, RBP, RBX, RDX, RAX, RCX, RSP, RIP},
-		RegsAt: 40, TrapAt: 200,
+		RegsAt: 40, TrapAt: 200, AddressAt: 216, PageFault: 14,
 		Faults: []uint64{6, 13, 14}, // invalid opcode, general protection, page fault
 	},
 	Breakpoint: []byte{0xcc},

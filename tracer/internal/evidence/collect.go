@@ -81,10 +81,10 @@ func (c *collector) interrupted(t *Thread) int {
 		return 0
 	}
 	// The kernel saves the number of the thread's last fatal trap with the registers.
-	const trapOffset, invalidOpcode, protection, pageFault = 200, 6, 13, 14
+	signal := &c.Space.Arch.Signal
 	context, _ := t.Frames[i-1].Regs.Get(c.Space.Arch.SP)
-	trap, _ := c.wordIn(t.Stack, context+trapOffset)
-	faulted := c.Capture.Code > 0 || c.Space.Arch == arch.AMD64 && (trap == invalidOpcode || trap == protection || trap == pageFault)
+	trap, _ := c.wordIn(t.Stack, context+signal.TrapAt)
+	faulted := c.Capture.Code > 0 || slices.Contains(signal.Faults, trap)
 	if faulted || slices.ContainsFunc(t.Frames[i:min(i+4, len(t.Frames))], func(f unwind.Frame) bool { return c.enclosing(inside(&f)) == "abort" }) {
 		return i
 	}

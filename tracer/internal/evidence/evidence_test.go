@@ -114,7 +114,7 @@ func TestWaits(t *testing.T) {
 	} {
 		thread := &Thread{Thread: &backend.Thread{Syscall: c.syscall}, Event: &trace.ThreadCapture{}}
 		for i, value := range c.arguments {
-			thread.Regs.Set(syscallArguments[arch.AMD64][i], value)
+			thread.Regs.Set(arch.AMD64.SyscallArgs[i], value)
 		}
 		Collect(&Scene{Space: addrspace.New(arch.AMD64, nil), Capture: &backend.Capture{Reason: trace.CaptureTimeout}, Threads: []*Thread{thread}}, func(trace.Event) {})
 		if thread.Event.Wait != c.want {

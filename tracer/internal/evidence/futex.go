@@ -8,6 +8,6 @@ func Futex(a *arch.Arch, t *Thread) uint64 {
 	if call := t.Event.Wait.Syscall; call != "futex" && call != "restart_syscall" {
 		return 0
 	}
-	addr, _ := t.Regs.Get(syscallArguments[a][0])
+	addr, _ := t.Regs.Get(a.SyscallArgs[0])
 	return addr
 }

@@ -15,10 +15,10 @@ import (
 // the stack. But the words just below the stack pointer are still those that the two left there.
 func (c *collector) imbalance(t *Thread) {
 	const below, above = 1024, 128
-	if c.Space.Arch != arch.I386 || len(t.Frames) == 0 {
+	if inRegisters := len(c.Space.Arch.Args) > 0; inRegisters || len(t.Frames) == 0 {
 		return
 	}
-	sp, _ := t.Frames[t.Event.Interrupted].Regs.Get(arch.ESP)
+	sp, _ := t.Frames[t.Event.Interrupted].Regs.Get(c.Space.Arch.SP)
 	words := c.words(sp-below, below+above)
 	// poppers are the functions of which any trace is left, and that pop arguments.
 	var poppers []*disasm.Function
@@ -87,7 +87,7 @@ func (c *collector) lost(t *Thread) bool {
 	frames := t.Frames[t.Event.Interrupted:]
 	if c.Capture.Code > 0 && c.Capture.Fault == frames[0].PC {
 		// A call through a bad pointer leaves its return address on top.
-		sp, _ := frames[0].Regs.Get(arch.ESP)
+		sp, _ := frames[0].Regs.Get(c.Space.Arch.SP)
 		top, _ := c.word(sp)
 		call, called := c.reader.CallBefore(top, &frames[0].Regs)
 		target, _ := c.evaluate(t, &scope{}, call.Target).value()

@@ -232,16 +232,16 @@ func FaultAddress(scene *Scene, t *Thread) (addr uint64, ok bool) {
 		isFault := capture.Signal == int(unix.SIGSEGV) || t.Event.Interrupted > 0
 		return capture.Fault, isFault && capture.Code <= lastCodeWithAddress
 	}
-	if t.Event.Interrupted == 0 || scene.Space.Arch != arch.AMD64 {
+	signal := &scene.Space.Arch.Signal
+	if t.Event.Interrupted == 0 || signal.Faults == nil {
 		return 0, false
 	}
 	// The kernel saves the number of the trap, and the address of a page fault, with the registers.
-	const trapOffset, addressOffset, pageFault = 200, 216, 14
 	p := newProgram(scene.Space, t.Stack)
 	context, _ := t.Frames[t.Event.Interrupted-1].Regs.Get(scene.Space.Arch.SP)
-	trap, _ := p.word(context + trapOffset)
-	addr, _ = p.word(context + addressOffset)
-	return addr, trap == pageFault
+	trap, _ := p.word(context + signal.TrapAt)
+	addr, _ = p.word(context + signal.AddressAt)
+	return addr, trap == signal.PageFault
 }
 
 // PointerTo returns a variable of the program that points to a block, or zero.

@@ -148,7 +148,7 @@ func (c *collector) findOwner(w *trace.Wait, private, glibc bool) {
 		if n := len(state); n > 1 && uint32(state[0]) == 2 && c.Handles[state[n-1]] != 0 && glibc {
 			w.Kind, w.Owner = trace.WaitMutex, c.Handles[state[n-1]]
 		}
-	case w.Kind == trace.WaitRWLock && c.Space.Arch == arch.AMD64:
+	case w.Kind == trace.WaitRWLock && c.wordSize() == 8:
 		// Since glibc 2.25 a read-write lock has its two futexes at 8 and 12, and its writer at 24.
 		const maxTID = 1 << 22
 		if writer, ok := c.word(w.On.Addr&^7 + 16); ok && uint32(writer) < maxTID {

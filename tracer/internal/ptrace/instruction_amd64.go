@@ -9,10 +9,11 @@ import (
 )
 
 const (
-	int3           = 0xcc
 	jmpRel32       = 0xe9
 	maxInstruction = 15
 )
+
+var int3 = arch.AMD64.Breakpoint[0]
 
 // way is how a thread gets past an instruction.
 type way uint8

@@ -141,11 +141,13 @@ func (r *record) freed() bool { return r.Block != 0 && r.Time != 0 }
 
 func (h *Heap) free(r *record) *Free {
 	f := &Free{Block: r.Block, Size: uint64(r.Size), Time: int64(r.Time), Thread: r.Thread, Again: h.header.Again == r.Block}
-	f.Regs.Set(arch.RIP, r.PC)
-	f.Regs.Set(arch.RSP, r.SP)
-	f.Regs.Set(arch.RBP, r.FP)
-	for i, reg := range []arch.Reg{arch.RBX, arch.R12, arch.R13, arch.R14, arch.R15} {
-		f.Regs.Set(reg, r.Kept[i])
+	a := arch.Host()
+	f.Regs.Set(a.PC, r.PC)
+	f.Regs.Set(a.SP, r.SP)
+	f.Regs.Set(a.FP, r.FP)
+	kept := slices.DeleteFunc(slices.Clone(a.CalleeSaved), func(reg arch.Reg) bool { return reg == a.FP })
+	for i, value := range r.Kept {
+		f.Regs.Set(kept[i], value)
 	}
 	ring, size, head := uint64(shallowAt), uint64(shallowBytes), h.header.ShallowHead
 	if r.Deep != 0 {

@@ -61,7 +61,7 @@ func (r *Recorder) newProcess(pid int) *process {
 	p := &process{
 		Recorder: r,
 		procfs:   procfs{pid: pid},
-		space:    addrspace.New(arch.AMD64, r.later),
+		space:    addrspace.New(arch.Host(), r.later),
 		threads:  map[int]*thread{},
 		handles:  map[uint64]int{},
 		keys:     map[int]*trace.KeyCreate{},
