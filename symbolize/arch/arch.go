@@ -46,8 +46,12 @@ type Arch struct {
 	GoKeepsFP bool
 
 	// TLSBelow is variant II of the ELF TLS ABI: the static blocks lie below the thread pointer,
-	// which points to a copy of itself.
+	// which points to a copy of itself. In variant I they lie above it, and libc's descriptor of the thread below.
 	TLSBelow bool
+	// MangleRotation is by how many bits glibc rotates a function pointer after combining it with its guard.
+	MangleRotation int
+	// Triplet names the folder in which Debian keeps the libraries.
+	Triplet string
 
 	// SyscallArgs carry the arguments of a system call.
 	SyscallArgs []Reg
@@ -122,6 +126,15 @@ func (a *Arch) Pushed() int64 {
 
 // StackArg returns how far above the stack pointer at a call an argument is, for one that Args has no room for.
 func (a *Arch) StackArg(i int) int64 { return int64((i - len(a.Args)) * a.WordSize) }
+
+// ProgramTLS returns the offset from the thread pointer of the program's own TLS block.
+func (a *Arch) ProgramTLS(size, align uint64) int64 {
+	align = max(align, 1)
+	if a.TLSBelow {
+		return -int64((size + align - 1) / align * align)
+	}
+	return int64(max(2*uint64(a.WordSize), align))
+}
 
 // Regs is a set of register values, each of which may be unknown.
 type Regs struct {

@@ -4,12 +4,37 @@ import "debug/elf"
 
 // The registers of x86-64, in the order of their DWARF numbers.
 const (
-	RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP    Reg = 0, 1, 2, 3, 4, 5, 6, 7
-	R8, R9, R10, R11, R12, R13, R14, R15, RIP Reg = 8, 9, 10, 11, 12, 13, 14, 15, 16
+	RAX Reg = iota
+	RDX
+	RCX
+	RBX
+	RSI
+	RDI
+	RBP
+	RSP
+	R8
+	R9
+	R10
+	R11
+	R12
+	R13
+	R14
+	R15
+	RIP
 )
 
 // The registers of i386.
-const EAX, ECX, EDX, EBX, ESP, EBP, ESI, EDI, EIP Reg = 0, 1, 2, 3, 4, 5, 6, 7, 8
+const (
+	EAX Reg = iota
+	ECX
+	EDX
+	EBX
+	ESP
+	EBP
+	ESI
+	EDI
+	EIP
+)
 
 // AMD64 is x86-64. Its thread pointer is the base of fs.
 var AMD64 = register(&Arch{
@@ -21,7 +46,7 @@ var AMD64 = register(&Arch{
 	PC: RIP, SP: RSP, FP: RBP, Link: NoReg, Result: RAX,
 	Args:        []Reg{RDI, RSI, RDX, RCX, R8, R9},
 	CalleeSaved: []Reg{RBX, RBP, R12, R13, R14, R15},
-	AlignsCalls: true, GoKeepsFP: true, TLSBelow: true,
+	AlignsCalls: true, GoKeepsFP: true, TLSBelow: true, MangleRotation: 17, Triplet: "x86_64-linux-gnu",
 	SyscallArgs: []Reg{RDI, RSI, RDX, R10, R8, R9},
 	Syscalls: map[int]string{
 		0: "read", 1: "write", 2: "open", 7: "poll", 9: "mmap", 10: "mprotect", 11: "munmap", 14: "rt_sigprocmask",
@@ -49,7 +74,7 @@ var I386 = register(&Arch{
 	PC:       EIP, SP: ESP, FP: EBP, Link: NoReg, Result: EAX,
 	PrivateArgs: []Reg{EAX, EDX, ECX},
 	CalleeSaved: []Reg{EBX, EBP, ESI, EDI},
-	TLSBelow:    true,
+	TLSBelow:    true, MangleRotation: 9, Triplet: "i386-linux-gnu",
 	SyscallArgs: []Reg{EBX, ECX, EDX, ESI, EDI, EBP},
 	Syscalls: map[int]string{
 		0: "restart_syscall", 1: "exit", 3: "read", 4: "write", 5: "open", 7: "waitpid", 11: "execve", 29: "pause",

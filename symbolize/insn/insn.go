@@ -164,6 +164,8 @@ type Decoder interface {
 	JumpsInto(text []byte, base, start, end uint64) []uint64
 	// Mentions returns the places in text, which is at base, that look like a reference to one of the targets.
 	Mentions(text []byte, base uint64, targets []uint64) []uint64
+	// AddressesOf returns the places in text, which is at base, that look as if they compute an address.
+	AddressesOf(text []byte, base, target uint64) []uint64
 	// IndexOffset returns the first place in text that looks like an access at an offset from a register, or -1.
 	IndexOffset(text []byte, offset uint32) int
 }

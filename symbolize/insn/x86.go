@@ -62,7 +62,7 @@ func (in *x86Inst) decodeCET(text []byte) bool {
 	}
 	opcode, modrm := text[at+1], text[at+2]
 	hint, incssp := opcode == 0x1e && modrm >= 0xc0, opcode == 0xae && modrm&0xf8 == 0xe8
-	if text[0] != 0xf3 || text[at] != 0x0f || !(hint || incssp) {
+	if text[0] != 0xf3 || text[at] != 0x0f || !hint && !incssp {
 		return false
 	}
 	in.Next = in.Addr + uint64(at+3)

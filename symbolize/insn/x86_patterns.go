@@ -94,6 +94,17 @@ func (*x86) Mentions(text []byte, base uint64, targets []uint64) (places []uint6
 	return places
 }
 
+// AddressesOf knows x86-64's lea, whose opcode is followed by a byte for its registers and then by the distance.
+func (x *x86) AddressesOf(text []byte, base, target uint64) (places []uint64) {
+	const lea, length = 0x8d, 6
+	for i := 0; x.wide() && i+length <= len(text); i++ {
+		if text[i] == lea && rel32(text, base, i+2) == target {
+			places = append(places, base+uint64(i))
+		}
+	}
+	return places
+}
+
 // IndexOffset finds only offsets of 128 and more, which take four bytes.
 func (*x86) IndexOffset(text []byte, offset uint32) int {
 	return bytes.Index(text, binary.LittleEndian.AppendUint32(nil, offset))

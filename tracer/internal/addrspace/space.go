@@ -26,8 +26,8 @@ type Image struct {
 	Probes *probe.Set
 	// LinkMap is the loader's entry for the image, or 0. Dynamic is the run-time address of its dynamic section.
 	LinkMap, Dynamic uint64
-	// StaticTLS is how far below every thread pointer the image's TLS block starts, or 0 if it has no fixed place.
-	StaticTLS uint64
+	// StaticTLS is the offset of the image's TLS block from every thread pointer, or 0 if it has no fixed place.
+	StaticTLS int64
 
 	unwinding unwind.Module
 	locations map[site]*trace.Location
@@ -68,6 +68,8 @@ func (im *Image) code(addr uint64, n int) []byte {
 // Space is the address space of a process from one exec to the next.
 type Space struct {
 	Arch *arch.Arch
+	// descriptor is probe.Layout.Descriptor, once libc has been loaded.
+	descriptor int64
 
 	later    func(job func())
 	loaded   []*Image // by address
@@ -89,12 +91,23 @@ func New(a *arch.Arch, later func(job func())) *Space {
 func (s *Space) Fork() *Space {
 	child := New(s.Arch, s.later)
 	child.loaded, child.unloaded = slices.Clone(s.loaded), slices.Clone(s.unloaded)
-	child.widest = s.widest
+	child.widest, child.descriptor = s.widest, s.descriptor
 	return child
+}
+
+// Handle returns the pthread_t of the thread whose pointer is tp, or 0 if that is 0.
+func (s *Space) Handle(tp uint64) uint64 {
+	if tp == 0 {
+		return 0
+	}
+	return tp + uint64(s.descriptor)
 }
 
 // Load maps an image.
 func (s *Space) Load(im *Image) {
+	if s.descriptor == 0 && im.Probes != nil {
+		s.descriptor = im.Probes.Layout.Descriptor
+	}
 	im.locations, im.variables = map[site]*trace.Location{}, map[slot]*trace.Variable{}
 	im.rustBodies = map[uint64]*trace.Location{}
 	if im.Binary != nil {

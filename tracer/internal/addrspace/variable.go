@@ -19,12 +19,12 @@ func (s *Space) Pointer(addr uint64) trace.Pointer {
 
 // ThreadPointer is Pointer for an address that may also be in the static TLS of the thread whose pointer is tp.
 func (s *Space) ThreadPointer(addr, tp uint64) trace.Pointer {
-	if addr != 0 && addr < tp {
+	if addr != 0 && tp != 0 && (addr < tp) == s.Arch.TLSBelow {
 		for _, im := range s.loaded {
 			if im.StaticTLS == 0 {
 				continue
 			}
-			if p, ok := s.TLSPointer(im, tp-im.StaticTLS, addr); ok {
+			if p, ok := s.TLSPointer(im, tp+uint64(im.StaticTLS), addr); ok {
 				return p
 			}
 		}

@@ -3,7 +3,6 @@ package evidence
 import (
 	"slices"
 
-	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/disasm"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"

@@ -238,7 +238,7 @@ func (c *collector) evaluate(t *Thread, s *scope, v disasm.Value) trail {
 func (c *collector) tlsBlock(t *Thread, id int) uint64 {
 	im := c.tls[id]
 	if im.StaticTLS != 0 {
-		return t.TP - im.StaticTLS
+		return t.TP + uint64(im.StaticTLS)
 	}
 	if c.Live != nil {
 		if base, ok := c.Live.TLSBlock(t.TP, im.LinkMap); ok {

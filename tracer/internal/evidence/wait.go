@@ -4,7 +4,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 

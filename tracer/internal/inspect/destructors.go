@@ -136,10 +136,10 @@ func (p *Process) TLSDestructors(tp uint64) (handlers []Handler) {
 	return handlers
 }
 
-// pointerGuard returns the secret with which glibc mangles function pointers. Each thread has a copy until
-// glibc 2.44, which leaves that word 0 and keeps the guard in a variable of the loader's or of a static program's.
+// pointerGuard returns the secret with which glibc mangles function pointers. In TLS variant II each thread
+// has a copy, until glibc 2.44. Otherwise the guard is a variable of the loader's or of a static program's.
 func (p *Process) pointerGuard(tp uint64) uint64 {
-	if guard := p.wordAt(tp + 6*p.word); guard != 0 {
+	if guard := p.wordAt(tp + 6*p.word); guard != 0 && p.arch.TLSBelow {
 		return guard
 	}
 	return p.wordAt(p.symbol("__pointer_chk_guard", "__pointer_chk_guard_local"))
@@ -147,7 +147,7 @@ func (p *Process) pointerGuard(tp uint64) uint64 {
 
 func (p *Process) unmangle(pointer, guard uint64) uint64 {
 	if p.word == 4 {
-		return uint64(bits.RotateLeft32(uint32(pointer), -9)) ^ guard
+		return uint64(bits.RotateLeft32(uint32(pointer), -p.arch.MangleRotation)) ^ guard
 	}
-	return bits.RotateLeft64(pointer, -17) ^ guard
+	return bits.RotateLeft64(pointer, -p.arch.MangleRotation) ^ guard
 }

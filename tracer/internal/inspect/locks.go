@@ -11,7 +11,7 @@ const (
 	futexTID = 0x3fffffff
 )
 
-// kindOffset is where a glibc mutex has its kind, after the futex, the count, the owner and, on x86-64, the users.
+// kindOffset is where a glibc mutex has its kind, after the futex, the count, the owner and, with 64 bits, the users.
 func (p *Process) kindOffset() uint64 { return 8 + p.word }
 
 // MutexOwner returns the thread that holds the mutex, or that writes under the read-write lock, on

@@ -33,6 +33,7 @@ type Image struct {
 // Process is a view of a process. It is not safe for concurrent use.
 type Process struct {
 	memory
+	arch   *arch.Arch
 	images []Image
 	// libc holds the images that may be part of libc, or a static program.
 	libc   []Image
@@ -45,7 +46,7 @@ type Process struct {
 
 // New returns a view of the process whose memory mem reads, by address.
 func New(mem io.ReaderAt, a *arch.Arch, images []Image) *Process {
-	p := &Process{memory: memory{mem, uint64(a.WordSize)}, images: images, fields: map[string]uint64{}}
+	p := &Process{memory: memory{mem, uint64(a.WordSize)}, arch: a, images: images, fields: map[string]uint64{}}
 	for _, image := range images {
 		b := image.Binary
 		stem, _, _ := strings.Cut(b.Soname(), ".")
@@ -73,7 +74,9 @@ func (p *Process) findLayout() (all probe.Layout) {
 				*to = image.Bias + addr
 			}
 		}
-		for to, offset := range map[*int64]int64{&all.Values: l.Values, &all.Routine: l.Routine, &all.TLSList: l.TLSList} {
+		for to, offset := range map[*int64]int64{
+			&all.Descriptor: l.Descriptor, &all.Values: l.Values, &all.Routine: l.Routine, &all.TLSList: l.TLSList,
+		} {
 			if *to == 0 {
 				*to = offset
 			}

@@ -125,7 +125,7 @@ func (p *idle) checkThreads(t *testing.T) {
 	f, detached := p.facts, map[uint64]bool{}
 	for _, thread := range p.Threads() {
 		if detached[uint64(thread.TID)] = thread.Detached; thread.Handle == f["owner"] {
-			check(t, "the owner", thread, Thread{Handle: f["owner"], Routine: f["own"], Arg: f["objects"], TID: int(f["owner_tid"])})
+			check(t, "the owner", thread, Thread{Handle: f["owner"], TP: f["owner"], Routine: f["own"], Arg: f["objects"], TID: int(f["owner_tid"])})
 		}
 	}
 	check(t, "the threads", detached, map[uint64]bool{

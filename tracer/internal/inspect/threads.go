@@ -8,10 +8,12 @@ import (
 // maxTID is the kernel's limit on thread ids.
 const maxTID = 1 << 22
 
-// Thread is a live thread that libc knows. Its handle is both its pthread_t and its thread pointer.
+// Thread is a live thread that libc knows.
 type Thread struct {
+	// Handle is its pthread_t, and TP its thread pointer.
+	Handle, TP uint64
 	// Routine and Arg are 0 for the main thread.
-	Handle, Routine, Arg uint64
+	Routine, Arg uint64
 	// TID is in the process's own pid namespace.
 	TID      int
 	Detached bool
@@ -23,7 +25,7 @@ const stateDetached = 3
 // Threads returns the live threads, by id.
 func (p *Process) Threads() (threads []Thread) {
 	for _, handle := range p.handles() {
-		t := Thread{Handle: handle, TID: p.intAt(handle + p.tidOffset())}
+		t := Thread{Handle: handle, TP: p.pointerOf(handle), TID: p.intAt(handle + p.tidOffset())}
 		if t.TID <= 0 || t.TID > maxTID {
 			continue
 		}
@@ -43,11 +45,33 @@ func (p *Process) Threads() (threads []Thread) {
 	return threads
 }
 
-// isThread reports whether addr is a thread's descriptor, which starts with its own address.
+func (p *Process) pointerOf(handle uint64) uint64 { return handle - uint64(p.layout().Descriptor) }
+
+// isThread reports whether addr is a thread's descriptor. One at the thread pointer starts with its own address.
 // glibc has that in the third word as well, and musl has a link in a circular list.
 func (p *Process) isThread(addr uint64) bool {
 	head := p.words(addr, 3)
-	return head != nil && head[0] == addr && (head[2] == addr || p.musl() && p.wordAt(head[2]+3*p.word) == addr) && head[1] != addr
+	switch {
+	case head == nil, p.arch.TLSBelow && head[1] == addr:
+		return false
+	case p.musl():
+		previous := head[p.muslNext()/p.word-1]
+		return head[0] == addr && p.wordAt(previous+p.muslNext()) == addr
+	case p.arch.TLSBelow:
+		return head[0] == addr && head[2] == addr
+	}
+	// This one has only a pointer to its first block of key values, which lies just before that pointer.
+	values := p.pointerOf(addr) + uint64(p.layout().Values)
+	return p.wordAt(values) == values-perBlock*2*p.word
+}
+
+// muslNext is where a musl descriptor points to the next. The pointer to the vector of
+// TLS blocks and the stack's canary are near whichever end of it the thread pointer is at.
+func (p *Process) muslNext() uint64 {
+	if p.arch.TLSBelow {
+		return 3 * p.word
+	}
+	return 2 * p.word
 }
 
 // listOffset is where a glibc descriptor is linked into a list. Releases that
@@ -56,7 +80,10 @@ func (p *Process) listOffset() uint64 {
 	if offset := p.field("pthread_list"); offset != 0 {
 		return offset
 	}
-	if p.word == 4 {
+	switch {
+	case !p.arch.TLSBelow:
+		return 24 * p.word
+	case p.word == 4:
 		return uint64(p.layout().Values) - 0x128
 	}
 	return 0x2c0
@@ -64,7 +91,7 @@ func (p *Process) listOffset() uint64 {
 
 func (p *Process) tidOffset() uint64 {
 	if p.musl() {
-		return 6 * p.word
+		return 2 * p.muslNext()
 	}
 	return p.listOffset() + 2*p.word
 }
@@ -99,7 +126,7 @@ func (p *Process) muslStart(handle uint64) uint64 {
 // handles returns the descriptors in libc's lists.
 func (p *Process) handles() (handles []uint64) {
 	if p.musl() {
-		return slices.Collect(p.chain(p.anyThread(), 3*p.word))
+		return slices.Collect(p.chain(p.anyThread(), p.muslNext()))
 	}
 	offset, seen := p.listOffset(), map[uint64]bool{}
 	for _, head := range p.listHeads() {
@@ -171,8 +198,8 @@ func (p *Process) findThread() (handle uint64) {
 // Know tells the view of a thread pointer. Where libc keeps no list of threads that can be
 // found, as in musl with much thread-local storage, that is the way to the others.
 func (p *Process) Know(tp uint64) {
-	if p.found == 0 && p.isThread(tp) {
-		p.found = tp
+	if handle := tp + uint64(p.layout().Descriptor); p.found == 0 && p.isThread(handle) {
+		p.found = handle
 	}
 }
 

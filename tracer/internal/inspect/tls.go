@@ -10,10 +10,9 @@ import (
 // thread has one. A link map of 0 stands for a static program.
 func (p *Process) TLSBlock(tp, linkMap uint64) (base uint64, ok bool) {
 	if offset, ok := p.StaticTLS(linkMap); ok {
-		return tp - offset, true
+		return tp + uint64(offset), true
 	}
-	// The thread's second word points to its vector of blocks, indexed by module id.
-	id, vector := p.moduleID(linkMap), p.wordAt(tp+p.word)
+	id, vector := p.moduleID(linkMap), p.wordAt(p.vectorSlot(tp))
 	length, entry := vector, p.word
 	if !p.musl() {
 		length, entry = vector-2*p.word, 2*p.word
@@ -26,12 +25,29 @@ func (p *Process) TLSBlock(tp, linkMap uint64) (base uint64, ok bool) {
 	return base, base != 0 && p.add(base, 1) != 0
 }
 
-// StaticTLS returns how far below the thread pointer a module's block is, if that is the same in every thread.
-func (p *Process) StaticTLS(linkMap uint64) (offsetBelowTP uint64, ok bool) {
+// vectorSlot returns the word that points to a thread's vector of blocks, which is indexed by module id.
+func (p *Process) vectorSlot(tp uint64) uint64 {
+	switch {
+	case p.arch.TLSBelow:
+		return tp + p.word
+	case p.musl():
+		return tp - p.word
+	}
+	return tp
+}
+
+// StaticTLS returns the offset of a module's block from the thread pointer, if that is the same in every thread.
+func (p *Process) StaticTLS(linkMap uint64) (offset int64, ok bool) {
 	if field := p.field("link_map_l_tls_offset"); field != 0 && linkMap != 0 {
 		// 0 is for no block, and -1 or -2 for one that is allocated for each thread.
-		offset := p.wordAt(linkMap + field)
-		return offset, offset != 0 && offset < 1<<31
+		distance := p.wordAt(linkMap + field)
+		if distance == 0 || distance >= 1<<31 {
+			return 0, false
+		}
+		if p.arch.TLSBelow {
+			return -int64(distance), true
+		}
+		return int64(distance), true
 	}
 	image, ok := p.imageOf(linkMap)
 	if !ok {
@@ -41,9 +57,8 @@ func (p *Process) StaticTLS(linkMap uint64) (offsetBelowTP uint64, ok bool) {
 	if size == 0 || p.wordAt(linkMap+4*p.word) != 0 && linkMap != 0 {
 		return 0, false
 	}
-	// The ABI puts the program's own block, which is first in the list, right below the thread pointer.
-	align = max(align, 1)
-	return (size + align - 1) / align * align, true
+	// The first in the list is the program.
+	return p.arch.ProgramTLS(size, align), true
 }
 
 // imageOf returns the image whose dynamic section a link map points to.

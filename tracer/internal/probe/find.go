@@ -42,13 +42,15 @@ type Set struct {
 // of the file, and whatever was not found, or is in another binary, is 0.
 type Layout struct {
 	Musl bool
+	// Descriptor is the offset from the thread pointer of the thread's descriptor, whose address is its pthread_t.
+	Descriptor int64
 	// Keys is the address of key 0's destructor.
 	Keys uint64
 	// NoDestructor is what musl stores for a key that has none.
 	NoDestructor uint64
 	// Values is the offset from the thread pointer of the pointer to a thread's key values.
 	Values int64
-	// Routine is the offset from the thread pointer of glibc's record of the start routine.
+	// Routine is the offset in that descriptor of glibc's record of the start routine.
 	Routine int64
 	// Handlers is the address of the pointer to the newest block of exit handlers.
 	Handlers uint64
@@ -113,6 +115,25 @@ func (f *finder) libc() {
 	case f.exports("_dl_debug_addr"):
 		f.System = true
 		f.musl()
+	}
+}
+
+// descriptor finds the descriptor of a thread where the TLS blocks take the room above the thread pointer.
+// It ends at that pointer, so its size has to be learnt from the code that returns it.
+func (f *finder) descriptor() {
+	if f.binary.Arch().TLSBelow {
+		return
+	}
+	self := f.symbol("pthread_self", "__pthread_self")
+	if self == 0 {
+		return
+	}
+	fn := f.code().Function(self)
+	for _, p := range fn.Points {
+		offset, ok := p.Register(f.binary.Arch().Result).Minus(fn.ThreadPointer())
+		if ok && p.Kind == flow.Return {
+			f.layout.Descriptor = offset
+		}
 	}
 }
 

@@ -37,7 +37,7 @@ func Function(b *symbolize.Binary, addr uint64, call Kind) []*Probe {
 	for _, p := range fn.Within(leaves) {
 		if p.Kind == flow.Return || leaves(p) {
 			vs := make(values, MaxValues)
-			vs[MaxValues-1] = fn.Word(p.Register(b.Arch().SP), 0)
+			vs[MaxValues-1] = p.ReturnAddress()
 			f.place(want(call+1, vs...), []*flow.Point{p})
 		}
 	}

@@ -14,6 +14,7 @@ const keysPerBlock = 32
 
 // glibc probes libc, libpthread, libdl or a static program. Since 2.34 the first holds what the next two did.
 func (f *finder) glibc() {
+	f.descriptor()
 	// The program waits for this search, whose two halves read different code and fill different fields of the layout.
 	exits := InBackground(func() *finder {
 		other := newFinder(f.binary)

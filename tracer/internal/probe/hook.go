@@ -76,7 +76,7 @@ func WithHooks(b *symbolize.Binary, set *Set) *Set {
 func (h hook) at(b *symbolize.Binary, addr uint64) *Probe {
 	a, p := b.Arch(), &Probe{Kind: h.kind, Addr: addr, Only: h.only, Hold: true}
 	for i := range h.arguments {
-		argument := Fetch{Base: Register, Reg: a.SP, Loads: []int64{int64((1 + i) * a.WordSize)}}
+		argument := Fetch{Base: Register, Reg: a.SP, Loads: []int64{a.Pushed() + a.StackArg(i)}}
 		if i < len(a.Args) {
 			argument = Fetch{Base: Register, Reg: a.Args[i]}
 		}

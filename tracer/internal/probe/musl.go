@@ -11,6 +11,7 @@ var muslEntries = [][]entry{{{names("at_quick_exit"), register(none, none), fals
 // It has no thread_local destructors, and its dlclose does nothing.
 func (f *finder) musl() {
 	f.Libc, f.layout.Musl = true, true
+	f.descriptor()
 	f.muslHandlers()
 	f.muslKeys()
 	f.entries(exitEntries)

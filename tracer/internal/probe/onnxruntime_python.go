@@ -5,7 +5,7 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/insn"
 	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
 )
 
@@ -113,21 +113,14 @@ func (f *finder) virtualDestructor(class string) uint64 {
 	return 0
 }
 
-// onlyUserOf returns the one function that takes the address of some data, or 0. It knows x86-64 only, whose lea
-// is followed by a byte for its register and then by the distance from the next instruction.
+// onlyUserOf returns the one function that takes the address of some data, or 0.
 func (f *finder) onlyUserOf(data uint64) (function uint64) {
-	const lea, length = 0x8d, 6
-	if data == 0 || f.binary.Arch() != arch.AMD64 {
+	if data == 0 {
 		return 0
 	}
 	for _, s := range f.binary.Segments() {
-		code := f.binary.Code(s.Addr, int(s.FileSize))
-		for i := 0; i+length <= len(code); i++ {
-			next := s.Addr + uint64(i+length)
-			if code[i] != lea || next+uint64(int32(binary.LittleEndian.Uint32(code[i+2:]))) != data {
-				continue
-			}
-			start, _, _ := f.code().Extent(next - 1)
+		for _, at := range insn.For(f.binary.Arch()).AddressesOf(f.binary.Code(s.Addr, int(s.FileSize)), s.Addr, data) {
+			start, _, _ := f.code().Extent(at)
 			if function != 0 && start != function {
 				return 0
 			}

@@ -28,7 +28,7 @@ const (
 	Zero Base = iota
 	// Register starts at the value of Fetch.Reg.
 	Register
-	// ThreadPointer starts at the thread pointer: the base of fs, or of gs on i386.
+	// ThreadPointer starts at the thread pointer.
 	ThreadPointer
 	// Bias starts at the load bias of the probe's module, so that an offset is an address in the file.
 	Bias

@@ -81,8 +81,8 @@ func (b *Backend) capture(p *process, c backend.Capture) {
 
 // truePC returns where a stopped thread would be if there were no breakpoints.
 func (c *code) truePC(t *thread) uint64 {
-	pc := t.Regs().Rip
-	if s := c.sites[pc-1]; s != nil && (s.length > 1 || t.Signal() == unix.SIGTRAP && t.Unreported() || t.TrapPending()) {
+	pc := t.Regs().PC()
+	if s := c.sites[pc-trapAdvance]; s != nil && (s.length > trapAdvance || t.Signal() == unix.SIGTRAP && t.Unreported() || t.TrapPending()) {
 		return s.addr
 	}
 	pc, _, _ = c.original(pc)

@@ -38,13 +38,13 @@ type mapping struct {
 type site struct {
 	addr    uint64
 	mapping mapping
-	// first is the byte that the int3 replaces, and length that of its instruction, or 0 if unknown.
-	first  byte
+	// first is what the breakpoint replaces, and length that of the whole instruction, or 0 if unknown.
+	first  []byte
 	length int
 	probes []*probe.Probe
 	// looks counts the hits of a hook that is watched only for a while.
 	looks int
-	// lifted reports that the int3 is gone. The site stays, as a thread may yet report it.
+	// lifted reports that the breakpoint is gone. The site stays, as a thread may yet report it.
 	lifted bool
 	// instruction is read at the first hit, when the loader has relocated it.
 	instruction *instruction
@@ -100,18 +100,18 @@ func (b *Backend) site(p *process, m mapping, offset uint64) (*site, error) {
 		return nil, fmt.Errorf("%#x is not in the code", offset)
 	}
 	in := decode(text, m.binary.Arch())
-	var first [1]byte
-	switch _, err := p.Memory().ReadAt(first[:], int64(addr)); {
+	first := make([]byte, len(breakpoint))
+	switch _, err := p.Memory().ReadAt(first, int64(addr)); {
 	case err != nil:
 		return nil, fmt.Errorf("the code at %#x cannot be read: %w", offset, err)
-	case first[0] != text[0] || in.way == refuse:
+	case !bytes.HasPrefix(text, first) || in.way == refuse:
 		return nil, fmt.Errorf("the instruction at %#x is a trap or a system call, or differs from the file", offset)
 	}
-	if _, err := p.Memory().WriteAt([]byte{int3}, int64(addr)); err != nil {
+	if _, err := p.Memory().WriteAt(breakpoint, int64(addr)); err != nil {
 		return nil, fmt.Errorf("the code at %#x cannot be written: %w", offset, err)
 	}
 	b.edit(p.code)
-	s := cmp.Or(p.code.sites[addr], &site{addr: addr, mapping: m, first: first[0], length: len(in.text)})
+	s := cmp.Or(p.code.sites[addr], &site{addr: addr, mapping: m, first: first, length: len(in.text)})
 	p.code.sites[addr], s.lifted = s, false
 	return s, nil
 }
@@ -173,7 +173,7 @@ func (c *code) fork(memory *tracee.Memory, edits int) *code {
 			if s.lifted || c.disarmed {
 				_ = s.remove(memory)
 			} else if s.holds(memory, s.first) {
-				_, _ = memory.WriteAt([]byte{int3}, int64(addr)) // A child that was killed needs none.
+				_, _ = memory.WriteAt(breakpoint, int64(addr)) // A child that was killed needs none.
 			}
 		}
 		if s.copy != 0 {
@@ -190,13 +190,13 @@ func (c *code) fork(memory *tracee.Memory, edits int) *code {
 	return child
 }
 
-// armed reports whether the site's int3 is in place.
+// armed reports whether the site's breakpoint is in place.
 func (c *code) armed(s *site) bool { return c.sites[s.addr] == s && !s.lifted && !c.disarmed }
 
-// holds reports whether the site's binary is still mapped, with the given byte at the site.
-func (s *site) holds(memory *tracee.Memory, first byte) bool {
-	var got [1]byte
-	if _, err := memory.ReadAt(got[:], int64(s.addr)); err != nil || got[0] != first {
+// holds reports whether the site's binary is still mapped, with the given bytes at the site.
+func (s *site) holds(memory *tracee.Memory, first []byte) bool {
+	got := make([]byte, len(first))
+	if _, err := memory.ReadAt(got, int64(s.addr)); err != nil || !bytes.Equal(got, first) {
 		return false
 	}
 	return s.mapping.present(memory)
@@ -212,10 +212,10 @@ func (m mapping) present(memory *tracee.Memory) bool {
 }
 
 func (s *site) remove(memory *tracee.Memory) error {
-	if !s.holds(memory, int3) {
+	if !s.holds(memory, breakpoint) {
 		return nil
 	}
-	_, err := memory.WriteAt([]byte{s.first}, int64(s.addr))
+	_, err := memory.WriteAt(s.first, int64(s.addr))
 	return err
 }
 
@@ -233,7 +233,7 @@ func (c *code) disarm(memory *tracee.Memory) (err error) {
 	c.disarmed = true
 	for _, s := range c.sites {
 		// A write fails without cause for alarm if the process has just been killed.
-		if failed := s.remove(memory); failed != nil && s.holds(memory, int3) {
+		if failed := s.remove(memory); failed != nil && s.holds(memory, breakpoint) {
 			err = failed
 		}
 	}

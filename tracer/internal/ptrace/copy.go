@@ -77,8 +77,8 @@ func (c *code) leaveCopy(t *thread) {
 	if regs == nil {
 		return
 	}
-	if addr, before, ok := c.original(regs.Rip); ok {
-		regs.Rip = addr
+	if addr, before, ok := c.original(regs.PC()); ok {
+		regs.SetPC(addr)
 		t.Changed()
 		if before {
 			t.expectReplay()
@@ -88,7 +88,7 @@ func (c *code) leaveCopy(t *thread) {
 
 func (t *thread) expectReplay() {
 	if regs := t.Regs(); regs != nil {
-		t.replays = append(t.replays[max(0, len(t.replays)-maxReplays+1):], replay{regs.Rip, regs.Rsp})
+		t.replays = append(t.replays[max(0, len(t.replays)-maxReplays+1):], replay{regs.PC(), regs.SP()})
 	}
 }
 
@@ -108,14 +108,14 @@ func (b *Backend) pass(t *thread, s *site, again bool) {
 	if s.instruction == nil {
 		text := make([]byte, maxInstruction)
 		n, _ := p.Memory().ReadAt(text, int64(s.addr))
-		text[0] = s.first
-		s.instruction = decode(text[:max(n, 1)], t.Regs().Arch())
+		copy(text, s.first)
+		s.instruction = decode(text[:max(n, len(s.first))], t.Regs().Arch())
 	}
 	switch {
 	case s.instruction.emulate(t, s.addr):
 		t.Changed()
 	case s.instruction.way == displace && (s.copy != 0 || b.copied(p, s)):
-		t.Regs().Rip = s.copy
+		t.Regs().SetPC(s.copy)
 		t.Changed()
 		if again {
 			t.step()
@@ -139,12 +139,12 @@ func (b *Backend) stepInPlace(t *thread, s *site) {
 			q.Freeze()
 		}
 	}
-	if _, err := p.Memory().WriteAt([]byte{s.first}, int64(s.addr)); err != nil {
+	if _, err := p.Memory().WriteAt(s.first, int64(s.addr)); err != nil {
 		return
 	}
 	stepped := t.step()
-	_, _ = p.Memory().WriteAt([]byte{int3}, int64(s.addr)) // It has just been written.
-	if regs := t.Regs(); !stepped && regs != nil && regs.Rip == s.addr {
+	_, _ = p.Memory().WriteAt(breakpoint, int64(s.addr)) // It has just been written.
+	if regs := t.Regs(); !stepped && regs != nil && regs.PC() == s.addr {
 		t.expectReplay()
 	}
 }

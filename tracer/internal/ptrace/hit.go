@@ -11,7 +11,7 @@ import (
 )
 
 // replay is a thread's place at a breakpoint whose probes have fired, but whose
-// instruction had not run when a signal came. The handler returns to the int3.
+// instruction had not run when a signal came. The handler returns to the breakpoint.
 type replay struct{ addr, sp uint64 }
 
 // maxReplays bounds what handlers that never return can leave behind.
@@ -24,7 +24,7 @@ func (b *Backend) arrived(t *thread, s *site, blocked bool, now int64) {
 		return
 	}
 	again := false
-	if i := slices.Index(t.replays, replay{s.addr, t.Regs().Rsp}); i >= 0 {
+	if i := slices.Index(t.replays, replay{s.addr, t.Regs().SP()}); i >= 0 {
 		t.replays, again = slices.Delete(t.replays, i, i+1), true
 	}
 	var pause time.Duration

@@ -4,65 +4,18 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
 const (
 	jmpRel32       = 0xe9
 	maxInstruction = 15
+	// trapAdvance is how far past a breakpoint a thread is when it reports that.
+	trapAdvance = 1
 )
 
-var int3 = arch.AMD64.Breakpoint[0]
-
-// way is how a thread gets past an instruction.
-type way uint8
-
-const (
-	// inPlace is for what can be neither emulated nor moved.
-	inPlace way = iota
-	// displace runs a copy, which suits all that does not depend on its own address.
-	displace
-	skip
-	branch
-	call
-	// refuse marks a trap or a system call, which may never come back.
-	refuse
-)
-
-// instruction is what a breakpoint covers, decoded as if it were at address 0.
-type instruction struct {
-	insn.Inst
-	arch *arch.Arch
-	text []byte
-	way  way
-}
-
-func decode(text []byte, a *arch.Arch) *instruction {
-	code := func(addr uint64, _ int) []byte { return text[min(addr, uint64(len(text))):] }
-	in := &instruction{Inst: insn.For(a).Decode(code, 0), arch: a}
-	if in.Kind == insn.Invalid {
-		return in
-	}
-	in.text = text[:in.Next]
-	// hlt and ud2 merely fault, as any instruction may.
-	faults := text[0] == 0xf4 || text[0] == 0x0f
-	switch {
-	case in.Pinned:
-		in.way = inPlace
-	case in.Kind == insn.Syscall, in.Kind == insn.Trap && !faults:
-		in.way = refuse
-	case in.Kind == insn.Padding:
-		in.way = skip
-	case in.Kind == insn.Call:
-		in.way = call
-	case in.To.Class == insn.Constant:
-		in.way = branch
-	default:
-		in.way = displace
-	}
-	return in
-}
+// merelyFaults reports a trap that is no more than a fault, which any instruction may have: hlt and ud2.
+func (in *instruction) merelyFaults() bool { return in.text[0] == 0xf4 || in.text[0] == 0x0f }
 
 // taken reports whether a jump or a branch is taken with the given flags register. The low
 // four bits of a branch's opcode choose one of eight conditions, and whether to negate it.

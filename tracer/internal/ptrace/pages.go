@@ -3,10 +3,12 @@ package ptrace
 import (
 	"encoding/binary"
 	"io"
+	"os"
 )
 
+var pageSize = uint64(os.Getpagesize())
+
 const (
-	pageSize = 4096
 	// The kernel's cost of a read is mostly fixed up to this size, and then grows.
 	blockSize  = 1024
 	blockCount = 64

@@ -110,7 +110,7 @@ func TestProbesRemoveThemselves(t *testing.T) {
 			if s.hits[s.names[hit.Probe]] == enough {
 				s.backend.Remove(hit.PID, s.binary, hit.Bias, []*probe.Probe{hit.Probe})
 				p := s.backend.process(hit.PID)
-				if p.code.sites[hit.Probe.Addr].holds(p.Memory(), int3) {
+				if p.code.sites[hit.Probe.Addr].holds(p.Memory(), breakpoint) {
 					s.Errorf("the breakpoint of %s is still there", s.names[hit.Probe])
 				}
 			}

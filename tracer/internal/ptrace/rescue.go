@@ -1,6 +1,7 @@
 package ptrace
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"strconv"
@@ -11,7 +12,7 @@ import (
 )
 
 // Rescue takes the breakpoints of a tracer that has died out of a process and its descendants.
-// The list of them died too, so it looks for an int3 wherever code differs from its file.
+// The list of them died too, so it looks for a breakpoint wherever code differs from its file.
 // It races with the program, and does what it can.
 func Rescue(pid int) {
 	// The breakpoints of a process that is still traced are some debugger's.
@@ -46,9 +47,9 @@ func rescueCode(pid int) {
 		original := readOriginal(procPath(pid, "root/"+path), inode, offset, end-start)
 		code := make([]byte, len(original))
 		n, _ := memory.ReadAt(code, start)
-		for i, b := range code[:n] {
-			if b == int3 && original[i] != int3 {
-				_, _ = memory.WriteAt(original[i:i+1], start+int64(i)) // Nothing more could be done.
+		for i, size := 0, len(breakpoint); i+size <= n; i += size {
+			if was := original[i:][:size]; bytes.Equal(code[i:][:size], breakpoint) && !bytes.Equal(was, breakpoint) {
+				_, _ = memory.WriteAt(was, start+int64(i)) // Nothing more could be done.
 			}
 		}
 	}

@@ -46,7 +46,7 @@ func mapRing(fd, cpu int) (r *ring, err error) {
 	}
 	for ; pages >= 8; pages /= 2 {
 		var memory []byte
-		if memory, err = unix.Mmap(fd, 0, (1+pages)*pageSize, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err == nil {
+		if memory, err = unix.Mmap(fd, 0, (1+pages)*int(pageSize), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED); err == nil {
 			return &ring{
 				cpu: cpu, fd: fd, file: os.NewFile(uintptr(fd), "perf"),
 				memory: memory, header: (*unix.PerfEventMmapPage)(unsafe.Pointer(&memory[0])), data: memory[pageSize:],

@@ -113,9 +113,9 @@ func (b *Backend) signalled(t *thread, now int64) {
 		return
 	}
 	p, regs, info := t.process(), t.Regs(), t.Siginfo()
-	if s := p.code.sites[regs.Rip-1]; s != nil && t.Signal() == unix.SIGTRAP {
-		if info.Code == tracee.Int3 {
-			regs.Rip--
+	if s := p.code.sites[regs.PC()-trapAdvance]; s != nil && t.Signal() == unix.SIGTRAP {
+		if info.Code == tracee.TrapBreakpoint {
+			regs.SetPC(s.addr)
 			t.Changed()
 			t.Suppress()
 			b.arrived(t, s, p.wasTrapBlocked(t), now)

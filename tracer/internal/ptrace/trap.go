@@ -5,7 +5,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// When a thread that blocks or ignores SIGTRAP runs an int3, the kernel unblocks
+// When a thread that blocks or ignores SIGTRAP runs a breakpoint, the kernel unblocks
 // the signal and resets its handler before the tracer hears of it. The handler is
 // therefore noted when the program sets it, and put back before anyone can tell:
 // before a SIGTRAP of the program's own, before sigaction, at exec and at detach.
@@ -22,7 +22,7 @@ type trapAction struct {
 	handler uint64
 	// once reports SA_RESETHAND.
 	once bool
-	// doubted reports an int3 since the handler was last seen in place.
+	// doubted reports a breakpoint since the handler was last seen in place.
 	doubted bool
 }
 
@@ -63,7 +63,7 @@ func (p *process) mendTrap(t *tracee.Thread) (lost, ok bool) {
 		p.mends++
 		err = t.SetHandler(unix.SIGTRAP, p.trap.handler)
 	}
-	// Another thread may have run an int3 that is yet to be reported, and will raise the doubt again.
+	// Another thread may have run a breakpoint that is yet to be reported, and will raise the doubt again.
 	p.trap.doubted = err != nil
 	return lost, err == nil
 }
@@ -98,14 +98,14 @@ func (b *Backend) atSigaction(t *thread, signal unix.Signal, action uint64) {
 	}
 }
 
-// noteMask is for a stop that no int3 has caused.
+// noteMask is for a stop that no breakpoint has caused.
 func (t *thread) noteMask() {
 	if mask := t.Mask(); mask&trapBit != 0 {
 		t.mask = mask
 	}
 }
 
-// wasTrapBlocked tells whether the thread blocked SIGTRAP until its int3. A lost
+// wasTrapBlocked tells whether the thread blocked SIGTRAP until its breakpoint. A lost
 // handler proves it, and one that is still there disproves it. Otherwise the rest of the mask decides.
 func (p *process) wasTrapBlocked(t *thread) bool {
 	mask := t.Mask()
@@ -131,18 +131,18 @@ func (p *process) wasTrapBlocked(t *thread) bool {
 }
 
 // hiddenTrap is for a SIGTRAP that was sent, and that a thread takes just past a breakpoint. Signals of a kind
-// do not queue, so it may stand for the int3's too. Either it came at that very moment, or it was blocked
-// and pending until the int3 unblocked it. Then the handler is gone, or another thread has just had it put back.
+// do not queue, so it may stand for the breakpoint's too. Either it came at that very moment, or it was blocked
+// and pending until the breakpoint unblocked it. Then the handler is gone, or another thread has just had it put back.
 func (b *Backend) hiddenTrap(t *thread, s *site, now int64) (served bool) {
 	p, info := t.process(), t.Siginfo()
 	status, _ := tracee.ReadStatus(t.TID)
 	lost := status.Caught&trapBit == 0 || p.mends != t.mends
 	blocked := lost && p.trap.handler != tracee.SigIgn && !s.lifted
 	// Past an instruction of one byte, the thread may simply have run it.
-	if !blocked && s.length == 1 {
+	if !blocked && s.length == trapAdvance {
 		return false
 	}
-	t.Regs().Rip--
+	t.Regs().SetPC(s.addr)
 	t.Changed()
 	if !blocked {
 		return false

@@ -4,11 +4,12 @@ import (
 	"runtime"
 
 	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/tracer/internal/probe"
 )
 
 // systemLibcs are the places where distributions keep glibc.
-var systemLibcs = []string{"/lib/x86_64-linux-gnu/libc.so.6", "/lib64/libc.so.6"}
+var systemLibcs = []string{"/lib/" + arch.Host().Triplet + "/libc.so.6", "/lib64/libc.so.6"}
 
 // Binaries opens the files of traced programs and finds their probes.
 type Binaries struct {

@@ -85,7 +85,7 @@ func (p *process) interpret(hit *backend.Hit, stack *trace.Stack) *trace.Stack {
 	if view == nil {
 		return stack
 	}
-	return p.merge(view, hit.TP, stack, p.frames)
+	return p.merge(view, p.space.Handle(hit.TP), stack, p.frames)
 }
 
 func (p *process) merge(view interpreter.View, handle uint64, stack *trace.Stack, frames []unwind.Frame) *trace.Stack {
@@ -104,7 +104,7 @@ func (p *process) describe(t interpreter.Thread) *trace.InterpreterThread {
 // starting describes the thread that a hit of pthread_create is about to start, or returns nil.
 func (p *process) starting(hit *backend.Hit) *trace.InterpreterThread {
 	if view := p.look(hit); view != nil {
-		if t, ok := view.Starting(hit.TP); ok {
+		if t, ok := view.Starting(p.space.Handle(hit.TP)); ok {
 			return p.describe(t)
 		}
 	}
@@ -128,7 +128,7 @@ func (p *process) census(hit *backend.Hit) {
 		return
 	}
 	for _, tid := range sortedKeys(p.threads) {
-		handle := p.threads[tid].tp
+		handle := p.threads[tid].handle
 		if t, ok := view.Thread(handle); ok && tid != hit.TID {
 			event := p.describe(t)
 			event.At, event.Thread, event.Stack = p.at(hit.At), tid, p.merge(view, handle, &trace.Stack{}, nil)
@@ -152,8 +152,8 @@ func (p *process) interpretCapture(scene *evidence.Scene) []trace.Event {
 	known := map[*evidence.Thread]interpreter.Thread{}
 	awaited := 0
 	for _, t := range scene.Threads {
-		t.Event.Stack = p.merge(view, t.TP, t.Event.Stack, t.Frames)
-		about, ok := view.Thread(t.TP)
+		t.Event.Stack = p.merge(view, p.space.Handle(t.TP), t.Event.Stack, t.Frames)
+		about, ok := view.Thread(p.space.Handle(t.TP))
 		if !ok {
 			continue
 		}

@@ -86,7 +86,7 @@ func (p *process) recoverThreads(at backend.At, live *inspect.Process) {
 			}
 			p.startThread(event)
 		}
-		p.identify(p.threads[tid], found.Handle)
+		p.identify(p.threads[tid], found.TP)
 		p.ThreadName(here, p.threadName(tid))
 		p.State(here, state, 0)
 	}

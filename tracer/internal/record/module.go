@@ -30,7 +30,7 @@ const (
 // loadProgram records what the kernel itself maps: the program, its loader and the vDSO.
 func (p *process) loadProgram(at backend.At, path string, program *symbolize.Binary) error {
 	if program.Arch() == nil {
-		return fmt.Errorf("%s is not an x86 program", path)
+		return fmt.Errorf("%s is for a processor that cannot be traced", path)
 	}
 	aux, err := p.auxv(p.space.Arch.WordSize)
 	if err != nil {
@@ -44,10 +44,8 @@ func (p *process) loadProgram(at backend.At, path string, program *symbolize.Bin
 	if program.Soname() == "" || !main.Module.System {
 		main.Module.Main, main.Module.System = true, false
 	}
-	// The program's TLS block is the first below the thread pointer.
 	if size, align := program.TLS(); size != 0 {
-		align = max(align, 1)
-		main.StaticTLS = (size + align - 1) / align * align
+		main.StaticTLS = p.space.Arch.ProgramTLS(size, align)
 	}
 	p.load(at, main, nil)
 	p.releaseBinaries()

@@ -129,5 +129,6 @@ func (p *process) freed(scene *evidence.Scene, free *quarantine.Free) *trace.Har
 }
 
 func (p *process) harmBy(tp uint64, when int64) *trace.Harm {
-	return &trace.Harm{When: p.elapsed(when), Handle: tp, Main: p.handles[tp] == p.pid}
+	handle := p.space.Handle(tp)
+	return &trace.Harm{When: p.elapsed(when), Handle: handle, Main: p.handles[handle] == p.pid}
 }

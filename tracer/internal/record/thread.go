@@ -10,9 +10,10 @@ import (
 
 // thread is what the recorder remembers of a live thread.
 type thread struct {
-	tid  int
-	tp   uint64
-	name string
+	tid int
+	// tp is the thread pointer, and handle the pthread_t.
+	tp, handle uint64
+	name       string
 
 	// creating and making are the pthread_create and the pthread_key_create under way.
 	creating *trace.ThreadCreate
@@ -51,15 +52,14 @@ func (p *process) startThread(event *trace.ThreadCreate) *thread {
 	p.Counts.Threads.Add(1)
 	p.emit(event)
 	t := p.addThread(event.Child)
-	p.identify(t, event.Handle)
 	return t
 }
 
-// identify learns a thread's pointer, which on x86 is also its pthread_t in glibc and musl.
+// identify learns a thread's pointer. The main thread has one before it is known how to get its pthread_t from that.
 func (p *process) identify(t *thread, tp uint64) {
-	if tp != 0 && t.tp != tp {
-		t.tp = tp
-		p.handles[tp] = t.tid
+	if handle := p.space.Handle(tp); handle != 0 && t.handle != handle {
+		t.tp, t.handle = tp, handle
+		p.handles[handle] = t.tid
 	}
 }
 
@@ -99,7 +99,7 @@ func (r *Recorder) ThreadStart(at backend.At, child int, tp uint64) {
 	if event == nil {
 		event = &trace.ThreadCreate{}
 	} else {
-		event.Handle = tp
+		event.Handle = p.space.Handle(tp)
 	}
 	event.At, event.Child = r.at(at), child
 	t := p.startThread(event)

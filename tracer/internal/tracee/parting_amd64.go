@@ -1,14 +1,11 @@
 package tracee
 
-// A thread that is let go in an unfinished call has to finish it alone. For a time-out it is enough to change
-// the argument. A transfer needs code that adds up the parts. That goes in the padding at the end of the vDSO,
-// and what it has to restore goes on the stack.
+// The code that finishes a transfer goes in the padding at the end of the vDSO, and what it restores on the stack.
 
 import (
 	"bytes"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 )
 
@@ -27,38 +24,13 @@ var adder = []byte{
 	0x3e, 0xff, 0xe1, // notrack jmp rcx
 }
 
-// syscallSize is the length of the instruction that makes a system call.
-const syscallSize = 2
-
 // adderFrame returns the registers that the adder pops, after the count so far.
 func (r *Regs) adderFrame() []*uint64 {
 	return []*uint64{&r.Rdi, &r.Rsi, &r.Rdx, &r.R10, &r.Eflags, &r.Rip, &r.Rsp}
 }
 
-// leaveCall is finishCall for a thread that is about to be let go.
-func (t *Thread) leaveCall() {
-	c := t.interruptedCall()
-	switch {
-	case c == nil:
-	case c.done > 0:
-		t.leaveTransfer(c)
-	case t.inWrapper():
-		t.askForRest(c)
-	default:
-		t.regs.setResult(eRestartNoHand)
-		t.Changed()
-	}
-}
-
 // wrapperEnds are what follows the system call in the wrappers of glibc, musl and Go: a return, or a test for an error.
 var wrapperEnds = [][]byte{{0xc3}, {0x48, 0x3d, 0x00, 0xf0, 0xff, 0xff}, {0x48, 0x3d, 0x01, 0xf0, 0xff, 0xff}}
-
-// inWrapper reports whether the call's argument registers are of no further use. Inline code may count on them.
-func (t *Thread) inWrapper() bool {
-	var next [6]byte
-	_, _ = t.Process.Memory().ReadAt(next[:], int64(t.regs.Rip))
-	return slices.ContainsFunc(wrapperEnds, func(end []byte) bool { return bytes.HasPrefix(next[:], end) })
-}
 
 func (t *Thread) leaveTransfer(c *unfinished) {
 	if c.regs.Cs == compatCS {

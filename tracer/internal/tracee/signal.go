@@ -30,8 +30,6 @@ func stops(s unix.Signal) bool {
 const (
 	trapStep     = 2
 	trapHardware = 4
-	// Int3 is SI_KERNEL, which the breakpoint instruction raises.
-	Int3 = 0x80
 )
 
 // Siginfo is siginfo_t, which has the tracer's layout whatever the program's.
@@ -127,7 +125,7 @@ func (t *Thread) EnterHandler() uint64 {
 		return 0
 	}
 	t.arrive(status)
-	if t.signal != unix.SIGTRAP || !t.load() || t.info.Code <= 0 || t.info.Code == Int3 {
+	if t.signal != unix.SIGTRAP || !t.load() || t.info.Code <= 0 || t.info.Code == TrapBreakpoint {
 		t.report()
 		return 0
 	}
@@ -135,7 +133,7 @@ func (t *Thread) EnterHandler() uint64 {
 	if t.info.Code != int32(unix.SIGTRAP) {
 		return 0
 	}
-	return t.regs.Rip
+	return t.regs.PC()
 }
 
 // Mask returns the signals that the stopped thread blocks.

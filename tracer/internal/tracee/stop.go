@@ -15,8 +15,6 @@ const (
 	Clone
 	// Signal is a signal about to be delivered.
 	Signal
-	// Break is an arrival at the address given to Thread.Break.
-	Break
 	// Pause is job control, or the end of a Freeze.
 	Pause
 	// Untraced is a thread about to make a child with CLONE_UNTRACED, after Thread.WatchClones.
@@ -88,10 +86,6 @@ func (l *Loop) show(stop Stop) {
 func (l *Loop) stopped(t *Thread) {
 	switch event(t.status) {
 	case 0:
-		if t.atBreak() {
-			l.show(Stop{Kind: Break, Thread: t})
-			return
-		}
 		t.restoreSiginfo()
 		t.Process.disturbed = t.Process.disturbed || t.signal != unix.SIGTRAP
 		l.show(Stop{Kind: Signal, Thread: t})
@@ -158,7 +152,7 @@ func (l *Loop) born(parent *Thread, tid int) {
 
 func (l *Loop) executed(t *Thread) {
 	p, caller := t.Process, t.message
-	t.exiting, t.breakAt, t.skipsExit = false, 0, true // The options are now the caller's.
+	t.exiting, t.skipsExit = false, true // The options are now the caller's.
 	t.watchesClones = false
 	p.closeMemory()
 	p.syscallAt, p.starts, p.ends = 0, 0, 0

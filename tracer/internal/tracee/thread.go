@@ -57,8 +57,7 @@ type Thread struct {
 
 	regs           Regs
 	fetched, dirty bool
-	breakAt        uint64
-	breakSignals   breakSignals
+	processorState //nolint:unused // Not every processor needs any.
 }
 
 func (t *Thread) arrive(status unix.WaitStatus) {
@@ -88,6 +87,7 @@ func (t *Thread) arrive(status unix.WaitStatus) {
 // Interrupt has a running thread stop before its next instruction, with a Pause unless another stop comes first.
 func (t *Thread) Interrupt() error {
 	t.interrupting = true
+	t.noteCall()
 	return ptrace(unix.PTRACE_INTERRUPT, t.TID, 0, 0)
 }
 
@@ -140,7 +140,6 @@ func (t *Thread) detach() {
 	if !t.stopped {
 		return
 	}
-	t.Unbreak()
 	t.leaveCall()
 	t.watchesClones = false
 	if t.run(unix.PTRACE_DETACH) != nil {

@@ -94,21 +94,16 @@ func TestModes(t *testing.T) {
 	}
 }
 
-func TestBreakThenRelease(t *testing.T) {
+func TestRelease(t *testing.T) {
 	cmd := shell("grep -q 'TracerPid:.0' /proc/$$/status && kill -TRAP $$ && exit 4")
 	cmd.Signals.Ignored = Bit(unix.SIGTRAP)
 	var kinds []Kind
 	status := run(t, Leaders, cmd, func(s *Stop) {
-		switch kinds = append(kinds, s.Kind); s.Kind {
-		case Exec:
-			if err := s.Thread.Break(s.Thread.Regs().Rip); err != nil {
-				t.Error(err)
-			}
-		case Break:
+		if kinds = append(kinds, s.Kind); s.Kind == Exec {
 			s.Thread.Process.Release(nil)
 		}
 	})
-	if status.ExitStatus() != 4 || !slices.Equal(kinds, []Kind{Exec, Break, Gone}) {
+	if status.ExitStatus() != 4 || !slices.Equal(kinds, []Kind{Exec, Gone}) {
 		t.Errorf("status %#x, stops %v", status, kinds)
 	}
 }

@@ -148,7 +148,7 @@ func (c *unfinished) rest() {
 func (t *Thread) showInterrupted() {
 	c, r := t.call, t.Regs()
 	c.rest()
-	if r == nil || r.Rsp != c.regs.Rsp {
+	if r == nil || r.SP() != c.regs.SP() {
 		t.call = nil
 		return
 	}
@@ -171,7 +171,7 @@ func (t *Thread) atSyscall() {
 		// Whether a handler is about to run shows only in the kernel's signal code, so the thread is sent there.
 		more := t.absorb(c, r.result())
 		t.interrupting = t.interrupting || more
-	case r.Rsp == c.regs.Rsp:
+	case r.SP() == c.regs.SP():
 		c.entered = true
 	default:
 		c.rest() // A handler that was installed a moment ago is running.

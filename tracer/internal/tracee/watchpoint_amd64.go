@@ -12,6 +12,13 @@ const (
 	debugControl = 7
 )
 
+// debugRegs is offsetof(struct user, u_debugreg).
+const debugRegs = 848
+
+func (t *Thread) setDebugReg(n int, value uint64) error {
+	return ptrace(unix.PTRACE_POKEUSR, t.TID, uintptr(debugRegs+8*n), uintptr(value))
+}
+
 // Watch has the stopped thread raise SIGTRAP after each write to the byte at one of the addresses. An address of 0
 // stands for none. It lasts until an exec, even if the thread is let go. A new thread or process starts with none.
 func (t *Thread) Watch(addrs [4]uint64) error {

@@ -96,6 +96,15 @@ func (f *Function) argument(s *state, i int, pushed int64) *Value {
 // ReturnAddress returns the address to which the function returns.
 func (f *Function) ReturnAddress() *Value { return f.returnAddress }
 
+// ReturnAddress returns the same for a point at which the function is left.
+func (p *Point) ReturnAddress() *Value {
+	f := p.function
+	if f.arch.Link != arch.NoReg {
+		return p.Register(f.arch.Link)
+	}
+	return f.Word(p.Register(f.arch.SP), 0)
+}
+
 // Register returns the value of a register.
 func (p *Point) Register(reg arch.Reg) *Value { return p.state.regs[reg] }
 

@@ -14,9 +14,6 @@ import (
 
 var errDisturbed = errors.New("the thread was killed or stopped meanwhile")
 
-// redZone is the room below the stack pointer that belongs to the running function.
-const redZone = 128
-
 // advance lets a stopped thread run to its next stop, which nobody is shown.
 // An interruption left over from a Freeze is passed over unless it is wanted.
 func (t *Thread) advance(request int, interruption bool) bool {
@@ -68,7 +65,7 @@ func (t *Thread) syscall(c call, args ...uint64) error {
 	if t.Regs() == nil || e == unix.PTRACE_EVENT_VFORK || e == unix.PTRACE_EVENT_EXIT || t.queued && e != unix.PTRACE_EVENT_STOP {
 		return errDisturbed
 	}
-	at, err := t.Process.findSyscall(t.regs.Cs == compatCS)
+	at, err := t.Process.findSyscall(t.regs.compat())
 	if err != nil {
 		return err
 	}
@@ -127,10 +124,6 @@ func (p *Process) findSyscall(is32 bool) (uint64, error) {
 	if p.syscallAt != 0 {
 		return p.syscallAt, nil
 	}
-	instruction := []byte{0x0f, 0x05}
-	if is32 {
-		instruction = []byte{0xcd, 0x80}
-	}
 	maps, err := os.ReadFile(procPath(p.liveTID(), "maps"))
 	if err != nil {
 		return 0, err
@@ -147,7 +140,7 @@ func (p *Process) findSyscall(is32 bool) (uint64, error) {
 		}
 		code := make([]byte, min(end-start, 1<<20))
 		n, _ := p.Memory().ReadAt(code, int64(start))
-		if i := bytes.Index(code[:n], instruction); i >= 0 {
+		if i := bytes.Index(code[:n], syscallInstruction(is32)); i >= 0 && i%codeAlignment == 0 {
 			p.syscallAt = start + uint64(i)
 			return p.syscallAt, nil
 		}
@@ -156,7 +149,7 @@ func (p *Process) findSyscall(is32 bool) (uint64, error) {
 }
 
 // scratch returns the address of size unused bytes on the stopped thread's stack.
-func (t *Thread) scratch(size int) uint64 { return (t.regs.Rsp - redZone - uint64(size)) &^ 15 }
+func (t *Thread) scratch(size int) uint64 { return (t.regs.SP() - redZone - uint64(size)) &^ 15 }
 
 // action reads the process's sigaction for a signal onto the thread's stack.
 func (t *Thread) action(signal unix.Signal) (addr uint64, handler, flags uint64, err error) {
@@ -197,12 +190,12 @@ func (t *Thread) ExecAgain(path string) error {
 	if t.Regs() == nil {
 		return errDisturbed
 	}
-	at, err := t.Process.findSyscall(t.regs.Cs == compatCS)
+	at, err := t.Process.findSyscall(t.regs.compat())
 	if err != nil {
 		return err
 	}
 	word, name := uint64(t.regs.Arch().WordSize), t.scratch(len(path)+1)
-	argc := t.words(t.regs.Rsp, 1, int(word))
+	argc := t.words(t.regs.SP(), 1, int(word))
 	if argc == nil || !t.Store([]byte(path+"\x00"), name) {
 		return errDisturbed
 	}
@@ -211,7 +204,7 @@ func (t *Thread) ExecAgain(path string) error {
 		return errDisturbed
 	}
 	t.Suppress()
-	argv := t.regs.Rsp + word
+	argv := t.regs.SP() + word
 	t.regs.prepareCall(at, sysExecve, name, argv, argv+(argc[0]+1)*word)
 	t.Changed()
 	return nil
@@ -220,24 +213,14 @@ func (t *Thread) ExecAgain(path string) error {
 // DropPages is for a forked child that has not run yet. It gives pages of a file their first contents back, even
 // in a process whose memory is out of reach.
 func (t *Thread) DropPages(pages []uint64) error {
-	const pageSize = 4096
 	if t.Regs() == nil {
 		return errDisturbed
 	}
-	t.Process.syscallAt = t.regs.Rip - syscallSize
+	t.Process.syscallAt = t.regs.PC() - syscallSize
 	for _, page := range pages {
-		if err := t.syscall(sysMadvise, page, pageSize, unix.MADV_DONTNEED); err != nil && !errors.Is(err, unix.ENOMEM) {
+		if err := t.syscall(sysMadvise, page, uint64(os.Getpagesize()), unix.MADV_DONTNEED); err != nil && !errors.Is(err, unix.ENOMEM) {
 			return err
 		}
 	}
 	return nil
-}
-
-// prepareCall sets the registers to make a system call with the instruction at the address given.
-func (r *Regs) prepareCall(at uint64, c call, args ...uint64) {
-	r.Rip, r.Rax = at, uint64(r.number(c))
-	r.leaveSyscall()
-	for i, arg := range args {
-		*r.syscallArgs()[i] = arg
-	}
 }

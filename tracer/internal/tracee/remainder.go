@@ -13,9 +13,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// absent stands for a call that i386 lacks.
-const absent = -2
-
 var (
 	sysRead      = call{unix.SYS_READ, 3}
 	sysReadv     = call{unix.SYS_READV, 145}
@@ -48,7 +45,7 @@ type timedCall struct {
 }
 
 var timedCalls = []timedCall{
-	{call{unix.SYS_EPOLL_WAIT, 256}, 3, 0},
+	{sysEpollWait, 3, 0},
 	{call{unix.SYS_EPOLL_PWAIT, 319}, 3, 0},
 	{call{unix.SYS_EPOLL_PWAIT2, 441}, 3, 8},
 	{sysSigtimedwait64, 2, 8},
@@ -68,14 +65,6 @@ func (r *Regs) timed() *timedCall {
 func (r *Regs) mayTimeOut() bool { return r.timed() != nil || r.in(receiving...) || r.in(sending...) }
 
 func (r *Regs) arg(i int) uint64 { return r.Word(*r.syscallArgs()[i]) }
-
-func (r *Regs) setResult(result int64) { r.Rax = uint64(result) }
-
-func (r *Regs) leaveSyscall() { r.Orig_rax = ^uint64(0) }
-
-func (r *Regs) sameCall(other *Regs) bool {
-	return r.Rip == other.Rip && r.Rsp == other.Rsp && r.Orig_rax == other.Orig_rax && r.Rax == other.Rax
-}
 
 // examine returns the call that the registers show as interrupted, or nil.
 func (t *Thread) examine(r *Regs) *unfinished {
@@ -247,7 +236,7 @@ func (q *request) push(size int, words ...uint64) uint64 {
 
 // askForRest sets the registers so that the kernel restarts the call for what is left. It returns the end of the unused stack.
 func (t *Thread) askForRest(c *unfinished) (free uint64, ok bool) {
-	q := &request{thread: t, Regs: c.regs, free: c.regs.Rsp - redZone}
+	q := &request{thread: t, Regs: c.regs, free: c.regs.SP() - redZone}
 	if c.done > 0 {
 		q.skipBytes(uint64(c.done))
 	} else if c.limit > 0 {
