@@ -20,7 +20,7 @@ const (
 	maxSamples = 50_000
 	// The first grain gives at most timeSlices slices along the trace, and threadSlices in all threads together.
 	timeSlices, threadSlices = 2000, 20_000
-	finestGrain              = 100 * time.Microsecond
+	finestGrain              = time.Millisecond
 )
 
 // kind is the label that says what a sample is of.

@@ -1,10 +1,13 @@
 package ebpf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"unsafe"
@@ -52,7 +55,7 @@ func (k *kernel) load(o options) (err error) {
 	if multi {
 		k.spec.Programs[probeProgram].AttachType = ebpf.AttachTraceUprobeMulti
 	}
-	if k.objects, err = ebpf.NewCollectionWithOptions(k.spec, ebpf.CollectionOptions{Cache: k.types}); err != nil {
+	if err := k.loadObjects(); err != nil {
 		return err
 	}
 	if program := k.objects.DetachProgram(probeProgram); multi {
@@ -82,17 +85,56 @@ func (k *kernel) load(o options) (err error) {
 	return err
 }
 
+// loadObjects makes the maps, and then loads the programs side by side: verifying them is most of ortrace's start.
+func (k *kernel) loadObjects() (err error) {
+	var group sync.WaitGroup
+	defer group.Wait()
+	group.Go(func() { _, _ = k.types.Kernel() }) // The programs ask again, and report the error.
+	mapsOnly := *k.spec
+	mapsOnly.Programs = nil
+	if k.objects, err = ebpf.NewCollection(&mapsOnly); err != nil {
+		return err
+	}
+	names := slices.Sorted(maps.Keys(k.spec.Programs))
+	programs, errs := make([]*ebpf.Program, len(names)), make([]error, len(names))
+	for i, name := range names {
+		group.Go(func() { programs[i], errs[i] = k.loadProgram(name) })
+	}
+	group.Wait()
+	for i, program := range programs {
+		if program != nil {
+			k.objects.Programs[names[i]] = program
+		}
+	}
+	return cmp.Or(errs...)
+}
+
+func (k *kernel) loadProgram(name string) (*ebpf.Program, error) {
+	// Unless it is given the kernel's types, the library reads those of every kernel module too.
+	types, err := k.types.Kernel()
+	if err != nil {
+		return nil, err
+	}
+	one := *k.spec
+	one.Programs = map[string]*ebpf.ProgramSpec{name: k.spec.Programs[name]}
+	loaded, err := ebpf.NewCollectionWithOptions(&one, ebpf.CollectionOptions{
+		Cache: k.types, MapReplacements: k.objects.Maps, Programs: ebpf.ProgramOptions{KernelTypes: types},
+	})
+	if err != nil {
+		return nil, err
+	}
+	defer loaded.Close()
+	return loaded.DetachProgram(name), nil
+}
+
 // perfProgram returns the probe program for perf links, which a kernel with uprobe_multi seldom needs.
 func (k *kernel) perfProgram() (*ebpf.Program, error) {
 	if k.perf != nil {
 		return k.perf, nil
 	}
 	k.spec.Programs[probeProgram].AttachType = ebpf.AttachNone
-	var loaded struct {
-		Program *ebpf.Program `ebpf:"on_probe"`
-	}
-	err := k.spec.LoadAndAssign(&loaded, &ebpf.CollectionOptions{Cache: k.types, MapReplacements: k.objects.Maps})
-	k.perf = loaded.Program
+	var err error
+	k.perf, err = k.loadProgram(probeProgram)
 	return k.perf, err
 }
 

@@ -326,28 +326,43 @@ const (
 )
 
 // maxRetired returns how many links may await their closing. As many again may be in the midst of it.
-var maxRetired = sync.OnceValue(func() int {
+func (b *Backend) maxRetired() int {
+	if b.kernel.multi == nil || b.closingHarms() {
+		return spareFiles()
+	}
+	// The kernel goes through all the links on an instruction whenever it adds or removes one.
+	return min(spareFiles(), 128)
+}
+
+var spareFiles = sync.OnceValue(func() int {
 	var files unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &files) // It fails only on a bad address.
 	return int(min(files.Cur/4, 2048))
 })
 
+// closingHarms reports whether a process would lose its probes. Closing a link removes its breakpoints from each
+// process that no other link claims, and a uprobe_multi link claims none once its leader has exited.
+func (b *Backend) closingHarms() bool {
+	for _, p := range b.processes {
+		if p.leaderless {
+			return b.kernel.multi != nil
+		}
+	}
+	return false
+}
+
 // closeRetired closes links in the background.
 func (b *Backend) closeRetired() {
 	n := len(b.retired)
-	full := n >= maxRetired()
+	full := n >= b.maxRetired()
 	if !full {
 		if b.kernel.multi == nil {
 			if n = min(n, perfCloses); time.Since(b.linkedAt) < quietTime {
 				return
 			}
 		}
-		// Closing a link removes its breakpoints from each process that no other
-		// link claims, and a uprobe_multi link claims none once its leader has exited.
-		for _, p := range b.processes {
-			if p.leaderless && b.kernel.multi != nil {
-				return
-			}
+		if b.closingHarms() {
+			return
 		}
 	}
 	if full {

@@ -83,7 +83,7 @@ func (b *Backend) removeProcess(p *process) {
 	p.pidfd, p.held = -1, false
 	delete(b.processes, p.pid)
 	b.roster.Remove(p.pid)
-	if len(b.retired) >= maxRetired()/2 && !b.detached {
+	if len(b.retired) >= b.maxRetired()/2 && !b.detached {
 		b.closeRetired()
 	}
 }

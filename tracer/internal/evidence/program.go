@@ -9,6 +9,7 @@ import (
 	"github.com/ortrace/ortrace/symbolize/disasm"
 	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/libcname"
+	"github.com/ortrace/ortrace/tracer/trace"
 )
 
 // program shows a process to the disassembler. Without its memory, bindings are worked out from the files.
@@ -199,18 +200,29 @@ func (p *program) fileWord(im *addrspace.Image, at uint64) uint64 {
 	return binary.LittleEndian.Uint64(b[:])
 }
 
-// definition guesses what the loader chose for a symbol: the program's definition, else the module's own, else any.
+// definition guesses what the loader chose for a symbol: the program's definition, else the module's own,
+// else that of a system library, else any.
 func (p *program) definition(from *addrspace.Image, r symbolize.Relocation) (owner *addrspace.Image, addr uint64) {
 	if r.Defined {
 		owner, addr = from, r.Value
 	}
-	for _, im := range p.space.Images() {
-		if im.Binary == nil || owner != nil && !im.Module.Main {
-			continue
+	search := func(among func(*trace.Module) bool) bool {
+		for _, im := range p.space.Images() {
+			if im.Binary == nil || !among(im.Module) {
+				continue
+			}
+			if symbol, ok := im.Binary.Exported(r.Symbol); ok {
+				owner, addr = im, symbol.Addr
+				return true
+			}
 		}
-		if symbol, ok := im.Binary.Exported(r.Symbol); ok {
-			owner, addr = im, symbol.Addr
-		}
+		return false
+	}
+	if search(func(m *trace.Module) bool { return m.Main }) || owner != nil {
+		return owner, addr
+	}
+	if !search(func(m *trace.Module) bool { return m.System }) {
+		search(func(m *trace.Module) bool { return !m.System })
 	}
 	return owner, addr
 }

@@ -3,6 +3,7 @@ package inspect
 import (
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
@@ -14,11 +15,19 @@ const (
 	maxLibraries  = 1 << 16
 )
 
+// Listing is what an earlier reading of the loader's list found. A program may load hundreds of libraries
+// one by one, and reading the whole list each time would take far longer than loading them.
+type Listing struct {
+	Libraries []backend.Library
+	// Shrunk reports that the loader has removed entries since. Otherwise it has only added some at the end.
+	Shrunk bool
+}
+
 // Loader reads the loader's list from its r_debug. Other namespaces are linked to it since glibc 2.35.
-func Loader(mem io.ReaderAt, a *arch.Arch, rDebug uint64) (*backend.Loader, error) {
+func Loader(mem io.ReaderAt, a *arch.Arch, rDebug uint64, earlier Listing) (*backend.Loader, error) {
 	m := memory{mem, uint64(a.WordSize)}
 	loader := &backend.Loader{}
-	for range maxNamespaces {
+	for namespace := range maxNamespaces {
 		// The words are r_version, r_map, r_brk and r_state. Version 2 has r_next after r_ldbase.
 		debug := m.words(rDebug, 4)
 		if debug == nil {
@@ -27,19 +36,44 @@ func Loader(mem io.ReaderAt, a *arch.Arch, rDebug uint64) (*backend.Loader, erro
 		if state := int(int32(debug[3])); state != 0 {
 			return &backend.Loader{State: state}, nil
 		}
-		// A link_map starts with l_addr, l_name, l_ld and l_next.
-		for node := range m.chain(debug[1], 3*m.word) {
-			entry := m.words(node, 3)
-			if entry == nil || len(loader.Libraries) == maxLibraries {
-				return nil, fmt.Errorf("the loader's list is damaged at %#x", node)
-			}
-			loader.Libraries = append(loader.Libraries, backend.Library{LinkMap: node, Bias: entry[0], Path: m.text(entry[1], maxPath), Dynamic: entry[2]})
+		var next uint64
+		if int32(debug[0]) >= 2 {
+			next = m.wordAt(rDebug + 5*m.word)
 		}
-		if rDebug = m.wordAt(rDebug + 5*m.word); int32(debug[0]) < 2 || rDebug == 0 {
+		first, known := debug[1], earlier.Libraries
+		onlyNamespace := namespace == 0 && next == 0
+		if last := len(known) - 1; last >= 0 && onlyNamespace && !earlier.Shrunk {
+			loader.Libraries, first, known = slices.Clone(known[:last]), known[last].LinkMap, known[last:]
+		}
+		var err error
+		if loader.Libraries, err = m.appendLibraries(loader.Libraries, first, known); err != nil {
+			return nil, err
+		}
+		if rDebug = next; rDebug == 0 {
 			break
 		}
 	}
 	return loader, nil
+}
+
+// appendLibraries follows a list from node. It takes the paths from those known entries that are still there.
+func (m memory) appendLibraries(list []backend.Library, node uint64, known []backend.Library) ([]backend.Library, error) {
+	for node != 0 {
+		// A link_map starts with l_addr, l_name, l_ld and l_next.
+		entry := m.words(node, 4)
+		if entry == nil || len(list) == maxLibraries {
+			return nil, fmt.Errorf("the loader's list is damaged at %#x", node)
+		}
+		library := backend.Library{LinkMap: node, Bias: entry[0], Dynamic: entry[2]}
+		same := func(old backend.Library) bool { return old.LinkMap == node && old.Dynamic == library.Dynamic }
+		if i := slices.IndexFunc(known, same); i >= 0 {
+			library.Path, known = known[i].Path, known[i+1:]
+		} else {
+			library.Path = m.text(entry[1], maxPath)
+		}
+		list, node = append(list, library), entry[3]
+	}
+	return list, nil
 }
 
 // RDebug returns the address of the loader's r_debug, or 0.

@@ -160,7 +160,11 @@ func (m memory) read(addr, n uint64) []byte {
 
 // words returns n words, or nil.
 func (m memory) words(addr, n uint64) (words []uint64) {
-	for data := m.read(addr, n*m.word); len(data) > 0; data = data[m.word:] {
+	data := m.read(addr, n*m.word)
+	if data != nil {
+		words = make([]uint64, 0, n)
+	}
+	for ; len(data) > 0; data = data[m.word:] {
 		if m.word == 4 {
 			words = append(words, uint64(binary.LittleEndian.Uint32(data)))
 		} else {

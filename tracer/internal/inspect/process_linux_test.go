@@ -178,7 +178,7 @@ func (p *idle) checkLoader(t *testing.T, libc libcs.Libc) {
 	t.Helper()
 	var linkMap uint64
 	if !libc.Static {
-		loader, err := Loader(p.from, p.main.Binary.Arch(), p.RDebug())
+		loader, err := Loader(p.from, p.main.Binary.Arch(), p.RDebug(), Listing{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -21,7 +21,7 @@ func (r *Recorder) Join(at, parent backend.At) {
 	p := r.exec(at, parent, at.PID)
 	if rDebug := p.inspect(p.memory()).RDebug(); rDebug != 0 {
 		// A process that is still starting has no list yet. The loader's probe will bring it.
-		if list, err := inspect.Loader(p.memory(), p.space.Arch, rDebug); err == nil {
+		if list, err := inspect.Loader(p.memory(), p.space.Arch, rDebug, inspect.Listing{}); err == nil {
 			p.update(at, list.Libraries, nil)
 		}
 	}

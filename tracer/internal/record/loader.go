@@ -25,7 +25,9 @@ func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 	list := hit.Loader
 	if list == nil {
 		var err error
-		if list, err = inspect.Loader(hit.Memory, p.space.Arch, hit.Values[0]); err != nil {
+		earlier := inspect.Listing{Libraries: p.listed, Shrunk: p.unloading != 0}
+		if list, err = inspect.Loader(hit.Memory, p.space.Arch, hit.Values[0], earlier); err != nil {
+			p.listed = nil
 			p.Gap(hit.At, trace.GapDetail, hit.Time, 0, fmt.Sprintf("cannot read the loader's list of libraries: %v", err))
 			return 0
 		}
@@ -43,6 +45,9 @@ func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 	}
 	loaded, unloaded := p.update(hit.At, list.Libraries, stack)
 	p.unloading = 0
+	if hit.Loader == nil {
+		p.listed = list.Libraries
+	}
 	if hit.Memory == nil {
 		for _, im := range loaded {
 			p.placedLate(hit.At, im)

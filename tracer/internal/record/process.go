@@ -23,6 +23,8 @@ type process struct {
 	root   string
 	loader *addrspace.Image
 	hosted *hosted
+	// listed is the loader's list as the recorder last read it.
+	listed []backend.Library
 	// unloading is when the thread unloader began to unmap libraries, or 0.
 	unloading int64
 	unloader  int

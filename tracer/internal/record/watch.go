@@ -112,13 +112,23 @@ func (p *process) ownCandidates(im *addrspace.Image) []candidate {
 
 // definition finds an imported function. Signals are awaited in libc, and nothing else of libc's is watched.
 func (p *process) definition(w probe.Wanted) (candidate, bool) {
-	inLibc := w.Role != probe.Ends && w.Role != probe.Starts
+	c, inLibc := p.exporter(w, func(im *addrspace.Image) bool { return im.Probes.Libc })
+	endsOrStarts := w.Role == probe.Ends || w.Role == probe.Starts
+	if inLibc || !endsOrStarts {
+		return c, inLibc && !endsOrStarts && !c.image.Binary.IsGo()
+	}
+	c, ok := p.exporter(w, func(im *addrspace.Image) bool { return !im.Module.System })
+	return c, ok && !c.image.Binary.IsGo()
+}
+
+// exporter finds a function among some of the images.
+func (p *process) exporter(w probe.Wanted, among func(*addrspace.Image) bool) (candidate, bool) {
 	for _, im := range p.space.Images() {
-		if im.Binary == nil || inLibc && !im.Probes.Libc || !inLibc && im.Module.System {
+		if im.Binary == nil || !among(im) {
 			continue
 		}
 		if symbol, ok := im.Binary.Exported(w.Symbol); ok && symbol.Kind == symbolize.Func {
-			return candidate{Wanted: w, image: im, entry: symbol.Addr}, !im.Binary.IsGo()
+			return candidate{Wanted: w, image: im, entry: symbol.Addr}, true
 		}
 	}
 	return candidate{}, false
