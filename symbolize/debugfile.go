@@ -37,7 +37,7 @@ func (b *Binary) findDebugFile() debugFile {
 		paths = []string{path.Join(dir, name), path.Join(dir, ".debug", name), path.Join(debugDir, dir, name)}
 	}
 	return b.search(b.buildID, paths, func(m *elfimage.Image) bool {
-		if m.Section(".debug_info") == nil && m.Section(".symtab") == nil {
+		if !hasNames(m) {
 			return false
 		}
 		if id := m.BuildID(); id != "" && b.buildID != "" {

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
 
@@ -50,18 +49,7 @@ func newExportCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if output == "-" {
-				return write(cmd.OutOrStdout(), tl, findings)
-			}
-			source, _ := os.Stat(args[0])
-			if existing, err := os.Stat(output); err == nil && os.SameFile(source, existing) {
-				return fmt.Errorf("-o %s would overwrite the trace", output)
-			}
-			file, err := os.Create(output)
-			if err != nil {
-				return err
-			}
-			return errors.Join(write(file, tl, findings), file.Close())
+			return writeOutput(output, args, func(w io.Writer) error { return write(w, tl, findings) })
 		},
 	}
 	cmd.Flags().StringVar(&format, "format", "", "write `FORMAT`: pprof, perfetto or html")

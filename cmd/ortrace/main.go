@@ -77,6 +77,7 @@ in an unmodified Linux program, and states the root cause of a crash or a hang t
 		newDiffCommand(),
 		newUICommand(),
 		newExportCommand(),
+		newSymbolizeCommand(),
 		newExplainCommand(),
 	)
 	return root

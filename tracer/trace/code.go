@@ -45,6 +45,8 @@ type Location struct {
 	// Interpreted marks a frame of an interpreter whose Frames are the calls of the interpreted program
 	// that it is running, innermost first. Addr is 0 if the native frame itself was not reached.
 	Interpreted bool
+	// Returns marks a return address, whose Frames are those of the call before it.
+	Returns bool
 }
 
 // Stack is a call stack, innermost call first.

@@ -122,6 +122,8 @@ type Frame struct {
 	Module   string `json:"module"`
 	File     string `json:"file"`
 	Line     int    `json:"line"`
+	// BuildID is that of the module.
+	BuildID string `json:"build_id,omitempty"`
 	// Inlined marks a function whose code is inside that of the next frame.
 	Inlined bool `json:"inlined,omitempty"`
 	// Guessed marks a frame found by scanning the stack, and Unloaded one whose library was gone.

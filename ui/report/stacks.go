@@ -26,6 +26,9 @@ func newFrame(l *trace.Location, f trace.Frame) Frame {
 		out.Module, out.System = l.Module.Name(), l.Background()
 		out.Guessed, out.Signal = l.Guessed, l.Signal
 		out.Interpreted = l.Interpreted
+		if l.Module != nil {
+			out.BuildID = l.Module.BuildID
+		}
 	}
 	return out
 }

@@ -82,6 +82,7 @@ func (r *Report) Text(w io.Writer, options Options) error {
 		}
 		p.table(2, []column{{limit: 12, right: true}, {}}, rows)
 	}
+	p.builds()
 	p.gaps()
 	p.suggestProve()
 	_, err := io.WriteString(w, p.String())

@@ -5,6 +5,7 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/unwind"
+	"github.com/ortrace/ortrace/tracer/names"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -66,13 +67,13 @@ func (s *Space) locate(at site, shown bool) *trace.Location {
 	if loc := known[at]; loc != nil {
 		return loc
 	}
-	loc := &trace.Location{Addr: at.addr, Guessed: at.guessed, Signal: at.signal}
+	loc := &trace.Location{Addr: at.addr, Guessed: at.guessed, Signal: at.signal, Returns: at.returns}
 	intern(known, at, loc)
 	if im != nil {
 		loc.Module = im.Module
 		if im.Binary != nil {
-			names := im.names(shown)
-			s.later(func() { im.name(names, loc, addr-im.Module.Bias) })
+			binary := im.names(shown)
+			s.later(func() { im.name(binary, loc) })
 		}
 	}
 	return loc
@@ -95,20 +96,9 @@ func (im *Image) names(shown bool) *symbolize.Binary {
 	return im.Binary
 }
 
-func (im *Image) name(names *symbolize.Binary, loc *trace.Location, addr uint64) {
-	function, found := names.Function(addr)
-	if found {
-		loc.Entry = function.Addr + im.Module.Bias
-	}
-	// The lines of system libraries would cost a tenth of a second on every run, and say little.
-	if !im.Module.System {
-		for _, f := range names.Frames(addr) {
-			loc.Frames = append(loc.Frames, trace.Frame(f))
-		}
-	} else if name := names.Name(addr); name != "" {
-		loc.Frames = []trace.Frame{{Function: name}}
-	}
-	if name := im.Probes.Names[function.Addr]; found && name != "" && len(loc.Frames) == 0 {
+func (im *Image) name(binary *symbolize.Binary, loc *trace.Location) {
+	names.Code(binary, loc)
+	if name := im.Probes.Names[loc.Entry-im.Module.Bias]; loc.Entry != 0 && name != "" && len(loc.Frames) == 0 {
 		loc.Frames = []trace.Frame{{Function: name}}
 	}
 }

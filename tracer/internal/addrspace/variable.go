@@ -1,6 +1,9 @@
 package addrspace
 
-import "github.com/ortrace/ortrace/tracer/trace"
+import (
+	"github.com/ortrace/ortrace/tracer/names"
+	"github.com/ortrace/ortrace/tracer/trace"
+)
 
 // slot is a data address in a file, or an offset in its TLS block.
 type slot struct {
@@ -56,18 +59,7 @@ func (s *Space) variable(im *Image, at slot) *trace.Variable {
 	if im.Binary == nil {
 		return v
 	}
-	names := im.names(true)
-	s.later(func() {
-		find := names.Variable
-		if at.tls {
-			find = names.TLSVariable
-		} else if im.Module.System {
-			find = names.VariableSymbol
-		}
-		if found, ok := find(at.addr); ok {
-			v.Name, v.Type, v.File, v.Line = found.Name, found.Type, found.File, found.Line
-			v.Addr, v.Size = found.Addr+bias, found.Size
-		}
-	})
+	binary := im.names(true)
+	s.later(func() { names.Data(binary, v) })
 	return v
 }
