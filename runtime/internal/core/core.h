@@ -6,6 +6,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -97,6 +98,7 @@ extern _Thread_local struct otr_self {
   struct otr_record *record;
   uint64_t record_era, who;
   bool exiting, detached;
+  bool crowded;          // it last woke on the processor of the thread that woke it
   struct otr_pool *pool; // whose worker this is
   uintptr_t caller;      // the Go layer's stand-in for the next return address
   int cause;             // the errno behind the error, or 0
@@ -167,6 +169,7 @@ struct otr_wait {
   uint64_t who, errand;
   struct otr_pool *pool;
   pthread_cond_t *sleep; // NULL while the thread waits in libc or the host
+  int waker_cpu;
   bool exiting, over, refused, seen;
 };
 ortrace_status otr_block(struct otr_wait wait);

@@ -3,7 +3,6 @@
 // The life of a pool and of its workers. task.c and loop.c have the work.
 
 #include <errno.h>
-#include <sched.h>
 #include <stdio.h>
 #include <unistd.h>
 

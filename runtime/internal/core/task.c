@@ -11,6 +11,7 @@ enum { DETACHED = 1, SPINS = 2 };             // traits
 
 enum {
   MAX_SPARE = 4096,
+  BATCH = 16,
   // A waiter spins for less time than a worker. There may be any number, each on a processor that a worker needs.
   WAITER_SPIN_NS = 10000,
 };
@@ -166,11 +167,15 @@ bool otr_task_done(void *task) { return ((struct otr_task *)task)->state & DONE;
 
 // A worker runs the awaited task itself if it can. It runs no other meanwhile, short of a deadlock: that one might
 // need a lock that the task beneath it holds.
-static ortrace_status await(struct otr_task *t, bool may_sleep) {
+static ortrace_status await(struct otr_task *t, bool may_sleep, bool in_batch) {
   unsigned forks = otr.forks;
   if (t->pool == otr_self.pool) otr_run_now(t->handle);
   if (forks != otr.forks) return otr_forked();
-  if (otr_spin(t->traits & SPINS ? WAITER_SPIN_NS : 0, otr_task_done, t)) return ORTRACE_OK;
+  // A spin only holds up a worker that shares this processor, and a sleeper preempts it at the end of every task. A
+  // yield lets it run them all, but may hand a whole time slice to another program, so it takes a batch to pay.
+  bool crowded = may_sleep && otr_self.crowded;
+  if (crowded && in_batch && !otr_task_done(t)) sched_yield();
+  if (otr_spin(t->traits & SPINS && !crowded ? WAITER_SPIN_NS : 0, otr_task_done, t)) return ORTRACE_OK;
   if (!may_sleep) return ORTRACE_FAILED;
   ortrace_status status = ORTRACE_OK;
   otr_lock();
@@ -193,8 +198,9 @@ ortrace_status otr_task_wait(ortrace_task task, int *result, bool may_sleep) {
   t->references++;
   ortrace_status status = ORTRACE_OK;
   if (!otr_task_done(t)) {
+    bool in_batch = shard->tasks.count >= BATCH;
     pthread_mutex_unlock(&shard->intake);
-    status = await(t, may_sleep);
+    status = await(t, may_sleep, in_batch);
     if (status == ORTRACE_FORKED) return status;
     otr_grab(&shard->intake);
   }

@@ -3,7 +3,6 @@
 // Joinable threads, made by libc or by the host's hooks.
 
 #include <errno.h>
-#include <sched.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 

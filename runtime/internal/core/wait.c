@@ -44,6 +44,7 @@ static bool is_stuck(struct otr_wait *wait) {
 
 static void rouse(struct otr_wait *wait) {
   wait->over = true;
+  wait->waker_cpu = sched_getcpu();
   if (wait->sleep) pthread_cond_signal(wait->sleep);
 }
 
@@ -98,6 +99,7 @@ ortrace_status otr_block(struct otr_wait wait) {
   otr_wait_begin(&wait);
   while (!wait.over) pthread_cond_wait(&sleep, &otr.lock);
   otr_wait_end(&wait);
+  otr_self.crowded = wait.waker_cpu == sched_getcpu();
   pthread_cond_destroy(&sleep);
   pthread_setcancelstate(cancellation, NULL);
   if (!wait.errand) return wait.refused ? ORTRACE_DEADLOCK : ORTRACE_OK;
