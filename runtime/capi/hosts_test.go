@@ -4,6 +4,7 @@ package capi
 
 import (
 	"errors"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -14,18 +15,23 @@ import (
 )
 
 const asan, fatal = "-fsanitize=address,undefined", "-fno-sanitize-recover=all"
+const arm64, arm64Root = "--target=aarch64-linux-gnu", "/usr/aarch64-linux-gnu"
 
 func TestOtherBuilds(t *testing.T) {
 	for name, build := range map[string][]string{
-		"TSan": {"clang", "-fsanitize=thread"},
-		"ASan": {"clang", asan, fatal},
-		"musl": {"musl-gcc"},
-		"i386": {"cc", "-m32"},
+		"TSan":  {"clang", "-fsanitize=thread"},
+		"ASan":  {"clang", asan, fatal},
+		"musl":  {"musl-gcc"},
+		"i386":  {"cc", "-m32"},
+		"arm64": {"clang", arm64},
 	} {
 		t.Run(name, func(t *testing.T) {
 			compiler, flags := fixture.Need(t, build[0]), build[1:]
 			if name == "i386" {
 				fixture.NeedM32(t)
+			}
+			if _, err := os.Stat(arm64Root + "/lib/libc.so"); name == "arm64" && err != nil {
+				fixture.Missing(t, "install libc6-dev-arm64-cross, libgcc-12-dev-arm64-cross and arm64's binutils")
 			}
 			prefix := fixture.RuntimeLibrary(t, "CC="+compiler, "CFLAGS=-Werror "+strings.Join(flags, " "))
 			checkParts(t, prefix, compiler, flags...)
@@ -46,14 +52,18 @@ func checkParts(t *testing.T, prefix, compiler string, flags ...string) {
 		args = append(args, fixture.RuntimeSource(name))
 	}
 	args = append(args, fixture.RuntimeFlags(prefix)...)
-	host := fixture.BuildWith(t, compiler, fixture.RuntimeSource("api.c"), args...)
+	host := []string{fixture.BuildWith(t, compiler, fixture.RuntimeSource("api.c"), args...)}
+	emulated := slices.Contains(flags, arm64)
+	if emulated {
+		host = []string{fixture.Need(t, "qemu-aarch64"), "-L", arm64Root, host[0]}
+	}
+	// The sanitizers' and the emulator's own lists of threads do not survive a fork among threads.
+	canFork := !emulated && !strings.Contains(strings.Join(flags, " "), "-fsanitize")
 	t.Setenv("TSAN_OPTIONS", "halt_on_error=1 atexit_sleep_ms=0")
-	for part := range strings.FieldsSeq(runHost(t, host)) {
-		// The sanitizers' own locks and lists of threads do not survive a fork among threads.
-		if strings.HasPrefix(part, "fork_") && strings.Contains(strings.Join(flags, " "), "-fsanitize") {
-			continue
+	for part := range strings.FieldsSeq(runHost(t, host[0], host[1:]...)) {
+		if canFork || !strings.HasPrefix(part, "fork_") {
+			t.Run(part, func(t *testing.T) { runHost(t, host[0], append(host[1:], part)...) })
 		}
-		t.Run(part, func(t *testing.T) { runHost(t, host, part) })
 	}
 }
 
@@ -75,7 +85,7 @@ func checkHabits(t *testing.T, prefix, compiler string) {
 	}
 	for habit, end := range map[string]string{
 		"untouched": "status 0", "signalfd": "status 0", "prefork": "status 0", "daemon": "status 0",
-		"main-exits": "status 0", "task-exits": "status 3", "crash-handler": "status 11",
+		"loaded": "status 0", "main-exits": "status 0", "task-exits": "status 3", "crash-handler": "status 11",
 		"crash": "segmentation fault", "abort": "aborted", "broken-pipe": "broken pipe",
 	} {
 		if want, got := run(bare, habit), run(linked, habit); got != want || !strings.HasSuffix(want, end) {

@@ -13,8 +13,9 @@ RT_SOURCES := $(addprefix $(RT_CORE)/,env.c key.c loop.c marker.c pool.c state.c
 # resolver for them clobbers vector registers on x86, so the library uses none.
 RT_TLS := -mtls-dialect=gnu2 -mgeneral-regs-only
 RT_TLS_IF_KNOWN = $(shell $(CC) $(CFLAGS) $(RT_TLS) -Werror -fsyntax-only -xc /dev/null 2>/dev/null && echo $(RT_TLS))
-# -O2 comes after CFLAGS, because safe unloading depends on a tail call in key.c.
-RT_CFLAGS = -std=c11 -g -Wall -Wextra $(CFLAGS) -O2 -D_GNU_SOURCE -pthread -fPIC -fno-plt $(RT_TLS_IF_KNOWN)
+# The optimisations come after CFLAGS, because safe unloading depends on a tail call in key.c.
+RT_CFLAGS = -std=c11 -g -Wall -Wextra $(CFLAGS) -O2 -foptimize-sibling-calls -D_GNU_SOURCE -pthread -fPIC -fno-plt \
+	$(RT_TLS_IF_KNOWN)
 
 .PHONY: lib install-lib
 

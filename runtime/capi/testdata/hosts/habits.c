@@ -70,6 +70,7 @@ static int prefork(int generations) {
 
 int main(int argc, char **argv) {
   const char *habit = argv[argc - 1];
+  if (!strcmp(habit, "loaded")) return system("grep Threads /proc/$PPID/status");
   if (!strcmp(habit, "untouched")) return describe(NULL) || on_worker(describe) || describe(NULL);
   if (!strcmp(habit, "signalfd")) return stop_by_signalfd();
   if (!strcmp(habit, "prefork")) return prefork(1);
