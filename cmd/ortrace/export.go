@@ -40,7 +40,7 @@ func newExportCommand() *cobra.Command {
 		Use:   "export --format pprof|perfetto|html -o FILE TRACE",
 		Short: "Convert a trace for pprof or Perfetto, or into one offline web page",
 		Args:  cobra.ExactArgs(1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(_ *cobra.Command, args []string) error {
 			write, err := exporterFor(format)
 			if err != nil {
 				return err
