@@ -163,6 +163,7 @@ func (c *Cache) Trim(needed func(*Binary) bool) (finish func()) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	var unread []*os.File
+	roots := map[string]bool{}
 	for key, known := range c.binaries {
 		c.binaries[key] = slices.DeleteFunc(known, func(pointer weak.Pointer[Binary]) bool {
 			b := pointer.Value()
@@ -170,6 +171,9 @@ func (c *Cache) Trim(needed func(*Binary) bool) (finish func()) {
 				return true
 			}
 			if needed(b) || slices.Contains(c.recent, b) && !isDeleted(b.file) {
+				for _, root := range b.roots {
+					roots[root] = true
+				}
 				return false
 			}
 			c.recent = slices.DeleteFunc(c.recent, func(other *Binary) bool { return other == b })
@@ -184,6 +188,12 @@ func (c *Cache) Trim(needed func(*Binary) bool) (finish func()) {
 			delete(c.binaries, key)
 		}
 	}
+	c.roots = slices.DeleteFunc(c.roots, func(held heldRoot) bool {
+		if !roots[held.path] {
+			unread = append(unread, held.dir) // A debug file may yet be looked for there.
+		}
+		return !roots[held.path]
+	})
 	c.files = slices.DeleteFunc(c.files, func(file weak.Pointer[os.File]) bool { return file.Value() == nil })
 	if unread == nil {
 		return nil

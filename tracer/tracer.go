@@ -23,6 +23,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/internal/agent"
+	"github.com/ortrace/ortrace/tracer/internal/bounded"
 	"github.com/ortrace/ortrace/tracer/internal/record"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -40,6 +41,9 @@ const (
 	Ptrace Backend = "ptrace"
 )
 
+// MinSize is the least [Options.MaxSize].
+const MinSize = bounded.MinSize
+
 // Options are common to every way of making a trace. The functions are
 // optional, and are called on the goroutine that called Run, Attach or Snapshot.
 type Options struct {
@@ -52,6 +56,14 @@ type Options struct {
 	ShutdownFuncs []string
 	// WaitAll has Run and Attach go on until every descendant has ended too, as a daemon does long after its command.
 	WaitAll bool
+	// MaxSize, if set, is the most bytes that the trace ever takes on disk, and at least [MinSize]. Old history
+	// that is over makes room. Output has to be a regular *os.File, which is replaced by others of the same
+	// name: open that name again to read the trace.
+	MaxSize int64
+	// Checkpoints has every process captured, and the trace so far written, for each value that it gives.
+	// Checkpointed is then called, and tracing goes on.
+	Checkpoints  <-chan os.Signal
+	Checkpointed func()
 
 	// Started is called once the process is being traced.
 	Started func(pid int)
@@ -192,9 +204,14 @@ func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
 	}
 	job.Output, job.Backend, job.Debuginfod = o.Output, string(o.Backend), o.Debuginfod
 	job.ShutdownFuncs, job.WaitAll = o.ShutdownFuncs, o.WaitAll
+	job.MaxSize, job.Checkpoints = o.MaxSize, o.Checkpoints
 	var result Result
 	err := job.Do(ctx, func(update agent.Update) {
 		switch {
+		case update.Checkpointed:
+			if o.Checkpointed != nil {
+				o.Checkpointed()
+			}
 		case update.Started != 0:
 			if result.PID = update.Started; o.Started != nil {
 				o.Started(result.PID)

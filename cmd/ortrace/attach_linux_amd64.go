@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/ortrace/ortrace/tracer"
@@ -26,15 +28,16 @@ func newAttachCommand() *cobra.Command {
 		Short: "Trace running processes",
 		Long: `Attach traces running processes and their descendants until those named have exited,
 --duration has passed or you press Ctrl-C. It first recovers the threads, keys and
-handlers that they already have.`,
+handlers that they already have. SIGUSR1 saves a copy of the trace so far.`,
 		Example: `  ortrace attach 4242
   ortrace attach --duration 30s -o server.ortrace $(pidof server)
-  ortrace attach --cgroup /system.slice/nginx.service`,
+  ortrace attach --max-size 5MB --cgroup /system.slice/nginx.service`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if a.duration < 0 {
 				return fmt.Errorf("--duration cannot be negative: %v", a.duration)
 			}
-			a.describe = a.statusText
+			a.describe, a.checkpoints = a.statusText, make(chan os.Signal, 1)
+			signal.Notify(a.checkpoints, syscall.SIGUSR1)
 			return a.look(cmd, args, a.attach)
 		},
 	}

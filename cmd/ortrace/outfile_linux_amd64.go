@@ -21,6 +21,8 @@ type outFile struct {
 	stream *os.File
 	// path is set once the file has been kept.
 	path string
+	// replaced reports that other files take its name, as under --max-size.
+	replaced bool
 }
 
 func createOutFile(path string) (*outFile, error) {
@@ -33,6 +35,18 @@ func createOutFile(path string) (*outFile, error) {
 		return nil, fmt.Errorf("cannot write %s: %w; choose another place with -o", path, err)
 	}
 	return out, nil
+}
+
+// writeWhole writes a file that has its name only once it is whole.
+func writeWhole(path string, write func(io.Writer) error) error {
+	out, err := createOutFile(path)
+	if err != nil {
+		return err
+	}
+	if err = write(out.writer()); err == nil {
+		err = out.keep(path)
+	}
+	return errors.Join(err, out.close())
 }
 
 // descriptorPath matches the names of files that are already open, whose owners would not see a replacement.
@@ -85,7 +99,12 @@ func (o *outFile) writer() io.Writer {
 }
 
 // content returns a path from which to read the file back, even if the command has removed it.
-func (o *outFile) content() string { return fmt.Sprintf("/proc/self/fd/%d", o.Fd()) }
+func (o *outFile) content() string {
+	if o.replaced {
+		return o.path
+	}
+	return fmt.Sprintf("/proc/self/fd/%d", o.Fd())
+}
 
 func (o *outFile) keep(path string) error {
 	if o.stream != nil {

@@ -53,6 +53,7 @@ It exits with the command's status, or 128+N for signal N. Its own statuses are
 	flags.BoolVar(&r.reraise, "reraise", false, "if a signal kills the command, die of that signal too")
 	flags.BoolVar(&r.proves, "prove", false, proveUsage)
 	flags.StringVar(&r.user, "user", "", "run the command as this `user` (needs root)")
+	cmd.MarkFlagsMutuallyExclusive("prove", "max-size")
 	return cmd
 }
 

@@ -43,6 +43,9 @@ func TestBadInputGetsOneLineAndItsStatus(t *testing.T) {
 		{"ortrace attach server", 125, "not a process id"},
 		{"ortrace snapshot", 125, "needs a process id"},
 		{"ortrace attach --cgroup /no/such.service", 125, "no such control group"},
+		{"ortrace run --max-size lots true", 125, "such as 5MB"},
+		{"ortrace run --max-size 1kB true", 125, "at least 250kB"},
+		{"ortrace run --max-size 5MB -o /dev/null true", 125, "a file that it can replace"},
 		{"ortrace attach --cgroup=", 125, "--cgroup is empty"},
 	} {
 		got := shell(t, c.script+`; status=$?; ls -A | grep ortrace; exit $status`)

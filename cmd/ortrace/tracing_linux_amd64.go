@@ -2,8 +2,10 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"os"
 	"os/signal"
@@ -39,7 +41,10 @@ type tracing struct {
 	output, backend string
 	quiet, waitAll  bool
 	shutdownFuncs   []string
-	line            statusLine
+	maxSize         byteSize
+	// checkpoints, if set, asks for copies of the trace so far.
+	checkpoints chan os.Signal
+	line        statusLine
 	// describe, if set, makes the status line.
 	describe func(tracer.Progress) string
 }
@@ -51,6 +56,7 @@ func (t *tracing) addFlags(cmd *cobra.Command) {
 	if cmd.Name() != "snapshot" {
 		cmd.Flags().StringArrayVar(&t.shutdownFuncs, "shutdown-func", nil, "record the calls of the function with this `name` as shutdown calls; may be repeated")
 		cmd.Flags().BoolVar(&t.waitAll, "wait-all", false, "go on until every descendant has ended too, such as a daemon")
+		cmd.Flags().Var(&t.maxSize, "max-size", "drop old uneventful history to keep the trace within this `size`, such as 5MB")
 	}
 	backends := cobra.FixedCompletions([]string{"auto", "ebpf", "ptrace"}, cobra.ShellCompDirectiveNoFileComp)
 	_ = cmd.RegisterFlagCompletionFunc("backend", backends) // The flag exists.
@@ -67,22 +73,24 @@ type recording struct {
 	findings []trace.Finding
 }
 
+func defaultPath(name string, pid int) string {
+	return fmt.Sprintf("%.50s-%d%s", strings.TrimLeft(filepath.Base(name), "-."), pid, traceSuffix)
+}
+
 // record makes one trace of the program name, and hands it to use as soon as it is whole.
 func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result, error), use func(*recording) error) error {
 	if t.output == "-" {
 		return errors.New("-o -: standard output is for the command or the report; name a file, a FIFO or /dev/fd/N")
 	}
-	pathFor := func(pid int) string {
-		if t.output != "" {
-			return t.output
-		}
-		return fmt.Sprintf("%.50s-%d%s", strings.TrimLeft(filepath.Base(name), "-."), pid, traceSuffix)
-	}
+	pathFor := func(pid int) string { return cmp.Or(t.output, defaultPath(name, pid)) }
 	out, err := createOutFile(pathFor(os.Getpid()))
 	if err != nil {
 		return err
 	}
 	defer out.close()
+	if out.replaced = t.maxSize != 0; out.replaced && out.stream != nil {
+		return fmt.Errorf("--max-size needs a file that it can replace, which %s is not", t.output)
+	}
 	defer t.line.clear()
 	interruptible := time.AfterFunc(math.MaxInt64, func() { signal.Reset(syscall.SIGHUP, syscall.SIGINT, syscall.SIGTERM) })
 	defer interruptible.Stop()
@@ -94,6 +102,9 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 		Debuginfod:    strings.Fields(os.Getenv("DEBUGINFOD_URLS")),
 		ShutdownFuncs: t.shutdownFuncs,
 		WaitAll:       t.waitAll,
+		MaxSize:       int64(t.maxSize),
+		Checkpoints:   t.checkpoints,
+		Checkpointed:  func() { t.save(out, cmp.Or(out.path, defaultPath(name, os.Getpid()))) },
 		Started:       func(pid int) { failed = out.keep(pathFor(pid)) },
 		Progress: func(p tracer.Progress) {
 			if p.Finishing {
@@ -142,31 +153,21 @@ func (t *tracing) present(rec *recording, to *os.File) error {
 		return unwritten
 	}
 	path := strings.TrimSuffix(rec.path, traceSuffix) + ".pb.gz"
-	if err := writeProfile(path, rec); err != nil {
+	// The slow part comes first, so that Ctrl-C leaves no hidden file.
+	var made bytes.Buffer
+	if err := profile.Write(&made, rec.timeline, rec.findings); err != nil {
 		return err
+	}
+	if !t.maxSize.leavesRoom(made.Len()) {
+		say("the profile would not fit within --max-size; 'ortrace export --format pprof' writes it")
+		return unwritten
+	}
+	if err := writeWhole(path, func(w io.Writer) error { _, err := made.WriteTo(w); return err }); err != nil {
+		return fmt.Errorf("cannot write the profile %s: %w", path, err)
 	}
 	if !t.quiet {
 		fmt.Fprintf(os.Stderr, "\nSee more: ortrace ui %s\n     or:  go tool pprof -http=: %s\n",
 			text.Safe(text.Command([]string{rec.path})), text.Safe(text.Command([]string{path})))
 	}
 	return unwritten
-}
-
-func writeProfile(path string, rec *recording) error {
-	// The slow part comes first, so that Ctrl-C leaves no hidden file.
-	var made bytes.Buffer
-	if err := profile.Write(&made, rec.timeline, rec.findings); err != nil {
-		return err
-	}
-	out, err := createOutFile(path)
-	if err != nil {
-		return err
-	}
-	if _, err = made.WriteTo(out.writer()); err == nil {
-		err = out.keep(path)
-	}
-	if err := errors.Join(err, out.close()); err != nil {
-		return fmt.Errorf("cannot write the profile %s: %w", path, err)
-	}
-	return nil
 }

@@ -28,7 +28,8 @@ var groups = []group{
 	{"analysis", []string{"tracer/analysis"}, []string{"vocabulary"}},
 	{"presentation", []string{"ui"}, []string{"vocabulary", "analysis"}},
 	{"symbols", []string{"symbolize"}, nil},
-	{"capture", []string{"tracer", "bpf", "internal/heap"}, []string{"vocabulary", "symbols"}},
+	{"pruning", []string{"tracer/internal/bounded"}, []string{"vocabulary", "analysis"}},
+	{"capture", []string{"tracer", "bpf", "internal/heap"}, []string{"vocabulary", "symbols", "pruning"}},
 	{"runtime", []string{"runtime"}, nil},
 	{"command", []string{"cmd"}, []string{"vocabulary", "capture", "analysis", "presentation"}},
 }
@@ -36,7 +37,7 @@ var groups = []group{
 // captureLayers orders tracer/internal from the top down. A package imports only from the layers below its own.
 var captureLayers = [][]string{
 	{"agent"},
-	{"record"},
+	{"record", "bounded"},
 	{"ebpf", "ptrace"},
 	{"evidence"},
 	{"inspect", "interpreter"},

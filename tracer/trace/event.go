@@ -97,6 +97,8 @@ const (
 	GapStates
 	// GapMemory is frees or writes that an observing run could not see. No other event is missing.
 	GapMemory
+	// GapDropped is what a size limit has cost: threads, processes, keys and modules that were over, each as a whole.
+	GapDropped
 )
 
 // Gap is something that ortrace did not see, from Since until Time. With a PID
@@ -111,4 +113,14 @@ type Gap struct {
 	Module *Module
 	// Blind marks a GapProbe that has kept the probes out of the command itself. Such a trace can pass no gate.
 	Blind bool
+	// Dropped is set for a GapDropped.
+	Dropped Tally
+}
+
+// Tally counts what a trace no longer holds.
+type Tally struct {
+	// Threads includes the main thread of each process. Failed are the processes that crashed or were killed.
+	Threads, Processes, Failed int
+	// Calls is by [DestructorKind].
+	Calls [4]int
 }

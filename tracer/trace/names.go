@@ -25,7 +25,7 @@ func (k DestructorKind) String() string {
 }
 
 func (k GapKind) String() string {
-	return spell(k, "lost", "late", "probe", "library", "detail", "states")
+	return spell(k, "lost", "late", "probe", "library", "detail", "states", "memory", "dropped")
 }
 
 func (r CaptureReason) String() string {

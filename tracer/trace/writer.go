@@ -117,6 +117,21 @@ func (w *Writer) Close() error {
 	return nil
 }
 
+// Reread is [NewReader] for what w has written. A module that the caller still holds is read back as that very
+// module, so that another Writer can be given old events and new ones, and know their modules for the same.
+func (w *Writer) Reread(in io.Reader) (*Reader, error) {
+	r, err := NewReader(in)
+	if err != nil {
+		return nil, err
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for module, serial := range w.serials {
+		r.modules[serial] = module
+	}
+	return r, nil
+}
+
 func (w *Writer) reset() {
 	w.byPointer, w.cost = map[unsafe.Pointer]uint64{}, 0
 	for i := range w.byContent {

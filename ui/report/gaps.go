@@ -21,6 +21,7 @@ var gapKinds = []struct {
 	{trace.GapProbe, "Not probed"},
 	{trace.GapLate, "Before ortrace joined"},
 	{trace.GapLibrary, "Probed late"},
+	{trace.GapDropped, "Dropped"},
 	{trace.GapDetail, "Missing detail"},
 	{trace.GapStates, "Missing thread states"},
 }

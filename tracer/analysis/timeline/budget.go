@@ -262,6 +262,7 @@ func (b *Builder) dropHistory(p *Process) {
 	if b.droppedRecords == dropped {
 		return
 	}
+	p.live.heritage = heritage{}
 	clear(p.live.modules)
 	for _, m := range p.Modules {
 		p.live.modules[m.Module] = m

@@ -51,7 +51,7 @@ func (b *Builder) Add(event trace.Event) {
 		b.tl.Notes = append(b.tl.Notes, e)
 	case *trace.Gap:
 		b.tl.Gaps = append(b.tl.Gaps, e)
-		b.tl.Counts.LostEvents += min(max(e.Lost, 0), 1<<40)
+		b.tl.Counts.addGap(e)
 	case *trace.ProcessStart:
 		b.fork(at, e)
 	case *trace.Exec:

@@ -1,7 +1,6 @@
 package timeline
 
 import (
-	"maps"
 	"slices"
 	"time"
 
@@ -28,6 +27,7 @@ type liveProcess struct {
 	indexed     int
 	objects     map[objectKey]*Object
 	objectCount map[objectKey]int
+	heritage    heritage
 }
 
 // process returns the latest process with an event's pid.
@@ -85,26 +85,25 @@ func (b *Builder) fork(at trace.At, e *trace.ProcessStart) {
 		}
 	}
 	slices.SortFunc(p.Lost, func(a, b *Thread) int { return a.Number - b.Number })
-	for _, m := range parent.Modules {
+	inherited := parent.bequeath()
+	for _, m := range inherited.modules {
 		own := &Module{Module: m.Module, Loaded: m.Loaded, Unloaded: m.Unloaded, Dlcloses: slices.Clip(m.Dlcloses)}
 		p.Modules, p.live.modules[m.Module] = append(p.Modules, own), own
 	}
-	for _, k := range parent.Keys {
-		if k.Deleted == nil {
-			own := *k
-			own.Calls = 0
-			p.Keys, p.live.keys[k.Index] = append(p.Keys, &own), &own
-		}
+	for _, k := range inherited.keys {
+		own := *k
+		own.Calls = 0
+		p.Keys, p.live.keys[k.Index] = append(p.Keys, &own), &own
 	}
-	p.Handlers, p.ran = slices.Clip(parent.Handlers), maps.Clone(parent.ran)
+	p.Handlers = slices.Clip(inherited.handlers)
 	p.inherited = len(p.Handlers)
 	if forker != nil {
 		main := p.Main()
 		main.Name, main.Named, main.Handle = forker.Name, forker.Named, forker.Handle
 		main.Created.Call, main.Registrations = forker.live.call, forker.Pending()
-		b.spend(len(forker.Calls) + len(forker.Registrations))
+		b.spend(len(forker.Registrations))
 	}
-	b.spend(len(p.Lost) + len(parent.Modules) + len(parent.Keys) + len(p.ran))
+	b.spend(len(p.Lost) + len(p.Modules) + len(p.Keys))
 }
 
 func (b *Builder) exec(at trace.At, e *trace.Exec) {
@@ -114,7 +113,7 @@ func (b *Builder) exec(at trace.At, e *trace.Exec) {
 	p := b.process(at)
 	if p.blank() {
 		p.Forked, p.Lost, p.Modules, p.Keys, p.Handlers, p.ran = false, nil, nil, nil, nil, nil
-		p.live.waiting, p.live.indexed = nil, 0
+		p.live.waiting, p.live.indexed, p.live.heritage = nil, 0, heritage{}
 		clear(p.live.keys)
 		clear(p.live.modules)
 		p.Main().Registrations, p.Main().live.waiting = nil, nil

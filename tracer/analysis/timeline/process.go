@@ -51,7 +51,7 @@ type Process struct {
 	Startups  []*Startup
 	Extras    []Extra
 
-	// ran has the handlers that have been called, here or before the fork.
+	// ran has the handlers that have been called. A forked child does not inherit those.
 	ran map[*Registration]bool
 	// inherited is the number of handlers that the parent's memory holds.
 	inherited int

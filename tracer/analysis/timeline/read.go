@@ -98,6 +98,18 @@ func (e *ending) fold(b *Builder) {
 	}
 }
 
+// addGap counts what a gap stands for.
+func (c *Counts) addGap(g *trace.Gap) {
+	sane := func(n int) int { return min(max(n, 0), 1<<40) }
+	c.LostEvents += sane(g.Lost)
+	c.Processes += sane(g.Dropped.Processes)
+	c.Threads += sane(g.Dropped.Threads)
+	c.KeyDestructors += sane(g.Dropped.Calls[trace.KeyDestructor])
+	c.TLSDestructors += sane(g.Dropped.Calls[trace.TLSDestructor])
+	c.ExitHandlers += sane(g.Dropped.Calls[trace.ExitHandler])
+	c.ELFDestructors += sane(g.Dropped.Calls[trace.ELFDestructor])
+}
+
 // skip counts an event that is not folded.
 func (c *Counts) skip(event trace.Event) {
 	switch e := event.(type) {
@@ -107,7 +119,7 @@ func (c *Counts) skip(event trace.Event) {
 	case *trace.ThreadCreate:
 		c.Threads++
 	case *trace.Gap:
-		c.LostEvents += min(max(e.Lost, 0), 1<<40)
+		c.addGap(e)
 	case *trace.Call:
 		byKind := []*int{&c.KeyDestructors, &c.TLSDestructors, &c.ExitHandlers, &c.ELFDestructors}
 		if int(e.Kind) < len(byKind) {

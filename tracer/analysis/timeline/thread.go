@@ -92,6 +92,10 @@ func (t *Thread) Unjoined() bool {
 
 // Pending returns the thread_local destructors that never ran, in order of registration.
 func (t *Thread) Pending() []*Registration {
+	// A thread that forks has seldom run any, and may have a long history of other calls.
+	if t.live != nil && t.live.indexed == 0 {
+		return slices.Clone(t.Registrations)
+	}
 	ran := make(map[*Registration]bool, len(t.Calls))
 	for _, c := range t.Calls {
 		ran[c.Registration] = true

@@ -24,8 +24,9 @@ type Job struct {
 	Request
 	Output io.Writer
 	// Files are the command's standard streams. Nil stands for the client's own.
-	Files   [3]*os.File
-	Signals <-chan os.Signal
+	Files       [3]*os.File
+	Signals     <-chan os.Signal
+	Checkpoints <-chan os.Signal
 }
 
 // Do has an agent carry out the job, and returns when the trace is finished.
@@ -100,13 +101,19 @@ func (j *Job) send(ctx context.Context, encoder *gob.Encoder, over <-chan struct
 		}
 	}
 	_ = encoder.Encode(j.Request)
-	for end, signals := ctx.Done(), j.Signals; ; {
+	for end, signals, checkpoints := ctx.Done(), j.Signals, j.Checkpoints; ; {
 		select {
 		case received, open := <-signals:
 			if !open {
 				signals = nil
 			} else if number, ok := received.(syscall.Signal); ok {
 				_ = encoder.Encode(order{Signal: number, From: senderOf(number)})
+			}
+		case _, open := <-checkpoints:
+			if !open {
+				checkpoints = nil
+			} else {
+				_ = encoder.Encode(order{Checkpoint: true})
 			}
 		case <-end:
 			end = nil

@@ -31,6 +31,7 @@ type Request struct {
 	Backend    string
 	Debuginfod []string
 	WaitAll    bool
+	MaxSize    int64
 	// Target is for Attach and Snapshot, and the rest for Run.
 	Target            Target
 	Command           Command
@@ -57,19 +58,21 @@ type Command struct {
 	Closed [3]bool
 }
 
-// order is a later message from the client: a signal for the command, or else a request to end.
+// order is a later message from the client: a signal for the command, a checkpoint, or else a request to end.
 type order struct {
-	Signal syscall.Signal
-	From   backend.Sender
+	Signal     syscall.Signal
+	From       backend.Sender
+	Checkpoint bool
 }
 
 // Update is a message from the agent. It reports progress unless another field is set.
 type Update struct {
 	Started int
 	// Breakpoints, with Started, lists the processes whose probes would outlast the agent, as their descendants' would.
-	Breakpoints []int
-	Done        *Done
-	Progress    Progress
+	Breakpoints  []int
+	Checkpointed bool
+	Done         *Done
+	Progress     Progress
 }
 
 // Progress is the running totals.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
+	"github.com/ortrace/ortrace/tracer/internal/bounded"
 	"github.com/ortrace/ortrace/tracer/internal/ptrace"
 	"github.com/ortrace/ortrace/tracer/internal/record"
 	"github.com/ortrace/ortrace/tracer/internal/tracee"
@@ -48,8 +49,14 @@ func (s *session) record(output *os.File) Done {
 		}
 		s.pid = s.target.roots[0]
 	}
+	var writer record.Writer = trace.NewWriter(output)
+	if s.MaxSize != 0 {
+		if writer, err = bounded.New(output, s.MaxSize); err != nil {
+			return Done{Error: writeError(err).Error()}
+		}
+	}
 	config := record.Config{
-		Output: output, Begin: s.begin(), Environment: s.environment(), Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
+		Output: writer, Begin: s.begin(), Environment: s.environment(), Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
 		Observation: s.Observation,
 		Binaries:    record.NewBinaries(symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }}),
 	}
@@ -187,6 +194,11 @@ func (s *session) follow() (note string) {
 			switch {
 			case !alive:
 				return "ortrace itself was killed, and let go of the program"
+			case o.Checkpoint:
+				s.backend.Capture(trace.CaptureRequest)
+				s.recorder.Flush()
+				s.client.tell(Update{Checkpointed: true})
+				continue
 			case o.Signal != 0:
 				s.pass(o.Signal, o.From)
 				continue

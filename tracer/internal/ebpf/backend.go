@@ -181,6 +181,9 @@ func (b *Backend) sweep() {
 	for _, p := range ended {
 		b.end(p)
 	}
+	for _, p := range b.processes {
+		b.forgetReplaced(p)
+	}
 	b.closeRetired()
 }
 

@@ -33,6 +33,8 @@ type kernel struct {
 	// multi is the probe program for uprobe_multi links, or nil. A program fits one kind of link only.
 	multi, perf *ebpf.Program
 	recipes     map[bpf.RawRecipe]uint32
+	// spareRecipes are numbers that are free again.
+	spareRecipes []uint32
 }
 
 func load(o options) (*kernel, error) {
@@ -152,6 +154,9 @@ func (k *kernel) intern(recipe bpf.RawRecipe) (uint32, error) {
 	id, ok := k.recipes[recipe]
 	if !ok {
 		id = uint32(len(k.recipes) + 1)
+		if n := len(k.spareRecipes); n > 0 {
+			id, k.spareRecipes = k.spareRecipes[n-1], k.spareRecipes[:n-1]
+		}
 		if err := k.objects.Maps["recipes"].Put(id, &recipe); err != nil {
 			return 0, fmt.Errorf("too many different probes: %w", err)
 		}

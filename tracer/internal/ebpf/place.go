@@ -46,6 +46,8 @@ type point struct {
 	process *process
 	binary  *symbolize.Binary
 	probes  []*probe.Probe
+	// recipe is the first of its chain.
+	recipe uint32
 	// from and until bound its hits, while it overlaps with one that replaces it.
 	from, until int64
 }
@@ -170,6 +172,7 @@ func (b *Backend) link(p *process, binary *symbolize.Binary, probes []*probe.Pro
 	if err != nil {
 		return refuse(nil, probes, err)
 	}
+	b.makeRoom(len(probes))
 	sites, refused := b.sites(binary, probes, hold)
 	anchor := 0
 	// uprobe_multi takes only a leader, and places nothing for one that has exited.
@@ -190,7 +193,7 @@ func (b *Backend) link(p *process, binary *symbolize.Binary, probes []*probe.Pro
 			made := &batch{binary: binary, link: l, hold: hold, anchor: anchor}
 			for _, s := range sites {
 				id := uint32(s.cookie >> 32)
-				b.points[id] = &point{process: p, binary: binary, probes: s.probes, until: math.MaxInt64}
+				b.points[id] = &point{process: p, binary: binary, probes: s.probes, recipe: uint32(s.cookie), until: math.MaxInt64}
 				made.points, made.probes = append(made.points, id), append(made.probes, s.probes...)
 			}
 			for _, pr := range made.probes {
@@ -309,6 +312,14 @@ func (b *Backend) relink(p *process, outdated func(*batch) bool, unwanted func(*
 	}
 	b.reportRefusals(p, now, refused)
 	return len(stale) > 0
+}
+
+// forgetReplaced drops the points whose last hits have long left the ring. It is for just after a drain.
+func (b *Backend) forgetReplaced(p *process) {
+	for len(p.replaced) > 0 && b.points[p.replaced[0]].until < backend.Now()-int64(time.Second) {
+		delete(b.points, p.replaced[0])
+		p.replaced = p.replaced[1:]
+	}
 }
 
 func (b *Backend) reportRefusals(p *process, since int64, refused []backend.Refusal) {

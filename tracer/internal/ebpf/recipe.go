@@ -2,6 +2,7 @@ package ebpf
 
 import (
 	"errors"
+	"maps"
 	"slices"
 
 	"github.com/ortrace/ortrace/bpf"
@@ -51,6 +52,34 @@ func (k *kernel) chain(a *arch.Arch, probes []*probe.Probe, hold kinds) (first u
 		}
 	}
 	return first, nil
+}
+
+// makeRoom frees the recipes that no uprobe uses, if the table may not have room for a number more.
+func (b *Backend) makeRoom(recipes int) {
+	k := b.kernel
+	if len(k.recipes)+recipes < int(k.objects.Maps["recipes"].MaxEntries()) {
+		return
+	}
+	// A uprobe that awaits its removal still fires, and must not find another's recipe under its number.
+	b.closing.Lock()
+	defer b.closing.Unlock()
+	_ = closeAll(b.retired) // The descriptors are gone whatever close says.
+	b.retired = nil
+	next, used := map[uint32]uint32{}, map[uint32]bool{}
+	for recipe, id := range k.recipes {
+		next[id] = recipe.Next
+	}
+	for _, pt := range b.points {
+		for id := pt.recipe; id != 0 && !used[id]; id = next[id] {
+			used[id] = true
+		}
+	}
+	maps.DeleteFunc(k.recipes, func(_ bpf.RawRecipe, id uint32) bool {
+		if !used[id] {
+			k.spareRecipes = append(k.spareRecipes, id)
+		}
+		return !used[id]
+	})
 }
 
 func compile(a *arch.Arch, p *probe.Probe) (r bpf.RawRecipe, ok bool) {

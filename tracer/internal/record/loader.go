@@ -57,6 +57,7 @@ func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 		p.out.hurry()
 	}
 	if unloaded {
+		p.releaseIfDue()
 		return p.shaker.step(p)
 	}
 	return 0

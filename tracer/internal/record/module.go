@@ -82,9 +82,10 @@ func (p *process) vdso(addr uint64) *symbolize.Binary {
 func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *addrspace.Image {
 	set := p.probes[binary]
 	if set == nil {
-		// The table keeps its binaries open, and only the system's are worth that for ever.
+		// The table keeps its binaries open, and only the system's that are in use are worth that.
 		if len(p.probes) >= maxSearched {
-			maps.DeleteFunc(p.probes, func(_ *symbolize.Binary, set *probe.Set) bool { return !set.System })
+			needed := p.neededBinaries()
+			maps.DeleteFunc(p.probes, func(b *symbolize.Binary, set *probe.Set) bool { return !set.System || !needed[b] })
 		}
 		set = p.binaries.find(binary)
 		p.probes[binary] = set
@@ -238,6 +239,11 @@ func (p *process) unload(at backend.At, im *addrspace.Image) {
 	// What a library registered ends with it. Without this, reloading would use ever more memory.
 	p.registered = without(p.registered, func(r *trace.Register) bool { return r.Owner == im.Module })
 	p.finished = without(p.finished, func(c *trace.Call) bool {
+		if v := c.Object.Variable; v != nil && !v.TLS {
+			if holder := p.space.Image(c.Object.Addr); holder == nil || holder.Module != v.Module {
+				return true // Another library has taken the place of the object's.
+			}
+		}
 		return c.Function.Module == im.Module && (c.Object.Variable == nil || c.Object.Variable.Module == im.Module)
 	})
 	since := at.Time

@@ -1,7 +1,6 @@
 package record
 
 import (
-	"io"
 	"sync"
 	"time"
 
@@ -16,10 +15,18 @@ const (
 	maxQueued = 1 << 19
 )
 
-// entry is an event to write, or a job that names what later events refer to.
+// Writer is where events go: a trace.Writer, or one that keeps its file within a size.
+type Writer interface {
+	Write(trace.Event) error
+	Flush() error
+	Close() error
+}
+
+// entry is an event to write, a job that names what later events refer to, or a wait for the disk.
 type entry struct {
-	event trace.Event
-	job   func()
+	event   trace.Event
+	job     func()
+	flushed chan struct{}
 }
 
 // output names and writes events on a goroutine of its own, so that no held thread waits for either.
@@ -31,7 +38,7 @@ type output struct {
 	closed chan error
 }
 
-func newOutput(w io.Writer) *output {
+func newOutput(w Writer) *output {
 	o := &output{queue: make([]entry, 0, drainAt), wake: make(chan struct{}, 1), closed: make(chan error)}
 	o.room.L = &o.mu
 	go o.write(w)
@@ -57,14 +64,21 @@ func (o *output) hurry() {
 	}
 }
 
+// flush returns once what is queued has been written.
+func (o *output) flush() {
+	flushed := make(chan struct{})
+	o.add(entry{flushed: flushed})
+	o.hurry()
+	<-flushed
+}
+
 // close writes what is queued and returns the first error in writing.
 func (o *output) close() error {
 	close(o.wake)
 	return <-o.closed
 }
 
-func (o *output) write(w io.Writer) {
-	writer := trace.NewWriter(w)
+func (o *output) write(writer Writer) {
 	tick := time.NewTimer(flushEvery)
 	defer tick.Stop()
 	var (
@@ -90,6 +104,10 @@ func (o *output) write(w io.Writer) {
 		// After an error the queue is still drained: the program must not stall on a full disk.
 		for _, e := range batch {
 			switch {
+			case e.flushed != nil:
+				flushed = time.Time{}
+				flush()
+				close(e.flushed)
 			case err != nil:
 			case e.job != nil:
 				flush()
@@ -108,7 +126,7 @@ func (o *output) write(w io.Writer) {
 }
 
 // runJob lets a panic cost the job's names, and not the program's life.
-func runJob(job func(), writer *trace.Writer) (err error) {
+func runJob(job func(), writer Writer) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = writer.Write(&trace.Note{Text: describePanic(cause)})

@@ -177,6 +177,7 @@ func (r *Recorder) endProcess(at backend.At, outcome trace.Outcome) {
 		r.outcome = outcome
 	}
 	r.emit(&trace.ProcessExit{At: r.at(at), Outcome: outcome})
+	r.releaseIfDue()
 }
 
 func (p *process) forget() {

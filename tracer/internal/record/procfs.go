@@ -219,5 +219,21 @@ func (r *Recorder) rootOf(pid int) string {
 		}
 		r.roots[id] = dir
 	}
-	return fmt.Sprintf("/proc/self/fd/%d", r.roots[id].Fd())
+	return pathOf(r.roots[id])
+}
+
+func pathOf(dir *os.File) string { return fmt.Sprintf("/proc/self/fd/%d", dir.Fd()) }
+
+// releaseRoots closes the root directories of containers that have no traced process left.
+func (r *Recorder) releaseRoots() {
+	used := map[string]bool{}
+	for _, p := range r.processes {
+		used[p.root] = true
+	}
+	for id, dir := range r.roots {
+		if !used[pathOf(dir)] {
+			dir.Close()
+			delete(r.roots, id)
+		}
+	}
 }

@@ -4,7 +4,6 @@ package record
 
 import (
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"runtime"
@@ -21,7 +20,7 @@ import (
 
 // Config is what a Recorder needs.
 type Config struct {
-	Output io.Writer
+	Output Writer
 	Begin  trace.Begin
 	// Environment is that of the command in Begin, and tells which of its arguments are secrets.
 	Environment []string
@@ -59,6 +58,8 @@ type Recorder struct {
 	notes    map[string]bool
 	secrets  secret.Keeper
 	frames   []unwind.Frame
+	// released is when files were last released.
+	released int64
 	// shutdownFuncs are the functions that the user has named, of which foundFuncs have been met.
 	shutdownFuncs []string
 	foundFuncs    map[string]bool
@@ -103,6 +104,9 @@ func New(config Config) *Recorder {
 // TimedOut says that ortrace is about to capture and kill the processes that are
 // left, so that their deaths are recorded as a time-out and not as a crash.
 func (r *Recorder) TimedOut() { r.timedOut.Store(true) }
+
+// Flush returns once the events so far are in the output. Any goroutine may call it, until Finish.
+func (r *Recorder) Flush() { r.out.flush() }
 
 // Finish ends the trace once the back end has detached, and returns the root command's outcome.
 func (r *Recorder) Finish() (trace.Outcome, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/probe"
+	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,7 +19,7 @@ import (
 func record(t *testing.T, placer backend.Placer, tell func(*Recorder)) *timeline.Timeline {
 	t.Helper()
 	var recorded bytes.Buffer
-	r := New(Config{Output: &recorded, Placer: placer, Binaries: NewBinaries(symbolize.Options{})})
+	r := New(Config{Output: trace.NewWriter(&recorded), Placer: placer, Binaries: NewBinaries(symbolize.Options{})})
 	tell(r)
 	if _, err := r.Finish(); err != nil {
 		t.Fatal(err)

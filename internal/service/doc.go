@@ -1,0 +1,2 @@
+// Package service tests ortrace as the flight recorder of programs that run for long.
+package service
