@@ -85,3 +85,28 @@ ort_flags() {
 	header=$(find "${ORT_ROOT:?set ORT_ROOT to an ONNX Runtime install prefix}/include" -name onnxruntime_c_api.h | head -n 1)
 	echo "-I$(dirname "$header") -Wl,-rpath,$ORT_ROOT/lib"
 }
+
+# extension NAME ARGS...: a module for Debian's Python, and NAME_fixed.
+extension() {
+	name=$1
+	shift
+	compile "$name.so" -shared -fPIC $(/usr/bin/python3-config --includes) "-DMODULE=$name" "-DINIT=PyInit_$name" "$@"
+	fixed "${name}_fixed.so" -shared -fPIC $(/usr/bin/python3-config --includes) "-DMODULE=${name}_fixed" "-DINIT=PyInit_${name}_fixed" "$@"
+}
+
+# addon NAME ARGS...: an addon for Node, and NAME_fixed.
+addon() {
+	name=$1
+	shift
+	headers=$(dirname "$(realpath "$(command -v node)")")/../include/node
+	compile "$name.node" -shared -fPIC -I"$headers" "$@"
+	fixed "${name}_fixed.node" -shared -fPIC -I"$headers" "$@"
+}
+
+# scripts INTERPRETER FILE: twins that run a script, which is given --fixed in the good one.
+scripts() {
+	cp "$2" "$out"
+	printf '#!/bin/sh\nexec %s %s\n' "$1" "$2" >"$out/bad"
+	printf '#!/bin/sh\nexec %s %s --fixed\n' "$1" "$2" >"$out/good"
+	chmod +x "$out/bad" "$out/good"
+}
