@@ -13,6 +13,7 @@ import (
 	"encoding/hex"
 	"slices"
 	"strings"
+	"sync"
 	"unicode/utf8"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -96,9 +97,10 @@ func Findings(tl *timeline.Timeline) []trace.Finding {
 	gaps := gapsByProcess(tl.Gaps)
 	var all []*draft
 	rerun, parents := tl.Rerun(), parentsOfTheLiving(tl)
+	stuck := sync.OnceValue(func() []*process { return standstill(tl, gaps) })
 	for _, tp := range tl.Processes {
 		p := newProcess(tp, gaps)
-		p.rerun, p.hasChildren = rerun, parents[tp]
+		p.rerun, p.hasChildren, p.standstill = rerun, parents[tp], stuck
 		if !p.passedDeathTest() {
 			all = append(all, examine(p)...)
 		}

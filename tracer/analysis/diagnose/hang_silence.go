@@ -81,6 +81,9 @@ func (p *process) tellUnwoken(d *draft, h hang) {
 		return s.Name == "pipe" && s.Feeder == trace.FedBySelf
 	})
 	switch {
+	case timeline.InPython(last.Stack, "multiprocessing/queues.py", "_feed"):
+		d.say("It feeds a multiprocessing.Queue, whose pipe is full because nobody takes the items out.")
+		d.Fix = "empty the queue before the end, or call its cancel_join_thread if what is left in it may be lost."
 	case len(set) == 0 && ownPipe:
 		d.say("The other end of the pipe is still open in this very process.")
 	case len(set) == 0 && last.Wait.Kind == trace.WaitSyscall:

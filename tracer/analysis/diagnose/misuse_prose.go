@@ -48,6 +48,9 @@ func (p *process) tell(m *misuse, class string) *draft {
 	if first := m.culprit.Call; first != nil && !wrapped(first) && m.culprit.Thread == m.user.Thread && first != m.user.Call {
 		d.Summary += whyFirst(first, m.user.Call)
 	}
+	if class == "used-after-shutdown" || class == "static-order" {
+		p.tellPattern(d, m)
+	}
 	d.Summary += " " + p.outcomeOf(m)
 
 	d.add(p.stopStep())
@@ -84,6 +87,38 @@ func (p *process) tell(m *misuse, class string) *draft {
 	return d
 }
 
+// tellPattern says more, and gives a fix that fits better, where a misuse is of a well-known kind.
+func (p *process) tellPattern(d *draft, m *misuse) {
+	order, closing := membersOutOfOrder(m), p.stillClosing(m)
+	finalising := m.shutdown != nil && m.shutdown.Kind == trace.ShutdownInterpreter
+	switch {
+	case order != nil:
+		d.Title = "an object's parts were destroyed in the wrong order"
+		d.say("%s ran %s before %s.", compact(order.owner), order.first.name(), order.second.name())
+		d.Fix = "declare the member that is used before its user, as members are destroyed from the last to the first."
+	case closing != nil:
+		d.Title = "a handle was freed before its library had done with it"
+		d.say("The block holds a handle that %s had given to %s.", p.shutter(closing), function(closing.Function))
+		d.add(p.shutdownStep(closing, ""))
+		d.Fix = fmt.Sprintf("keep the handle's memory until the library reports that %s is complete.", function(closing.Function))
+	case collected(m) && inCallback(m.user.Stack) && !finalising:
+		d.Title = "a Python callback was called after it had been collected"
+		d.say("The block was part of a Python callback, of which native code keeps only the address.")
+		d.Fix = "keep a reference to the CFUNCTYPE or ffi.callback object for as long as the library may call it."
+	case collected(m) && !finalising:
+		d.Title = "native code used an object that Python had collected"
+		d.Fix = "keep a reference to the object for as long as native code has its address."
+	case finalising && m.user.Thread == m.culprit.Thread && m.user.Time <= m.shutdown.End:
+		d.Title = "Python's finalisation destroyed something before its user"
+		d.Fix = "have the user hold a reference to the owner of what it uses, as py::keep_alive does, " +
+			"or close it first, in a with block or a function registered with atexit."
+	case finalising:
+		d.Fix = interpreterFix(m.user, m.shutdown)
+	case m.shutdown != nil && endsEnvironment(m.shutdown) && m.user.Time > m.shutdown.End:
+		d.Title, d.Fix = "an addon used an environment that had ended", addonFix(m.user)
+	}
+}
+
 func stableParty(a timeline.Act, function spot) string {
 	if a.Call == nil || wrapped(a.Call) {
 		return function.stable()
@@ -105,6 +140,9 @@ func (p *process) users(m *misuse) []spot {
 func (p *process) account(m *misuse) string {
 	culprits := p.agents(m.culprit)
 	user := p.party(m.user, p.users(m))
+	if caller := pythonCaller(m.user.Stack); caller.location != nil && caller != firstNamed(p.users(m)) {
+		user = aside(user, "under "+caller.name())
+	}
 	if !m.user.Thread.IsMain() {
 		user = fmt.Sprintf("On %s, %s", thread(m.user.Thread), user)
 	}
@@ -114,6 +152,8 @@ func (p *process) account(m *misuse) string {
 	culprit := p.party(m.culprit, culprits)
 	if cleanup := leading(culprits); m.culprit.Call == nil && cleanup != firstNamed(culprits) {
 		culprit = aside(compact(cleanup), "through "+culprit)
+	} else if means := meansOf(m.culprit); means.location != nil && m.culprit.Call == nil {
+		culprit = aside(culprit, "through "+means.name())
 	}
 	text := fmt.Sprintf("%s %s", capital(user), m.use(m.subject()))
 	if m.report == nil && m.waiter == nil {
@@ -130,6 +170,8 @@ func (p *process) account(m *misuse) string {
 func (p *process) party(a timeline.Act, found []spot) string {
 	name := compact(cmp.Or(firstNamed(found), firstOf(found)))
 	switch {
+	case a.Call == nil && inInterpreter(a.Stack):
+		return cmp.Or(name, "Python")
 	case a.Call == nil:
 		return cmp.Or(name, "the program")
 	case name != "" && wrapped(a.Call):

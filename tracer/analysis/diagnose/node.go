@@ -57,12 +57,18 @@ func (p *process) afterEnvironment(c *timeline.ShutdownCall, entry *trace.Locati
 		d.Fix = "keep references for each environment, with napi_set_instance_data, and not in a static."
 		return p.blame(d, likely)
 	case p.victim.Call != nil:
-		d.Fix = "delete the reference in a hook added with napi_add_env_cleanup_hook, or keep it with napi_set_instance_data."
 		d.add(p.began(p.victim.Call), ran(p.victim.Call, "%s began", destructor(p.victim.Call)))
-	default:
-		d.Fix = "stop and join the thread in a hook added with napi_add_env_cleanup_hook, or in its thread-safe function's finaliser."
 	}
+	d.Fix = addonFix(p.victim.Act)
 	return p.blame(d, linked)
+}
+
+// addonFix picks the remedy by where the use of an ended environment came from.
+func addonFix(use timeline.Act) string {
+	if use.Call != nil {
+		return "release it in a hook added with napi_add_env_cleanup_hook, or keep it with napi_set_instance_data."
+	}
+	return "stop and join the thread in a hook added with napi_add_env_cleanup_hook, or in its thread-safe function's finaliser."
 }
 
 // nodeHang: a cleanup hook joins a thread that is blocked on a full queue, which only the event loop could empty.

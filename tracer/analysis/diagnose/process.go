@@ -34,6 +34,8 @@ type process struct {
 	rerun *trace.Rerun
 	// hasChildren reports a child process that was alive at the last capture.
 	hasChildren bool
+	// standstill returns every process of a command that timed out with nothing left to move it, or else none.
+	standstill func() []*process
 
 	gaps      [2][]*trace.Gap
 	evidence  map[*timeline.Thread][]trace.Event

@@ -40,7 +40,7 @@ func teardownDeadlock(p *process) []*draft {
 	if i := slices.IndexFunc(hangs, p.hopeless); i >= 0 {
 		return []*draft{deadlock(p, hangs[i])}
 	}
-	if d := parkedJavaThreads(p); d != nil {
+	if d := cmp.Or(p.treeHang(hangs), parkedJavaThreads(p)); d != nil {
 		return []*draft{d}
 	}
 	if len(hangs) > 0 && hangs[0].sign > inDestructor && p.end.Reason == trace.CaptureTimeout {

@@ -29,7 +29,7 @@ func usedAfterShutdown(p *process) []*draft {
 	switch {
 	case c.Kind == trace.ShutdownInterpreter:
 		d.Title, what = "the interpreter was used after it had been finalised", "the Python interpreter"
-		d.Fix = p.interpreterFix()
+		d.Fix = interpreterFix(p.victim.Act, c)
 	case p.takesHandle(c):
 		d.Title, what = "a handle was used after it had been closed", "a handle of "+library.Name()
 	case library.Main:
@@ -65,8 +65,11 @@ func drafted(d *draft) []*draft {
 }
 
 // interpreterFix picks the remedy by where the late use came from.
-func (p *process) interpreterFix() string {
-	if p.victim.Call != nil {
+func interpreterFix(use timeline.Act, finalisation *timeline.ShutdownCall) string {
+	if use.Call == nil && use.Thread == finalisation.Thread {
+		return "release Python objects before finalisation: declare them after py::scoped_interpreter, or in a scope that ends first."
+	}
+	if use.Call != nil {
 		return "release Python objects before finalisation, from a function registered with Python's atexit, or never release them."
 	}
 	return "stop and join the thread before finalisation, from a function registered with Python's atexit if Python ends the program."

@@ -9,6 +9,7 @@ import (
 	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/evidence"
+	"github.com/ortrace/ortrace/tracer/internal/interpreter"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -39,6 +40,7 @@ type change struct {
 	tp       uint64
 	frames   []unwind.Frame
 	complete bool
+	calls    interpreter.Calls
 }
 
 // watchCells starts on the cells of an image that was just loaded.
@@ -105,6 +107,7 @@ func (r *Recorder) Written(write *backend.Write) {
 	last.frames, last.complete = unwind.Walk(p.space.Arch, write.Regs, write.Memory, p.space, nil)
 	// The thread is just past the instruction that wrote, as it would be after a call.
 	last.frames[0].Exact = false
+	last.calls = p.interpretedCalls(write.Memory, write.TP, last.frames, last.complete)
 	cell.value, cell.last = value, last
 }
 
@@ -129,7 +132,7 @@ func (p *process) lastWrite(scene *evidence.Scene, origin *trace.Origin) *trace.
 		}
 		harm := p.harmBy(cell.last.tp, cell.last.time)
 		harm.Kind, harm.Usable, harm.Data = cell.last.kind, cell.last.usable, origin.Cell
-		harm.Stack = p.space.Stack(evidence.WithTailCalls(scene, cell.last.frames, 0), cell.last.complete)
+		harm.Stack = p.wholeStack(scene, cell.last.frames, cell.last.complete, cell.last.calls, 0)
 		return harm
 	}
 	return nil

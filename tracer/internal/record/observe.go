@@ -2,6 +2,7 @@ package record
 
 import (
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/ortrace/ortrace/tracer/internal/addrspace"
 	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/internal/evidence"
+	"github.com/ortrace/ortrace/tracer/internal/interpreter"
 	"github.com/ortrace/ortrace/tracer/internal/quarantine"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -31,7 +33,7 @@ func (p *process) harms(scene *evidence.Scene, found []trace.Event) (harms []tra
 	library := p.quarantine(scene)
 	add := func(t *evidence.Thread, harm *trace.Harm) {
 		harm.At = t.Event.At
-		harm.Use = p.space.Stack(evidence.WithTailCalls(scene, t.Frames[t.Event.Interrupted:], 0), t.Event.Stack.Complete)
+		harm.Use = p.heldStack(scene, t, t.Frames[t.Event.Interrupted:])
 		harms = append(harms, harm)
 	}
 	const maxHarms = 16
@@ -59,6 +61,34 @@ func (p *process) harms(scene *evidence.Scene, found []trace.Event) (harms []tra
 		}
 	}
 	return harms
+}
+
+// heldStack returns some of a captured thread's frames, with those of tail calls and of an interpreter.
+func (p *process) heldStack(scene *evidence.Scene, t *evidence.Thread, frames []unwind.Frame) *trace.Stack {
+	complete := t.Event.Stack.Complete
+	return p.wholeStack(scene, frames, complete, p.interpretedCalls(scene.Capture.Memory, t.TP, frames, complete), 0)
+}
+
+// interpretedCalls reads an interpreter's part of the stack of a thread that is held.
+func (p *process) interpretedCalls(memory io.ReaderAt, tp uint64, frames []unwind.Frame, complete bool) interpreter.Calls {
+	if p.hosted == nil || memory == nil {
+		return interpreter.Calls{}
+	}
+	return p.hosted.Look(memory).Calls(p.space.Handle(tp), frames, complete)
+}
+
+// wholeStack adds to some frames those that left by a tail call, and the interpreted calls that they were running.
+func (p *process) wholeStack(scene *evidence.Scene, frames []unwind.Frame, complete bool, calls interpreter.Calls, freed uint64) *trace.Stack {
+	whole := evidence.WithTailCalls(scene, frames, freed)
+	stack := p.space.Stack(whole, complete)
+	if p.hosted == nil {
+		return stack
+	}
+	moved := map[int][]trace.Frame{}
+	for i, running := range calls.In {
+		moved[slices.Index(whole, frames[i])] = running
+	}
+	return p.hosted.Merge(stack, moved, calls.Beyond, calls.Cut)
 }
 
 // quarantine returns the library if it sees the process's frees. If not, it leaves a gap that says why.
