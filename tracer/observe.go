@@ -22,6 +22,9 @@ type Observation struct {
 	Frees Frees
 	// Cells are watched for writes. Only the first four are.
 	Cells []Cell
+	// Notice is the Signature of a [trace.Harm] from an earlier observing run, or 0. Such frees stop their
+	// thread, so that its whole stack is read. That takes the last watchpoint, and binds all symbols at the start.
+	Notice uint32
 }
 
 // Frees is what becomes of freed blocks in an observing run.
@@ -53,7 +56,7 @@ func (o *Observation) prepare(cmd *Command) (undo func(), err error) {
 		cmd.Env = prepend(cmd.Env, "ASAN_OPTIONS", "fast_unwind_on_malloc=0")
 		return fixAddresses(), nil
 	}
-	library, err := quarantine.Install(o.Frees == FreesSpared)
+	library, err := quarantine.Install(o.Frees == FreesSpared, o.Notice)
 	if err != nil {
 		return nil, fmt.Errorf("cannot write the library to preload: %w", err)
 	}
@@ -61,12 +64,21 @@ func (o *Observation) prepare(cmd *Command) (undo func(), err error) {
 	// Python and GLib keep small blocks to themselves unless they are told not to.
 	cmd.Env = append(unset(cmd.Env, "PYTHONMALLOC"), "PYTHONMALLOC=malloc")
 	cmd.Env = prepend(cmd.Env, "G_SLICE", "always-malloc")
+	// Python orders its sets, and so its allocations, by a seed that is otherwise random.
+	if len(unset(cmd.Env, "PYTHONHASHSEED")) == len(cmd.Env) {
+		cmd.Env = append(cmd.Env, "PYTHONHASHSEED=0")
+	}
+	if o.Notice != 0 {
+		// Binding a symbol on its first call overwrites the traces of a function that jumped to free.
+		cmd.Env = append(unset(cmd.Env, "LD_BIND_NOW"), "LD_BIND_NOW=1")
+	}
 	restore := fixAddresses()
 	return func() { restore(); os.RemoveAll(filepath.Dir(library)) }, nil
 }
 
 func (o *Observation) request() *record.Observation {
 	request := &record.Observation{Frees: o.Frees != FreesSanitized, Cells: make([]record.Cell, len(o.Cells))}
+	request.Notice = o.Notice
 	for i, cell := range o.Cells {
 		request.Cells[i] = record.Cell(cell)
 	}

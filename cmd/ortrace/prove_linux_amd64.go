@@ -19,6 +19,7 @@ import (
 // only as it happens, and one outside any module is at the same address only in another observing run, so a
 // proof may take two reruns. A use of freed memory stops a rerun at once, which may be before the place where
 // the first run failed. If it is elsewhere, one more run with freed blocks left intact tells whether it was the cause.
+// Where the stack of the free that is to blame lacks something, a last run stops at that free and reads it whole.
 
 const (
 	maxReruns = 5
@@ -138,13 +139,13 @@ func (q *inquiry) conclude(p plan) conclusion {
 		seen := a.witness()
 		switch {
 		case seen != nil && q.first.repeatedBy(seen):
-			return a.proof("")
+			return q.closer(a).proof("")
 		case a.settled() && len(a.failures) > 0 && q.first.repeatedBy(&a.failures[0]):
 			return conclusion{kept: a}
 		case seen != nil && seen.Freed && p.Frees == tracer.FreesFault:
 			elsewhere, p.Frees = a, tracer.FreesSpared
 		case len(a.failures) == 0 && elsewhere != nil:
-			return elsewhere.proof(fmt.Sprintf("with freed blocks left intact, run %d did not fail", a.number))
+			return q.closer(elsewhere).proof(fmt.Sprintf("with freed blocks left intact, run %d did not fail", a.number))
 		case len(a.failures) == 0:
 			absent++
 			p.shake = p.shake || absent >= shakeAfter && hasThreads(q.first)
@@ -164,6 +165,7 @@ func (q *inquiry) check(p plan) conclusion {
 	if a == nil {
 		return c
 	}
+	a = q.closer(a)
 	switch seen := a.witness(); {
 	case seen != nil && a.explains(seen):
 		c.kept = a
@@ -175,6 +177,20 @@ func (q *inquiry) check(p plan) conclusion {
 		c.remark = "no use of freed memory was seen"
 	}
 	return c
+}
+
+// closer repeats a run that saw only a part of the stack of a free, and returns the better of the two.
+func (q *inquiry) closer(a *attempt) *attempt {
+	seen := a.witness()
+	if seen == nil || seen.Signature == 0 {
+		return a
+	}
+	p := a.plan
+	p.Notice = seen.Signature
+	if again := q.run(p); again != nil && again.witness() != nil && again.witness().SameFree(seen) {
+		return again
+	}
+	return a
 }
 
 // explains reports whether a finding tells of a failure.

@@ -172,7 +172,8 @@ func (q *inquiry) changes() string {
 	}
 	had("a library preloaded that holds freed blocks back", func(p plan) bool { return p.Frees != tracer.FreesSanitized })
 	had("ASan's slow unwinder", func(p plan) bool { return p.Frees == tracer.FreesSanitized })
-	had("hardware watchpoints", func(p plan) bool { return len(p.Cells) > 0 })
+	had("hardware watchpoints", func(p plan) bool { return len(p.Cells) > 0 || p.Notice != 0 })
+	had("LD_BIND_NOW", func(p plan) bool { return p.Notice != 0 })
 	had("shaking", func(p plan) bool { return p.shake })
 	had("no input", func(plan) bool { return !stdinIsFile() })
 	return strings.Join(changes, ", ") + " and their output discarded"

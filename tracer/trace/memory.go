@@ -58,6 +58,10 @@ const (
 	HarmChanged
 	// HarmNone says that a cell was watched from the start, and never was anything but zero.
 	HarmNone
+	// HarmUnmapped is the latest munmap of the range that the thread faulted in.
+	HarmUnmapped
+	// HarmNotAllocated says that the thread gave free a static, a local or a part of a block. Nothing came before that.
+	HarmNotAllocated
 )
 
 // Harm is an earlier free or write that was seen as it happened. It belongs to
@@ -78,6 +82,14 @@ type Harm struct {
 	Main   bool
 	// Stack is where it was done, and Use where the thread failed. Both include the functions that left by a tail call.
 	Stack, Use *Stack
+	// Made is the top of the stack that allocated the block at MadeWhen, or nil. Size is then also set for a cell,
+	// and is that of the block around it. For a local, Made starts in the function that has it, and Size is 0.
+	Made     *Stack
+	MadeWhen time.Duration
+	// Jumped is a function that seems to have been called through a pointer and to have ended in the free, or nil.
+	Jumped *Location
+	// Signature tells this free from most others in another run, if watching for it there would show more of Stack.
+	Signature uint32
 }
 
 // SanitizerReport is an error that a sanitizer found on the event's thread.

@@ -16,11 +16,15 @@ type Failure struct {
 	Account string
 	// Freed reports that this memory is a freed block, and Sanitized that a sanitizer ended the process.
 	Freed, Sanitized bool
+	// Signature is that of the free, if a run that stops there would tell more of it.
+	Signature uint32
 
 	// places are the functions and the destructor that it failed in.
 	places []string
 	// delayed marks a hang or a corrupt heap, which show far from their cause.
 	delayed bool
+	// size is that of the freed block.
+	size uint64
 }
 
 // Failures returns the failures of a trace, the earliest process first.
@@ -38,7 +42,8 @@ func Failures(tl *timeline.Timeline) []Failure {
 			continue
 		}
 		if m := p.misuse(); m != nil {
-			f.Account, f.Freed = p.account(m), m.isFree()
+			f.Account, f.Freed = p.account(m), m.isFree() && m.kind != trace.HarmUnmapped
+			f.Signature, f.size = m.signature, m.size
 		}
 		if f.Sanitized {
 			f.places = places(p.agents(reports[0].act), reports[0].act.Call)
@@ -71,6 +76,11 @@ func places(found []spot, running *timeline.Call) []string {
 func (f *Failure) Repeats(earlier *Failure) bool {
 	inSamePlace := slices.ContainsFunc(f.places, func(place string) bool { return slices.Contains(earlier.places, place) })
 	return f.Process.Name() == earlier.Process.Name() && (earlier.delayed || inSamePlace)
+}
+
+// SameFree reports a failure in the same place as another, on a block of the same size.
+func (f *Failure) SameFree(other *Failure) bool {
+	return f.size == other.size && slices.Equal(f.places, other.places)
 }
 
 // survivedFirst lowers the errors of a rerun to warnings, if it was observation alone that made the command fail.

@@ -21,6 +21,11 @@ type misuse struct {
 	// data is the block or the cell, and holder a variable that points to the block.
 	data, holder trace.Pointer
 	size         uint64
+	// made is the allocation of the block. Its Stack may be nil, and it has no thread.
+	made timeline.Act
+	// jumped is a function that seems to have freed the block, or nil.
+	jumped    *trace.Location
+	signature uint32
 	// origin is how a cell bears on the crash. It is nil for a block.
 	origin *trace.Origin
 	// waiter is set for a user that did not crash, but waits on the block for ever.
@@ -34,7 +39,12 @@ type misuse struct {
 	doubted bool
 }
 
-func (m *misuse) isFree() bool { return m.kind == trace.HarmFreed || m.kind == trace.HarmFreedTwice }
+func (m *misuse) isFree() bool {
+	return m.kind == trace.HarmFreed || m.kind == trace.HarmFreedTwice || m.kind == trace.HarmUnmapped
+}
+
+// alone reports a misuse that has no earlier party.
+func (m *misuse) alone() bool { return m.kind == trace.HarmNone || m.kind == trace.HarmNotAllocated }
 
 // observedMisuse is the rule. It picks the class itself.
 func observedMisuse(p *process) []*draft {
@@ -65,7 +75,7 @@ func observedMisuse(p *process) []*draft {
 // overruling returns the claim of a misuse that teardown did not cause. That a cell was last written by
 // ordinary code clears only a destructor that was blamed for that cell. Teardown may be why nobody set it again.
 func (p *process) overruling(m *misuse) claim {
-	if l := p.crashLink(); m.isFree() || l != nil && l.use != nil && l.use.Data.Addr == m.data.Addr {
+	if l := p.crashLink(); m.isFree() && !m.doubted || l != nil && l.use != nil && l.use.Data.Addr == m.data.Addr {
 		return direct
 	}
 	return context
@@ -98,11 +108,14 @@ func (p *process) misuse() *misuse {
 func (p *process) misuseOf(harm *trace.Harm, user *timeline.ThreadCapture) *misuse {
 	m := &misuse{
 		kind: harm.Kind, user: user.Act, data: harm.Data, holder: harm.Holder, size: harm.Size,
-		cited: []any{harm, user},
+		made: timeline.Act{Time: harm.MadeWhen, Stack: harm.Made}, jumped: harm.Jumped, signature: harm.Signature, cited: []any{harm, user},
 	}
 	m.user.Stack = harm.Use
-	if harm.Kind != trace.HarmNone {
+	if !m.alone() {
 		m.culprit = p.Culprit(harm)
+	}
+	if m.kind == trace.HarmUnmapped {
+		m.doubt("nothing else was mapped there in the meantime")
 	}
 	if t := m.culprit.Thread; t != nil {
 		m.shutdown = t.ShutdownAt(m.culprit.Time)
@@ -117,7 +130,7 @@ func (p *process) crashMisuse() *misuse {
 	var all []*misuse
 	for _, harm := range evidenceOf[*trace.Harm](p, p.victim.Thread) {
 		m := p.misuseOf(harm, p.victim)
-		if m.isFree() {
+		if m.isFree() || m.kind == trace.HarmNotAllocated {
 			return m
 		}
 		i := slices.IndexFunc(origins, func(o *trace.Origin) bool { return o.Cell.Addr == m.data.Addr })

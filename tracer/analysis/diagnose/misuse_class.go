@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,11 @@ func (p *process) classOf(m *misuse) string {
 	within := call != nil && call == user.Call
 	switch {
 	case m.kind == trace.HarmNone:
+		return ""
+	case m.kind == trace.HarmNotAllocated:
+		if p.inTeardown(user) || slices.ContainsFunc(p.agents(user), isCleanup) || meansOf(user).location != nil {
+			return "destroyed-twice"
+		}
 		return ""
 	case m.kind == trace.HarmFreedTwice:
 		if p.cleansUp(m) || p.inTeardown(culprit) || p.inTeardown(user) || slices.ContainsFunc(p.agents(user), isCleanup) {
@@ -81,6 +87,9 @@ func (p *process) cleansUp(m *misuse) bool {
 	case userEnds && (byMain || slices.ContainsFunc(culprits, isDisposal)), disposedByMain:
 		// Programs dispose of things all the time. It is a cleanup where main does it, or where teardown follows.
 		return true
+	case m.kind == trace.HarmUnmapped && inInterpreter(m.culprit.Stack):
+		// Python unmaps only to close an mmap object.
+		return true
 	case collected(m):
 		// So does Python. What native code still held was a callback, or was meant to last until its teardown.
 		return userEnds || !sameThread || inCallback(m.user.Stack)
@@ -108,24 +117,28 @@ var standardName = regexp.MustCompile(`^<?(std|core|alloc|__gnu_cxx|pybind11|nan
 // isStandard reports a function of the containers and the smart pointers that every program is made of.
 func isStandard(f trace.Frame) bool { return standardName.MatchString(f.Function) }
 
-// meansOf returns the cleanup of a library's that the program's innermost function had called, such as fclose or a
-// destructor of Boost's. Failing that it is the destructor of a standard type, or zero.
-func meansOf(a timeline.Act) spot {
+// calledCleanups returns the libraries' cleanups that the program's innermost function had called, innermost first.
+func calledCleanups(a timeline.Act) []spot {
 	all := allFrames(a.Stack)
 	own := slices.Index(all, firstOf(spots(inner(a.Stack))))
-	called := slices.DeleteFunc(all[:max(own, 0)], func(s spot) bool {
+	return slices.DeleteFunc(all[:max(own, 0)], func(s spot) bool {
 		deletes := strings.HasPrefix(s.frame.Function, "std::default_delete<")
-		return !isCleanup(s) && !deletes || s.module() == nil || s.module().Interpreter
+		return !isCleanup(s) && !deletes || s.module() == nil || s.module().Interpreter && !s.location.Interpreted
 	})
-	for _, s := range slices.Backward(called) {
+}
+
+// meansOf returns the one of those that says most, such as fclose or a destructor of Boost's. It may be zero.
+func meansOf(a timeline.Act) spot { return mostTelling(calledCleanups(a)) }
+
+// mostTelling returns the outermost of some functions that is no standard one, or else the outermost, or zero.
+func mostTelling(found []spot) (outermost spot) {
+	for _, s := range slices.Backward(found) {
 		if !isStandard(s.frame) {
 			return s
 		}
+		outermost = cmp.Or(outermost, s)
 	}
-	if len(called) == 0 {
-		return spot{}
-	}
-	return called[len(called)-1]
+	return outermost
 }
 
 // members is a destructor, and two others that it ran in this order.
@@ -133,22 +146,30 @@ type members struct{ owner, first, second spot }
 
 // membersOutOfOrder returns the destructor in which the harm and the use were in two further destructors, or nil.
 func membersOutOfOrder(m *misuse) *members {
-	first, second := allFrames(m.culprit.Stack), allFrames(m.user.Stack)
 	if m.culprit.Thread != m.user.Thread || m.culprit.Call != m.user.Call {
 		return nil
 	}
-	destroys := func(s spot) bool { return signOfName(s.frame.Function) == inDestructor }
-	for i := 1; i < len(first); i++ {
-		j := slices.IndexFunc(second, func(s spot) bool { return s.name() == first[i].name() })
-		if j < 0 || isStandard(first[i].frame) {
+	first, second := destructorsOf(m.culprit), destructorsOf(m.user)
+	for i, owner := range first {
+		j := slices.IndexFunc(second, func(s spot) bool { return s.name() == owner.name() })
+		if j < 0 || isPlumbing(owner.frame) {
 			continue
 		}
-		if j > 0 && destroys(first[i]) && destroys(first[i-1]) && destroys(second[j-1]) && first[i-1].name() != second[j-1].name() {
-			return &members{first[i], first[i-1], second[j-1]}
+		if i > 0 && j > 0 && first[i-1].name() != second[j-1].name() {
+			return &members{owner, mostTelling(first[:i]), mostTelling(second[:j])}
 		}
 		break
 	}
 	return nil
+}
+
+// destructorsOf returns the destructors that an act was in, innermost first. The one that libc called may be on no stack.
+func destructorsOf(a timeline.Act) []spot {
+	all := allFrames(a.Stack)
+	if a.Call != nil && named(a.Call.Function) {
+		all = append(all, spot{a.Call.Function, source(a.Call.Function)})
+	}
+	return slices.DeleteFunc(all, func(s spot) bool { return signOfName(s.frame.Function) != inDestructor })
 }
 
 // stillClosing returns a shutdown call that was given a handle inside the block before that was freed, if the user is the

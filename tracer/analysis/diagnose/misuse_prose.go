@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"strings"
 
@@ -48,15 +49,17 @@ func (p *process) tell(m *misuse, class string) *draft {
 	if first := m.culprit.Call; first != nil && !wrapped(first) && m.culprit.Thread == m.user.Thread && first != m.user.Call {
 		d.Summary += whyFirst(first, m.user.Call)
 	}
-	if class == "used-after-shutdown" || class == "static-order" {
+	if m.jumped != nil {
+		d.say("The function that freed it seems to be %s, which ends in a jump to free.", function(m.jumped))
+	}
+	if class == "used-after-shutdown" || class == "static-order" || m.kind == trace.HarmNotAllocated {
 		p.tellPattern(d, m)
 	}
 	d.Summary += " " + p.outcomeOf(m)
 
 	d.add(p.stopStep())
-	if m.report != nil && m.report.Allocated != nil {
-		born := spots(locations(m.report.Allocated))
-		d.add(step(nil, p.Start, firstOf(born).frame, m.report.Allocated, "%s allocated the block", cmp.Or(route(born), "the program")))
+	if born := spots(locations(m.made.Stack)); firstNamed(born).location != nil && (m.isFree() || m.size > 0) {
+		d.add(step(nil, m.made.Time, firstOf(born).frame, m.made.Stack, "%s allocated the block", cmp.Or(route(born), "the program")))
 	}
 	if c := m.culprit.Call; wrapped(c) {
 		d.add(p.began(c))
@@ -66,7 +69,7 @@ func (p *process) tell(m *misuse, class string) *draft {
 	if m.shutdown != nil {
 		d.add(p.shutdownStep(m.shutdown, ""))
 	}
-	if m.kind != trace.HarmNone {
+	if !m.alone() {
 		d.add(step(m.culprit.Thread, m.culprit.Time, firstOf(culprits).frame, m.culprit.Stack,
 			"%s %s %s", cmp.Or(route(culprits), p.party(m.culprit, nil)), m.verb(), m.object()))
 	}
@@ -90,8 +93,18 @@ func (p *process) tell(m *misuse, class string) *draft {
 // tellPattern says more, and gives a fix that fits better, where a misuse is of a well-known kind.
 func (p *process) tellPattern(d *draft, m *misuse) {
 	order, closing := membersOutOfOrder(m), p.stillClosing(m)
-	finalising := m.shutdown != nil && m.shutdown.Kind == trace.ShutdownInterpreter
+	outer := m.shutdown
+	for outer != nil && outer.Parent != nil {
+		outer = outer.Parent
+	}
+	finalising := outer != nil && outer.Kind == trace.ShutdownInterpreter
 	switch {
+	case m.kind == trace.HarmNotAllocated:
+		d.Title = "an owner freed an object that was never allocated"
+		d.Fix = "allocate the object with new or malloc and leave it to that owner, or do not hand it over."
+	case m.kind == trace.HarmUnmapped && inInterpreter(m.culprit.Stack):
+		d.Title = "a view of mapped memory outlived the mapping"
+		d.Fix = "keep the mmap or the SharedMemory open, and a reference to it, for as long as any view of it lives, or copy the data."
 	case order != nil:
 		d.Title = "an object's parts were destroyed in the wrong order"
 		d.say("%s ran %s before %s.", compact(order.owner), order.first.name(), order.second.name())
@@ -108,13 +121,13 @@ func (p *process) tellPattern(d *draft, m *misuse) {
 	case collected(m) && !finalising:
 		d.Title = "native code used an object that Python had collected"
 		d.Fix = "keep a reference to the object for as long as native code has its address."
-	case finalising && m.user.Thread == m.culprit.Thread && m.user.Time <= m.shutdown.End:
+	case finalising && m.user.Thread == m.culprit.Thread && m.user.Time <= outer.End:
 		d.Title = "Python's finalisation destroyed something before its user"
-		d.Fix = "have the user hold a reference to the owner of what it uses, as py::keep_alive does, " +
-			"or close it first, in a with block or a function registered with atexit."
+		d.Fix = "close the user first, in a with block or with weakref.finalize, " +
+			"or have it hold a reference to the owner of what it uses, as py::keep_alive does."
 	case finalising:
-		d.Fix = interpreterFix(m.user, m.shutdown)
-	case m.shutdown != nil && endsEnvironment(m.shutdown) && m.user.Time > m.shutdown.End:
+		d.Fix = interpreterFix(m.user, outer)
+	case outer != nil && endsEnvironment(outer) && m.user.Time > outer.End:
 		d.Title, d.Fix = "an addon used an environment that had ended", addonFix(m.user)
 	}
 }
@@ -138,7 +151,6 @@ func (p *process) users(m *misuse) []spot {
 
 // account is the sentence that names both parties of a misuse.
 func (p *process) account(m *misuse) string {
-	culprits := p.agents(m.culprit)
 	user := p.party(m.user, p.users(m))
 	if caller := pythonCaller(m.user.Stack); caller.location != nil && caller != firstNamed(p.users(m)) {
 		user = aside(user, "under "+caller.name())
@@ -149,12 +161,10 @@ func (p *process) account(m *misuse) string {
 	if m.kind == trace.HarmNone {
 		return fmt.Sprintf("%s %s, which had never been set.", capital(user), m.use(m.subject()))
 	}
-	culprit := p.party(m.culprit, culprits)
-	if cleanup := leading(culprits); m.culprit.Call == nil && cleanup != firstNamed(culprits) {
-		culprit = aside(compact(cleanup), "through "+culprit)
-	} else if means := meansOf(m.culprit); means.location != nil && m.culprit.Call == nil {
-		culprit = aside(culprit, "through "+means.name())
+	if m.kind == trace.HarmNotAllocated {
+		return fmt.Sprintf("%s freed %s.", capital(p.cleaner(m.user)), m.unallocated())
 	}
+	culprit := p.cleaner(m.culprit)
 	text := fmt.Sprintf("%s %s", capital(user), m.use(m.subject()))
 	if m.report == nil && m.waiter == nil {
 		text += " " + duration(m.user.Time-m.culprit.Time)
@@ -164,6 +174,40 @@ func (p *process) account(m *misuse) string {
 		text += " on " + thread(t)
 	}
 	return text + "."
+}
+
+// cleaner names a party by its outermost cleanup, and by what that called.
+func (p *process) cleaner(a timeline.Act) string {
+	found := p.agents(a)
+	who := p.party(a, found)
+	if cleanup := leading(found); a.Call == nil && cleanup != firstNamed(found) {
+		return aside(compact(cleanup), "through "+who)
+	}
+	means := meansOf(a)
+	switch {
+	case means.location == nil || a.Call != nil:
+		return who
+	case means.location.Interpreted:
+		// Python's functions do not say which class they are of.
+		var names []string
+		for _, s := range slices.Backward(calledCleanups(a)) {
+			names = append(names, s.name())
+		}
+		return aside(who, fmt.Sprintf("through %s in %s", list(names, 3), path.Base(means.frame.File)))
+	}
+	return aside(who, "through "+means.name())
+}
+
+// unallocated says what a pointer that was given to free points to.
+func (m *misuse) unallocated() string {
+	owner := firstNamed(spots(locations(m.made.Stack))).name()
+	switch {
+	case m.data.Variable != nil:
+		return declared(m.data) + ", which is a static and no block of the heap"
+	case m.size > 0:
+		return "a member in the middle of a block of " + count(int(m.size), "byte")
+	}
+	return "an object on the stack, in the frame of " + cmp.Or(owner, "a function without a name")
 }
 
 // party names who did something: the innermost function that has a name, and the destructor that it ran in.
@@ -252,6 +296,8 @@ func (m *misuse) verb() string {
 		return "set"
 	case trace.HarmChanged:
 		return "changed"
+	case trace.HarmUnmapped:
+		return "unmapped"
 	}
 	return "freed"
 }
@@ -261,6 +307,8 @@ func (m *misuse) use(what string) string {
 	switch {
 	case m.kind == trace.HarmFreedTwice:
 		return "freed " + what + " again"
+	case m.kind == trace.HarmNotAllocated:
+		return "freed " + what
 	case m.origin != nil && m.origin.Instead != 0:
 		return "got a null pointer by way of " + what
 	case m.origin != nil && m.origin.Kind >= trace.OriginCheck:
@@ -274,13 +322,17 @@ func (m *misuse) use(what string) string {
 // subject introduces the memory.
 func (m *misuse) subject() string {
 	if !m.isFree() {
-		if m.data.Variable == nil {
+		if m.data.Variable == nil && m.size > 0 {
+			return "a field in a block of " + count(int(m.size), "byte")
+		} else if m.data.Variable == nil {
 			return fmt.Sprintf("the field at %#x", m.data.Addr)
 		}
 		return declared(m.data)
 	}
 	block := "a block of the heap"
-	if m.size > 0 {
+	if m.kind == trace.HarmUnmapped {
+		block = "a mapping of " + count(int(m.size), "byte")
+	} else if m.size > 0 {
 		block = "a block of " + count(int(m.size), "byte")
 	}
 	if v := m.holder.Variable; v != nil && (v.Name != "" || v.Maker != "") {
@@ -292,6 +344,8 @@ func (m *misuse) subject() string {
 // object names the memory once it has been introduced.
 func (m *misuse) object() string {
 	switch {
+	case m.kind == trace.HarmUnmapped:
+		return "the memory"
 	case m.isFree():
 		return "the block"
 	case m.data.Variable == nil:
@@ -307,6 +361,8 @@ func (p *process) outcomeOf(m *misuse) string {
 		return fmt.Sprintf("%s reported it as %s.", m.report.Tool, m.report.Problem)
 	case m.report != nil:
 		return fmt.Sprintf("%s reported it as %s, and failed the process.", m.report.Tool, m.report.Problem)
+	case m.kind == trace.HarmNotAllocated, m.kind == trace.HarmUnmapped:
+		return p.died()
 	case !m.isFree():
 		return "A watchpoint saw every write to it. " + p.died()
 	}

@@ -64,6 +64,7 @@ func (p *process) sanitizedMisuse() *misuse {
 	}
 	r := reports[i]
 	m := &misuse{user: r.act, size: r.Size, report: r.SanitizerReport, survived: !r.fatal, cited: []any{r.SanitizerReport}}
+	m.made = timeline.Act{Time: p.Start, Stack: r.Allocated}
 	if r.Problem == "double-free" {
 		m.kind = trace.HarmFreedTwice
 	}

@@ -40,7 +40,9 @@ func Collect(scene *Scene, emit func(trace.Event)) {
 	case victim != nil:
 		path := c.path(victim, victim.Frames[victim.Event.Interrupted:], victim.Event.Interrupted)
 		c.crash(victim, path)
-		c.origins(victim, path)
+		if !c.origins(victim, path) {
+			c.originsInInterpreter(victim)
+		}
 		c.bindings(victim, path)
 		c.terminated(victim, path)
 		c.imbalance(victim)

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/disasm"
+	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -19,10 +20,10 @@ const (
 	maxTested = 4
 )
 
-// origins emits the cells that a crashed thread's bad value came from.
-func (c *collector) origins(t *Thread, path []*scope) {
+// origins emits the cells that a crashed thread's bad value came from, and reports whether there are any.
+func (c *collector) origins(t *Thread, path []*scope) bool {
 	if len(path) == 0 {
-		return
+		return false
 	}
 	found := c.badPointers(t, path)
 	if !slices.ContainsFunc(found, func(o *trace.Origin) bool { return o.Kind == trace.OriginPointer }) {
@@ -54,6 +55,26 @@ func (c *collector) origins(t *Thread, path []*scope) {
 			c.emit(origin)
 		}
 	}
+	return len(found) > 0
+}
+
+// originsInInterpreter looks again, in the innermost functions, where one is an interpreter's. What their code
+// does in general says little, but a field that one has just read is a cell like any other.
+func (c *collector) originsInInterpreter(t *Thread) {
+	const innermost = 4
+	frames := t.Frames[t.Event.Interrupted:]
+	frames = frames[:min(len(frames), innermost)]
+	isInterpreter := func(f unwind.Frame) bool {
+		im, _ := c.file(inside(&f))
+		return im != nil && im.Module.Interpreter
+	}
+	if _, faulted := FaultAddress(c.Scene, t); !faulted || !slices.ContainsFunc(frames, isInterpreter) {
+		return
+	}
+	deeper, alone := *c, *t
+	deeper.program, alone.Running = newProgram(c.Space, c.Capture.Memory), nil
+	deeper.interpreterToo = true
+	deeper.origins(t, deeper.path(&alone, frames, t.Event.Interrupted))
 }
 
 func (c *collector) badPointers(t *Thread, path []*scope) (found []*trace.Origin) {

@@ -21,6 +21,8 @@ type program struct {
 	tls   []*addrspace.Image
 	gots  map[*addrspace.Image][2]span
 	slots map[uint64]slot
+	// interpreterToo has an interpreter's code read like the program's own.
+	interpreterToo bool
 }
 
 type span struct{ start, size uint64 }
@@ -50,7 +52,7 @@ func (p *program) file(addr uint64) (*addrspace.Image, uint64) {
 func (p *program) own(addr uint64) bool {
 	im, _ := p.file(addr)
 	// An interpreter's code is huge, and what it does with data depends on the program that it runs.
-	if im == nil || im.Module.System || im.Module.Interpreter {
+	if im == nil || im.Module.System || im.Module.Interpreter && !p.interpreterToo {
 		return false
 	}
 	return im.Executable(addr) && (!im.Probes.Libc || !libcname.Is(p.enclosing(addr)))

@@ -1,9 +1,11 @@
 package evidence
 
 import (
+	"io"
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/disasm"
 	"github.com/ortrace/ortrace/symbolize/unwind"
 )
@@ -27,6 +29,36 @@ func WithTailCalls(scene *Scene, frames []unwind.Frame, freed uint64) []unwind.F
 		whole = append(whole, frame)
 	}
 	return whole
+}
+
+// JumpToFree is for a caller of free whose call, through a pointer, is not seen to lead anywhere. It reports whether
+// this is one, and returns the end of the jump by which the function called seems to have left, or 0. If that function made
+// a call of its own, the return address is still on the stack, in the bytes below its caller's frame.
+func JumpToFree(scene *Scene, caller unwind.Frame, freed uint64, stack io.ReaderAt, below uint64) (jump uint64, hidden bool) {
+	c := &collector{Scene: scene, program: newProgram(scene.Space, scene.Capture.Memory)}
+	call, _ := c.reader.CallBefore(caller.PC, nil)
+	_, direct := call.Target.Exact()
+	if direct || call.Symbol != "" || c.own(inside(&caller)) && len(c.jumpsBetween(caller, nil, freed)) > 0 {
+		return 0, false
+	}
+	a := scene.Space.Arch
+	sp, _ := caller.Regs.Get(a.SP)
+	for slot := sp - 2*c.wordSize(); slot >= sp-below; slot -= c.wordSize() {
+		returns, _ := c.wordIn(stack, slot)
+		if _, follows := c.reader.CallBefore(returns, nil); !c.own(returns) || !follows {
+			continue
+		}
+		var regs arch.Regs
+		regs.Set(a.PC, returns-1)
+		regs.Set(a.SP, slot+c.wordSize())
+		frames, _ := unwind.Walk(a, regs, stack, scene.Space, nil)
+		entry, _, _ := c.Extent(returns - 1)
+		jumps, leads := c.jumpsTo(disasm.Call{Target: disasm.Number(entry)}, nil, 0)
+		if leads && len(frames) > 1 && frames[0].CFA == sp && !frames[1].Guessed {
+			return jumps[0], true
+		}
+	}
+	return 0, true
 }
 
 // jumpsBetween returns the ends of the jumps between a frame's call and the next frame, outermost first.

@@ -35,7 +35,7 @@ func TestItIsAnAllocator(t *testing.T) {
 	for _, compiler := range []string{"gcc", "musl-gcc"} {
 		program := fixture.BuildWith(t, compiler, "testdata/allocator.c", "-fno-builtin")
 		for _, spare := range []bool{false, true} {
-			path, err := Install(spare)
+			path, err := Install(spare, 0)
 			if err != nil {
 				t.Fatal(err)
 			}

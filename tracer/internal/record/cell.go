@@ -31,6 +31,8 @@ type watchedCell struct {
 	size, writes int
 	// last is the latest write that changed the value, or nil.
 	last *change
+	// notices marks the cell by which the library announces a free.
+	notices bool
 }
 
 type change struct {
@@ -48,8 +50,9 @@ func (p *process) watchCells(im *addrspace.Image) {
 	if p.observation == nil {
 		return
 	}
+	p.noticeFrees(im)
 	for i, cell := range p.observation.Cells[:min(len(p.observation.Cells), backend.MaxCells)] {
-		if cell.Path != im.Module.Path {
+		if cell.Path != im.Module.Path || i == noticeCell && p.observation.Notice != 0 {
 			continue
 		}
 		watched := watchedCell{addr: cell.Addr, size: min(cell.Size, 8)}
@@ -90,6 +93,10 @@ func (r *Recorder) Written(write *backend.Write) {
 		r.memoryGap(write.At, fmt.Sprintf("the cell at %#x was given up after %d writes", cell.addr, maxWrites))
 		*cell = watchedCell{}
 		p.updateCells()
+		return
+	}
+	if cell.notices {
+		p.notice(write)
 		return
 	}
 	value := cell.read(write.Memory)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/internal/addrspace"
@@ -23,6 +24,8 @@ type Observation struct {
 	// Frees reports that the library is preloaded.
 	Frees bool
 	Cells []Cell
+	// Notice is the signature of the frees that the library will announce, or 0.
+	Notice uint32
 }
 
 // harms returns who freed or wrote what the threads of a capture failed on. found is the evidence of that capture.
@@ -37,26 +40,26 @@ func (p *process) harms(scene *evidence.Scene, found []trace.Event) (harms []tra
 		harms = append(harms, harm)
 	}
 	const maxHarms = 16
-	var heap *quarantine.Heap
+	heap := sync.OnceValue(func() *quarantine.Heap { return p.readHeap(scene, library) })
 	for _, t := range scene.Threads {
-		addr, failed := evidence.FaultAddress(scene, t)
-		if scene.Capture.Reason == trace.CaptureTimeout {
-			addr, failed = t.Event.Wait.On.Addr, t.Event.Wait.On.Addr != 0 && t.Event.Wait.On.Variable == nil
-		}
-		if failed && heap == nil && library != nil {
-			heap = p.readHeap(scene, library)
-		}
-		if failed && heap != nil && len(harms) < maxHarms {
-			if free := heap.Find(addr); free != nil {
-				add(t, p.freed(scene, free))
+		if library != nil && len(harms) < maxHarms {
+			if harm := p.heapHarm(scene, t, library, heap); harm != nil {
+				add(t, harm)
 				continue
 			}
 		}
 		for _, event := range found {
 			if origin, ok := event.(*trace.Origin); ok && origin.TID == t.TID {
-				if harm := p.lastWrite(scene, origin); harm != nil {
-					add(t, harm)
+				harm := p.lastWrite(scene, origin)
+				if harm == nil {
+					continue
 				}
+				if harm.Data.Variable == nil && library != nil && heap() != nil {
+					// The cell may be the block's first word.
+					size, birth := heap().Around(harm.Data.Addr + 1)
+					p.tellBirth(harm, size, birth)
+				}
+				add(t, harm)
 			}
 		}
 	}
@@ -136,26 +139,6 @@ func (p *process) readHeap(scene *evidence.Scene, library *addrspace.Image) *qua
 		return nil
 	}
 	return heap
-}
-
-func (p *process) freed(scene *evidence.Scene, free *quarantine.Free) *trace.Harm {
-	harm := p.harmBy(free.Thread, free.Time)
-	harm.Data, harm.Size = trace.Pointer{Addr: free.Block}, free.Size
-	harm.Holder = evidence.PointerTo(scene, free.Block)
-	if free.Again {
-		harm.Kind = trace.HarmFreedTwice
-	}
-	// The walk starts at an instruction, and the one that called free may be its function's last.
-	returns, _ := free.Regs.Get(p.space.Arch.PC)
-	free.Regs.Set(p.space.Arch.PC, returns-1)
-	frames, complete := unwind.Walk(p.space.Arch, free.Regs, free.Stack, p.space, nil)
-	frames[0].PC, frames[0].Exact = returns, false
-	// Where the copy of the stack ends, a guess could only blame the wrong caller.
-	if i := slices.IndexFunc(frames, func(f unwind.Frame) bool { return f.Guessed }); i > 0 {
-		frames, complete = frames[:i], false
-	}
-	harm.Stack = p.space.Stack(evidence.WithTailCalls(scene, frames, free.Block), complete)
-	return harm
 }
 
 func (p *process) harmBy(tp uint64, when int64) *trace.Harm {

@@ -56,6 +56,7 @@ type process struct {
 	signalled   bool
 
 	cells     [backend.MaxCells]watchedCell
+	noticed   []*change
 	sanitizer sanitizerText
 }
 
@@ -143,7 +144,7 @@ func (r *Recorder) Fork(at backend.At, child int) {
 	maps.Copy(p.probed, parent.probed)
 	maps.Copy(p.watched, parent.watched)
 	maps.Copy(p.signalFiles, parent.signalFiles)
-	p.cells = parent.cells
+	p.cells, p.noticed = parent.cells, slices.Clone(parent.noticed)
 	main := p.threads[child]
 	main.name, main.locals = forker.name, maps.Clone(forker.locals)
 	// The child's trace starts inside no call, though it may return from its parent's.

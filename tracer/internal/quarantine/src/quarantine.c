@@ -5,6 +5,7 @@
 // each place in the program allocates, as the long-lived objects that teardown frees mostly are.
 // Every other block is poisoned: free fills it with pointers that fault and that name the block,
 // and hands it to the real allocator only once newer blocks have pushed it out.
+// What the program unmaps faults by itself, and is only noted.
 //
 // The library takes no lock, so fork and signal handlers need no care. It links against no
 // particular libc, and leaves errno alone.
@@ -32,6 +33,12 @@ EXPORT struct state ortrace_state;
 static volatile const char mode[] = "ortrace spares: n";
 static bool spares(void) { return mode[sizeof mode - 2] == 'y'; }
 
+// Install puts the signature of the frees to notice in the place of the zero.
+static volatile const struct {
+    char label[16];
+    uint32_t signature;
+} wanted = {"ortrace notices:", 0};
+
 static long raw_syscall(long number, long a, long b, long c, long d, long e) {
     register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
     __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
@@ -47,6 +54,7 @@ static struct {
     void *(*aligned_alloc)(size_t, size_t);
     void (*free)(void *);
     size_t (*usable_size)(void *);
+    int (*munmap)(void *, size_t);
 } real;
 
 enum { ARENA_PAGES = 1 << 18 };
@@ -78,6 +86,7 @@ static void start(void) {
     real.calloc = dlsym(RTLD_NEXT, "calloc");
     real.realloc = dlsym(RTLD_NEXT, "realloc");
     real.aligned_alloc = dlsym(RTLD_NEXT, "aligned_alloc");
+    real.munmap = dlsym(RTLD_NEXT, "munmap");
     real.free = dlsym(RTLD_NEXT, "free");
     void *usable_size = dlsym(RTLD_NEXT, "malloc_usable_size");
     if (same_library(usable_size, real.free)) real.usable_size = usable_size;
@@ -123,16 +132,34 @@ static uint64_t now(void) {
     return time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
+// remember fills in a record whose size is set.
 static void remember(struct record *r, const struct caller *from, bool deep) {
-    uint64_t size = stack_end(from->sp) - from->sp, most = deep ? DEEP : SHALLOW;
+    // A module keeps its offset in a page, and a call its depth in the stack, wherever they are put.
+    uint64_t depth = stack_end(from->sp) - from->sp;
+    r->signature = (from->pc % PAGE ^ depth << 12 ^ (uint64_t)r->size << 36) * 0x9e3779b97f4a7c15 >> 32 | 1;
+    bool notice = r->signature == wanted.signature;
+    deep |= notice;
+    uint64_t below = deep ? BELOW : 0, size = depth + below, most = deep ? DEEP : SHALLOW;
     if (size > most) size = most;
     r->stack = fetch_add(deep ? &state.deep_head : &state.shallow_head, size);
-    memcpy(deep ? &state.deep[r->stack % DEEP_BYTES] : &state.shallow[r->stack % SHALLOW_BYTES], (void *)from->sp, size);
+    char *copy = deep ? &state.deep[r->stack % DEEP_BYTES] : &state.shallow[r->stack % SHALLOW_BYTES];
+    memcpy(copy, (void *)(from->sp - below), size);
     r->stack_size = size;
     r->deep = deep;
     r->caller = *from;
     r->thread = thread_pointer();
     r->time = now();
+    if (notice) *(volatile uint64_t *)&state.noticed = r->time;
+}
+
+static void remember_birth(struct birth *b, const struct caller *from) {
+    uint64_t depth = stack_end(from->sp) - from->sp;
+    b->time = now();
+    b->pc = from->pc;
+    b->sp = from->sp;
+    b->fp = from->fp;
+    b->stack_size = depth < BIRTH ? depth : BIRTH;
+    memcpy(b->stack, (void *)from->sp, b->stack_size);
 }
 
 // freed_again faults on behalf of a second free, at an address that names the block.
@@ -169,7 +196,8 @@ static void *guard(size_t size, const struct caller *from) {
     // Blocks at one offset in their pages would all compete for the same lines of the cache.
     uint64_t slack = (pages * PAGE - MARGIN - size) % (PAGE - MARGIN);
     char *block = arena + page * PAGE + MARGIN + (index * 320 % (slack + 1) & -64);
-    record_of_page[page] = index;
+    for (uint64_t i = 0; i < pages; i++) record_of_page[page + i] = index;
+    remember_birth(&state.births[index], from);
     state.guarded[index].size = size;
     state.guarded[index].block = (uint64_t)block;
     return block;
@@ -238,8 +266,8 @@ static void poison(void *block, const struct caller *from) {
     uint64_t number = fetch_add(&frees, 1);
     struct record *r = &state.poisoned[number % POISONED];
     evict(r);
-    remember(r, from, earlier < DEEP_EACH_PLACE || seen(from, size) == 0);
     r->size = size;
+    remember(r, from, earlier < DEEP_EACH_PLACE || seen(from, size) == 0);
     r->number = number & NUMBER_MASK;
     if (!spares()) fill(block, size, r->number);
     fetch_add(&held, size);
@@ -255,6 +283,9 @@ static void poison(void *block, const struct caller *from) {
 __attribute__((noinline)) static void release(void *block, const struct caller *from) {
     if (!block) return;
     if (!started) start();
+    volatile struct freeing *latest = &state.freeing[thread_pointer() * 0x9e3779b97f4a7c15 >> 56];
+    latest->thread = thread_pointer();
+    latest->pointer = (uint64_t)block;
     struct record *r = guarded(block);
     if (r) revoke(r, block, from);
     else poison(block, from);
@@ -267,12 +298,33 @@ static void *allocate(size_t size, const struct caller *from) {
 
 EXPORT void *malloc(size_t size) { return allocate(size, CALLER); }
 
-// free is so short that the compiler has no use for the registers that its caller keeps.
+// free is so short that the compiler has no use for the registers that its caller keeps. It leaves the top of its
+// frame as it finds it until that has been copied, and then wipes it, so that the next free sees no trace of this one.
 EXPORT void free(void *block) {
-    struct caller *from = CALLER;
+    struct {
+        struct caller caller;
+        volatile uint64_t traces[BELOW / 8 - 2];
+    } frame;
+    struct caller *from = &frame.caller;
+    *from = *CALLER;
     __asm__("mov %%rbx, %0; mov %%r12, %1; mov %%r13, %2; mov %%r14, %3; mov %%r15, %4"
             : "=m"(from->kept[0]), "=m"(from->kept[1]), "=m"(from->kept[2]), "=m"(from->kept[3]), "=m"(from->kept[4]));
     release(block, from);
+    for (size_t i = 0; i < BELOW / 8 - 2; i++) frame.traces[i] = 0;
+}
+
+EXPORT int munmap(void *start_of_range, size_t size) {
+    static unsigned count;
+    if (!started) start();
+    int result = real.munmap(start_of_range, size);
+    if (result == 0) {
+        struct record *r = &state.unmapped[fetch_add(&count, 1) % UNMAPPED];
+        r->block = 0;
+        r->size = size < UINT32_MAX ? size : UINT32_MAX;
+        remember(r, CALLER, true);
+        r->block = (uint64_t)start_of_range;
+    }
+    return result;
 }
 
 EXPORT void *calloc(size_t count, size_t size) {
@@ -322,11 +374,19 @@ static deleter *next_deleter(const char *symbol) {
     return next && !same_library(next, real.free) ? next : (deleter *)free;
 }
 
+// The first call of each uses the stack, and so wipes out the traces of its caller. Looking them up early spares that.
 #define DELETE(symbol) \
+    static deleter *next##symbol; \
+    __attribute__((constructor)) static void find##symbol(void) { \
+        if (dlsym(RTLD_NEXT, #symbol)) next##symbol = next_deleter(#symbol); \
+        else dlerror(); \
+    } \
+    __attribute__((noinline)) static void first##symbol(void *block, size_t a, size_t b) { \
+        next##symbol = next_deleter(#symbol); \
+        __attribute__((musttail)) return next##symbol(block, a, b); \
+    } \
     EXPORT void symbol(void *block, size_t a, size_t b) { \
-        static deleter *next; \
-        if (!next) next = next_deleter(#symbol); \
-        __attribute__((musttail)) return next(block, a, b); \
+        __attribute__((musttail)) return (next##symbol ? next##symbol : first##symbol)(block, a, b); \
     }
 
 DELETE(_ZdlPv)

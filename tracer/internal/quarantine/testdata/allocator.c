@@ -1,5 +1,6 @@
 #define _GNU_SOURCE
 #include <assert.h>
+#include <dlfcn.h>
 #include <errno.h>
 #include <malloc.h>
 #include <pthread.h>
@@ -63,6 +64,7 @@ static void *worker(void *arg) {
 int main(void) {
     volatile size_t huge = SIZE_MAX / 2;
     assert(!calloc(huge, 4) && !malloc(huge));
+    assert(munmap((void *)1, PAGE) == -1 && errno == EINVAL && !dlerror());
     pthread_t threads[2];
     for (uintptr_t i = 0; i < 2; i++) assert(!pthread_create(&threads[i], NULL, worker, (void *)(i + 1)));
     if (fork() == 0) _exit(shuffle(0) != NULL);
