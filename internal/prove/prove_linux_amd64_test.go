@@ -50,6 +50,8 @@ const (
 
 	order    = "error proven static-order"
 	shutdown = "error proven used-after-shutdown"
+	survived = "warning proven used-after-shutdown"
+	twice    = "error proven destroyed-twice"
 )
 
 func TestProve(t *testing.T) {
@@ -71,7 +73,14 @@ func TestProve(t *testing.T) {
 		{"twice crowded", verdict{abort, "error proven destroyed-twice", []string{"sink_close", "again"}}, 2, 2},
 		{"dead-thread", verdict{segv, "error proven tls-after-destroy", []string{"~Scratch", "last_line"}}, 2, 2},
 		{"method", verdict{segv, shutdown, []string{"plugin_destroy", "plugin_run"}}, 2, 2},
-		{"member", verdict{segv, shutdown, []string{"link_shutdown", "cleared", "link_send"}}, 3, 3},
+		{"member", verdict{segv, shutdown, []string{"link_shutdown", "cleared", "link_send", "link_new"}}, 3, 3},
+		{"jumped", verdict{0, survived, []string{"plugin_unload", "seems to be plugin_finish"}}, 3, 3},
+		{"deep", verdict{segv, shutdown, []string{"server_shutdown", "sink_rotate", "last_line"}}, 3, 3},
+		{"members", verdict{0, survived, []string{"Service::~Service ran Pool::~Pool before Lease::~Lease"}}, 2, 2},
+		{"unmapped", verdict{segv, "error suspected used-after-shutdown", []string{"table_close", "unmapped", "peek"}}, 2, 2},
+		{"static-child", verdict{abort, twice, []string{"~Owner", "first_child", "a static"}}, 2, 2},
+		{"local-child", verdict{abort, twice, []string{"~Owner", "on the stack", "own_a_local"}}, 2, 2},
+		{"member-child", verdict{abort, twice, []string{"~Owner", "middle of a block of 32 bytes"}}, 2, 2},
 		{"flag", verdict{abort, order, []string{"engine_stop", "running", "engine_step"}}, 2, 2},
 
 		// The first use of freed memory is harmless, and must not be blamed for the crash that follows.
@@ -81,6 +90,9 @@ func TestProve(t *testing.T) {
 		{"count", verdict{abort, "error suspected static-order", nil}, 1, 2},
 		{"ordinary", verdict{segv, "", []string{"sink_rotate", "last_line"}}, 2, 2},
 		{"ordinary-survived", verdict{0, "", []string{"sink_rotate", "count_lines"}}, 1, 2},
+		{"ordinary-static", verdict{abort, "", []string{"discard", "first_child"}}, 2, 2},
+		{"ordinary-unmapped", verdict{segv, "", []string{"table_shrink", "peek"}}, 2, 2},
+		{"ordinary-temporary", verdict{0, "", []string{"dangling_string", "peek"}}, 1, 2},
 		{"once", verdict{segv, "error proven crash-in-teardown", nil}, 1, 6},
 	} {
 		t.Run(c.args, func(t *testing.T) {

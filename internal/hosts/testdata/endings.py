@@ -6,6 +6,7 @@ import multiprocessing
 import multiprocessing.util
 import os
 import queue
+import socket
 import sys
 import threading
 import time
@@ -101,6 +102,30 @@ def idle_worker():
     worker = fork.Process(target=threading.Event().wait)
     worker.start()
     worker.join()
+
+
+def serving_worker():
+    def serve():
+        socket.create_server(("127.0.0.1", 0)).accept()
+
+    fork.Process(target=serve).start()
+
+
+def lock_of_a_slow_worker():
+    lock, taken = fork.Lock(), fork.Event()
+
+    def work():
+        with lock:
+            taken.set()
+            time.sleep(1000)
+
+    def flush():
+        with lock:
+            pass
+
+    fork.Process(target=work).start()
+    taken.wait()
+    atexit.register(flush)
 
 
 def crash_in_worker_cleanup():

@@ -10,6 +10,7 @@
 #include <map>
 #include <mutex>
 #include <string>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <thread>
 #include <unistd.h>
@@ -64,6 +65,55 @@ FUNCTION void engine_step() { assert(running); }
 static long open_files = 2;
 FUNCTION void close_one() { open_files--; }
 FUNCTION void check_none_open() { assert(open_files == 0); }
+
+// The cleanup is called through a pointer that is gone by the time of the crash.
+static void (*volatile on_drop)(Plugin *);
+FUNCTION void plugin_finish(Plugin *plugin) { peek(&plugin->sink->lines); free(plugin); }
+FUNCTION void plugin_unload(Plugin *plugin) { on_drop(plugin); on_drop = nullptr; }
+
+// More lies between the free and the cleanup than the library copies of a stack.
+FUNCTION void with_large_frame() {
+    char buffer[20000];
+    peek((long *)buffer);
+    sink_rotate();
+    total = 0;
+}
+FUNCTION void server_shutdown() { with_large_frame(); total = 0; }
+
+struct Owner {
+    void *child;
+    FUNCTION ~Owner() { free(child); total = 0; }
+};
+static long first_child[4];
+FUNCTION void own_a_local() {
+    long local[4] = {};
+    Owner owner{local + 2};
+}
+FUNCTION void discard(void *pointer) { free(pointer); total = 0; }
+
+struct Pool {
+    Sink *own = new Sink;
+    FUNCTION ~Pool() { delete own; total = 0; }
+};
+struct Lease {
+    Sink *borrowed;
+    FUNCTION ~Lease() { total = borrowed->lines; }
+};
+struct Service {
+    Lease lease;
+    Pool pool;
+    FUNCTION ~Service() {}
+};
+
+static long *table;
+FUNCTION void table_open() { table = (long *)mmap(nullptr, 1 << 16, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); }
+FUNCTION void table_close() { munmap(table, 1 << 16); }
+FUNCTION void table_shrink() { munmap(table, 1 << 16); }
+
+FUNCTION void dangling_string() {
+    const char *text = std::string(100, 'x').c_str();
+    peek((const long *)text);
+}
 
 FUNCTION void crowd() {
     for (int size = 0; size < 20000; size++) total = (long)malloc(size % 10000 + 1);
@@ -166,6 +216,37 @@ static const std::map<std::string, void (*)()> bugs = {
          atexit(check_none_open);
          atexit(close_one);
      }},
+    {"jumped", [] {
+         Plugin *plugin = (Plugin *)malloc(sizeof *plugin);
+         *plugin = {new Sink, nullptr};
+         on_drop = plugin_finish;
+         plugin_unload(plugin);
+         peek((long *)plugin);
+     }},
+    {"deep", [] {
+         sink = new Sink;
+         server_shutdown();
+         last_line();
+     }},
+    {"static-child", [] { Owner owner{first_child + 2}; }},
+    {"local-child", own_a_local},
+    {"member-child", [] { Owner owner{&(new Link{})->sinks[2]}; }},
+    {"ordinary-static", [] { discard(first_child + 2); }},
+    {"members", [] {
+         Service service;
+         service.lease.borrowed = service.pool.own;
+     }},
+    {"unmapped", [] {
+         table_open();
+         table_close();
+         peek(table + 999);
+     }},
+    {"ordinary-unmapped", [] {
+         table_open();
+         table_shrink();
+         peek(table);
+     }},
+    {"ordinary-temporary", dangling_string},
     {"once", [] {
          if (open("ran", O_CREAT | O_EXCL, 0600) >= 0) atexit(last_line);
      }},

@@ -38,6 +38,10 @@ func JumpToFree(scene *Scene, caller unwind.Frame, freed uint64, stack io.Reader
 	c := &collector{Scene: scene, program: newProgram(scene.Space, scene.Capture.Memory)}
 	call, _ := c.reader.CallBefore(caller.PC, nil)
 	_, direct := call.Target.Exact()
+	// The destructors that libc calls are known from their own events.
+	if im, _ := c.file(inside(&caller)); im == nil || im.Module.System {
+		return 0, false
+	}
 	if direct || call.Symbol != "" || c.own(inside(&caller)) && len(c.jumpsBetween(caller, nil, freed)) > 0 {
 		return 0, false
 	}

@@ -1,0 +1,2 @@
+const begin = require(process.argv.includes("--fixed") ? "./transfers_fixed.node" : "./transfers.node");
+begin();

@@ -1,0 +1,4 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+scripts /usr/bin/python3 main.py
+cp store.py "$out"
