@@ -35,6 +35,7 @@ type testCase struct {
 	Stripped   string   `json:"stripped"`
 	Flags      []string `json:"flags"`
 	Source     string   `json:"source"`
+	Slow       bool     `json:"slow"`
 	Missed     string   `json:"missed"`
 	Resembles  []string `json:"resembles"`
 	// NotWith gives the reason for each toolchain that is left out.

@@ -14,6 +14,9 @@ import (
 func TestCases(t *testing.T) {
 	t.Parallel()
 	for _, c := range loadCases(t) {
+		if c.Slow && !full() {
+			continue
+		}
 		t.Run(c.name(), func(t *testing.T) {
 			t.Parallel()
 			for _, tc := range c.toolchains() {

@@ -49,7 +49,7 @@ func (r *Report) AddFailures(tl *timeline.Timeline, explained, expected func(*ti
 		switch {
 		case p.Next != nil || len(r.Failures) == maxFailures:
 		case crashed(outcome):
-			if (p == root || !deathTest(p)) && !explained(p) && (p == root || !expected(p)) {
+			if !explained(p) && (p == root || !p.DeathTest() && !expected(p)) {
 				r.Failures = append(r.Failures, r.newFailure(tl, FailureCrash, p))
 			}
 		case outcome.Kind == trace.OutcomeTimeout && p != root && !explained(p):
@@ -67,17 +67,6 @@ func (r *Report) AddFailures(tl *timeline.Timeline, explained, expected func(*ti
 		outcome.Kind == trace.OutcomeUnknown && r.Verb == "run":
 		r.Failures = append(r.Failures, r.newFailure(tl, FailureStatus, root))
 	}
-}
-
-// deathTest reports whether a process runs the same program as its parent, which is how
-// googletest and Check run code that is meant to die. The parent judges the death.
-func deathTest(p *timeline.Process) bool {
-	for first := p; first != nil; first = first.Previous {
-		if first.Parent != nil {
-			return first.Parent.Path == p.Path
-		}
-	}
-	return false
 }
 
 func (r *Report) newFailure(tl *timeline.Timeline, kind string, p *timeline.Process) Failure {

@@ -8,6 +8,11 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
+// passedDeathTest reports the child of a death test in a test program that passed, and so found that death as expected.
+func (p *process) passedDeathTest() bool {
+	return p.Parent != nil && p.Parent.Outcome == trace.Outcome{Kind: trace.OutcomeExit} && p.DeathTest()
+}
+
 // testOf names the test that was running when a bug struck or, failing that, the one that made a party to it.
 func (p *process) testOf(d *draft) string {
 	var stacks []*trace.Stack
