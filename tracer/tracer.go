@@ -15,6 +15,7 @@ package tracer
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/exec"
@@ -44,6 +45,9 @@ const (
 // MinSize is the least [Options.MaxSize].
 const MinSize = bounded.MinSize
 
+// MaxSampleRate bounds [Options.SampleRate].
+const MaxSampleRate = 1000
+
 // Options are common to every way of making a trace. The functions are
 // optional, and are called on the goroutine that called Run, Attach or Snapshot.
 type Options struct {
@@ -64,6 +68,8 @@ type Options struct {
 	// Checkpointed is then called, and tracing goes on.
 	Checkpoints  <-chan os.Signal
 	Checkpointed func()
+	// SampleRate, up to [MaxSampleRate], is how many times a second stacks are sampled outside teardown.
+	SampleRate int
 
 	// Started is called once the process is being traced.
 	Started func(pid int)
@@ -202,9 +208,13 @@ func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
 	if o.Output == nil {
 		return Result{}, errors.New("no output for the trace")
 	}
+	if o.SampleRate < 0 || o.SampleRate > MaxSampleRate {
+		return Result{}, fmt.Errorf("the sample rate %d is not from 0 to %d a second", o.SampleRate, MaxSampleRate)
+	}
 	job.Output, job.Backend, job.Debuginfod = o.Output, string(o.Backend), o.Debuginfod
 	job.ShutdownFuncs, job.WaitAll = o.ShutdownFuncs, o.WaitAll
 	job.MaxSize, job.Checkpoints = o.MaxSize, o.Checkpoints
+	job.SampleRate = o.SampleRate
 	var result Result
 	err := job.Do(ctx, func(update agent.Update) {
 		switch {

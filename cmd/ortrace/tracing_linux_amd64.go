@@ -41,6 +41,7 @@ type tracing struct {
 	output, backend string
 	quiet, waitAll  bool
 	shutdownFuncs   []string
+	sampleRate      int
 	maxSize         byteSize
 	// checkpoints, if set, asks for copies of the trace so far.
 	checkpoints chan os.Signal
@@ -57,6 +58,7 @@ func (t *tracing) addFlags(cmd *cobra.Command) {
 		cmd.Flags().StringArrayVar(&t.shutdownFuncs, "shutdown-func", nil, "record the calls of the function with this `name` as shutdown calls; may be repeated")
 		cmd.Flags().BoolVar(&t.waitAll, "wait-all", false, "go on until every descendant has ended too, such as a daemon")
 		cmd.Flags().Var(&t.maxSize, "max-size", "drop old uneventful history to keep the trace within this `size`, such as 5MB")
+		cmd.Flags().IntVar(&t.sampleRate, "sample", 0, "sample stacks at this rate in `Hz` outside teardown too")
 	}
 	backends := cobra.FixedCompletions([]string{"auto", "ebpf", "ptrace"}, cobra.ShellCompDirectiveNoFileComp)
 	_ = cmd.RegisterFlagCompletionFunc("backend", backends) // The flag exists.
@@ -105,6 +107,7 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 		MaxSize:       int64(t.maxSize),
 		Checkpoints:   t.checkpoints,
 		Checkpointed:  func() { t.save(out, cmp.Or(out.path, defaultPath(name, os.Getpid()))) },
+		SampleRate:    t.sampleRate,
 		Started:       func(pid int) { failed = out.keep(pathFor(pid)) },
 		Progress: func(p tracer.Progress) {
 			if p.Finishing {

@@ -147,3 +147,22 @@ func timeLeft(pid string) time.Duration {
 	_ = binary.Read(io.NewSectionReader(memory, args[3], 16), binary.LittleEndian, &span)
 	return time.Duration(span.Nano())
 }
+
+// A sample stops a running thread under ptrace, which may be on its way into any call.
+func TestCallsUnderSampling(t *testing.T) {
+	blocking, busy := fixture.Build(t, "testdata/blocking.c"), fixture.Build(t, "testdata/busy_calls.c")
+	want := untracedCalls(t, blocking, "main")
+	fixture.EachBackend(t, func(t *testing.T, backend string) {
+		args, _ := ortrace(t, "run", backend, "--sample", "1000", blocking, "thread")
+		_, got := as(t, backend, args...).finish()
+		sameLines(t, got, want)
+
+		args, path := ortrace(t, "run", backend, "--sample", "1000", busy)
+		if status, output := as(t, backend, args...).finish(); status != 0 {
+			t.Errorf("status %d:\n%s", status, output)
+		}
+		if len(eventsOf[*trace.Sample](path)) == 0 {
+			t.Error("nothing was sampled")
+		}
+	})
+}

@@ -2,7 +2,6 @@ package reports
 
 import (
 	"encoding/json"
-	"strings"
 	"testing"
 	"time"
 
@@ -46,7 +45,7 @@ func TestEveryViewAgreesOnShutdown(t *testing.T) {
 		var teardown, closing time.Duration
 		for _, s := range profile.Sample {
 			teardown += time.Duration(s.Value[1])
-			if strings.Join(s.Label["kind"], "") == "shutdown-call" && s.Location[1].Line[0].Function.Name == "close_store" {
+			if s.HasLabel("kind", "shutdown-call") {
 				closing += time.Duration(s.Value[1])
 			}
 		}

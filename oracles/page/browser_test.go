@@ -24,13 +24,13 @@ type tab struct {
 // patience is far beyond what any step needs on a loaded machine.
 const patience = time.Minute
 
-func openBrowser(tb testing.TB) tab {
+func openBrowser(tb testing.TB, more ...chromedp.ExecAllocatorOption) tab {
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(fixture.Need(tb, "chromium")),
 		chromedp.DisableGPU, chromedp.WSURLReadTimeout(patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	for _, flag := range []string{"disable-quic", "disable-background-networking", "disable-component-update", "disable-sync"} {
 		options = append(options, chromedp.Flag(flag, true))
 	}
-	allocator, stop := chromedp.NewExecAllocator(context.Background(), options...)
+	allocator, stop := chromedp.NewExecAllocator(context.Background(), append(options, more...)...)
 	ctx, cancel := chromedp.NewContext(allocator)
 	messages := chromedp.Console(ctx)
 	var listening sync.WaitGroup
@@ -116,21 +116,23 @@ func (t tab) view(format string, args ...any) (from, to time.Duration) {
 	return time.Duration(low), time.Duration(high)
 }
 
+// patch gives a point of the lanes that has one of the style sheet's colours, or false.
+const patch = `(() => {
+	const canvas = document.getElementById("lanes"), { width, height } = canvas, box = canvas.getBoundingClientRect();
+	const probe = new OffscreenCanvas(width, height).getContext("2d");
+	probe.drawImage(canvas, 0, 0);
+	probe.fillStyle = getComputedStyle(canvas).getPropertyValue("--%s");
+	probe.fillRect(0, 0, 1, 1);
+	const pixels = new Uint32Array(probe.getImageData(0, 0, width, height).data.buffer);
+	const i = pixels.findIndex((p, i) => [0, 4, 3 * width, 3 * width + 4].every((by) => pixels[i + by] === pixels[0]));
+	return i > 0 && [box.left + i %% width + 2, box.top + Math.floor(i / width) + 2];
+})()`
+
 // find waits for the lanes to show a patch in one of the style sheet's colours, and returns where it is in the window.
 func (t tab) find(colour string) (x, y float64) {
 	t.Helper()
-	const search = `(() => {
-		const canvas = document.getElementById("lanes"), { width, height } = canvas, box = canvas.getBoundingClientRect();
-		const probe = new OffscreenCanvas(width, height).getContext("2d");
-		probe.drawImage(canvas, 0, 0);
-		probe.fillStyle = getComputedStyle(canvas).getPropertyValue("--%s");
-		probe.fillRect(0, 0, 1, 1);
-		const pixels = new Uint32Array(probe.getImageData(0, 0, width, height).data.buffer);
-		const i = pixels.findIndex((p, i) => [0, 4, 3 * width, 3 * width + 4].every((by) => pixels[i + by] === pixels[0]));
-		return i > 0 && [box.left + i %% width + 2, box.top + Math.floor(i / width) + 2];
-	})()`
-	t.until(search, colour)
-	point := evaluate[[2]float64](t, search, colour)
+	t.until(patch, colour)
+	point := evaluate[[2]float64](t, patch, colour)
 	return point[0], point[1]
 }
 

@@ -78,6 +78,37 @@ func (w *walker) byCode(f, caller *Frame, m Module) outcome {
 	return lost
 }
 
+// findFramePointer supplies the frame pointer of a function whose table needs it, if it is unknown. That is so
+// where the registers came from /proc, which shows a sleeping thread's stack pointer and little else.
+func (w *walker) findFramePointer(f *Frame, m Module) {
+	word := uint64(w.arch.WordSize)
+	sp, hasSP := f.Regs.Get(w.arch.SP)
+	if _, hasFP := f.Regs.Get(w.arch.FP); hasFP || !hasSP || m.Table.source.FunctionStart == nil {
+		return
+	}
+	start, ok := m.Table.source.FunctionStart(f.instruction() - m.Bias)
+	if !ok {
+		return
+	}
+	if depth := m.Table.infer(m, route{from: start, to: f.PC - m.Bias}).depth; depth.known {
+		f.Regs.Set(w.arch.FP, sp+uint64(depth.offset))
+		return
+	}
+	// The frame has no fixed size, as with alloca. Its record is below a return address from a call that can lead here.
+	for slot := sp; slot < sp+scanWords*word; slot += word {
+		pc, ok := w.load(slot + word)
+		if !ok {
+			return
+		}
+		call := w.callBefore(pc &^ w.arch.SignatureBits)
+		elsewhere := call.kind == callDirect && call.module.Table != m.Table
+		if call.kind == callIndirect || elsewhere || call.kind == callDirect && call.target == start {
+			f.Regs.Set(w.arch.FP, slot)
+			return
+		}
+	}
+}
+
 // returnsBy applies a row that may be wrong, and accepts only a real return address.
 func (w *walker) returnsBy(r *row, f, caller *Frame) bool {
 	return r != nil && w.apply(r, f, caller) == found && w.callBefore(caller.PC).kind >= callIndirect

@@ -27,6 +27,8 @@ type inference struct {
 	row *row
 	// open says that control may also leave for code that was not followed, as through a PLT entry.
 	open bool
+	// depth is how far the stack pointer is below the frame pointer at the end of a route from an entry.
+	depth place
 }
 
 // place is an address on the stack, relative to a register's value at the start of the route.
@@ -69,7 +71,9 @@ func follow(a *arch.Arch, code insn.Code, r route) (result inference) {
 		for p, onward := queue[0], true; onward && !seen[p.pc]; {
 			seen[p.pc] = true
 			if p.pc == r.to {
-				return inference{row: p.rowAfterPrologue()}
+				known := p.sp.known && p.fp.known && p.fp.base == p.sp.base
+				depth := place{offset: p.fp.offset - p.sp.offset, known: known}
+				return inference{row: p.rowAfterPrologue(), depth: depth}
 			}
 			if len(seen) > maxInstructions {
 				return inference{open: true}

@@ -140,6 +140,9 @@ func (w *walker) step(f, caller *Frame) outcome {
 		// A handler returns to the first instruction of the trampoline, which follows no call.
 		f.Exact = f.Exact || r.signal
 		f.Signal = r.signal
+		if r.cfa.kind == ruleRegister && r.cfa.from == w.arch.FP {
+			w.findFramePointer(f, m)
+		}
 		result = w.apply(r, f, caller)
 	}
 	if result == found {

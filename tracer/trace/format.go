@@ -75,6 +75,7 @@ var eventTypes = [...]func([]Event){
 	74: allocate[InterpreterState],
 	75: allocate[Cleanup],
 	76: allocate[InterpreterClose],
+	77: allocate[Sample],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

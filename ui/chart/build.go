@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/internal/stopping"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -20,6 +21,7 @@ type builder struct {
 	*Chart
 	interned
 	tl        *timeline.Timeline
+	paths     *stopping.Paths
 	lanes     map[*timeline.Thread]int
 	processes map[*timeline.Process]int
 	byPID     map[int][]*timeline.Process
@@ -31,7 +33,8 @@ type builder struct {
 func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 	b := &builder{
 		Chart: &Chart{End: tl.End, Frames: []Frame{}, Stacks: []Node{{}}, Teardown: Focus{To: tl.End, Lane: None}},
-		tl:    tl, processes: map[*timeline.Process]int{}, byPID: map[int][]*timeline.Process{},
+		tl:    tl, paths: stopping.NewPaths(tl),
+		processes: map[*timeline.Process]int{}, byPID: map[int][]*timeline.Process{},
 	}
 	// Growing these tables would take a good part of the time for a large trace.
 	threads := 0
@@ -134,6 +137,7 @@ func (b *builder) placeProcess(p *timeline.Process) {
 		labels, members := b.groupThreads(p)
 		// Lone threads come first, where they cannot be taken for the tail of a group.
 		labels = slices.DeleteFunc(labels, func(label string) bool { return b.placeLone(label, members[label], process) })
+		b.placeCritical(p, process)
 		b.placeObjects(p, process)
 		for _, label := range labels {
 			b.placeGroup(label, members[label], process)

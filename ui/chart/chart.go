@@ -21,6 +21,8 @@ type Chart struct {
 	// Teardown is the end of the process that matters most.
 	Teardown Focus     `json:"teardown"`
 	Sections []Section `json:"sections,omitempty"`
+	// Critical has the stretches of threads that are on a critical path.
+	Critical []Focus `json:"critical,omitempty"`
 	// Crashes are the processes that crashed or hung with no finding.
 	Crashes  []Crash   `json:"crashes,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
@@ -65,7 +67,7 @@ type Ending struct {
 	Hang  bool          `json:"hang"`
 }
 
-// Lane is a thread, the folded threads of one kind, a library or a runtime object.
+// Lane is a thread, the folded threads of one kind, a library, a runtime object or a critical path.
 type Lane struct {
 	// Section is the innermost one around the lane.
 	Section       int
@@ -110,13 +112,14 @@ const (
 	kindObject
 	kindFolded
 	kindEvent
+	kindCritical
 )
 
 // Kinds returns the name of each [Kind].
 func Kinds() []string {
 	return []string{"on-cpu", "runnable", "blocked", "stopped", "tls-destructors", "key-destructors", "exit-handlers",
 		"elf-destructors", "dlclose", "shutdown", "interpreter-shutdown", "signal-handler",
-		"library", "unmapped", "object", "folded", "event"}
+		"library", "unmapped", "object", "folded", "event", "critical-path"}
 }
 
 // Note is what there is to know about an item or a lane.

@@ -65,6 +65,13 @@ func TestDeadlock(t *testing.T) {
 	equal(t, "nesting", names(c, main.Nested...), []string{"exit-handlers", "unload_cache", "dlclose(libcache.so)", "cache_release"})
 	equal(t, "arrows", arrows(c), []string{"main create io #2", "main joins io #2", "io #2 waits for loader-lock main"})
 	equal(t, "wait", names(c, c.Lanes[1].Bar)[3], "waiting for the loader lock, held by main")
+	equal(t, "critical path", names(c, c.Lanes[2].Bar), []string{
+		"exit itself", "main: exit handler unload_cache", "main: ELF destructor cache_release", `thread 2 "io"`,
+	})
+	equal(t, "its marks", c.Critical, []chart.Focus{
+		{From: sample.Late, To: sample.Late + 410*time.Microsecond},
+		{From: sample.Late + 410*time.Microsecond, To: 2 * sample.Late, Lane: 1},
+	})
 	equal(t, "the view leaves out the run and the wait", c.Teardown, chart.Focus{From: sample.Late, To: sample.Late + time.Millisecond})
 }
 
@@ -122,4 +129,24 @@ func TestAWaitOutlastsTheStopForTheCapture(t *testing.T) {
 	}
 	equal(t, "just stopped", states(11), []string{"sleeping", "stopped while sleeping"})
 	equal(t, "stopped long ago", states(5000), []string{"blocked", "stopped"})
+}
+
+func TestTheLastJoinIsNotTheCallThatEndedTheProcess(t *testing.T) {
+	at := func(ms time.Duration, tid int) trace.At {
+		return trace.At{Time: ms * time.Millisecond, PID: 1, TID: tid}
+	}
+	c := chart.Build(timeline.Fold(&trace.ThreadCreate{At: at(0, 1), Child: 2},
+		&trace.Join{At: at(0, 1), Target: 2}, &trace.StateChange{At: at(0, 1), State: trace.Blocked},
+		&trace.ThreadExit{At: at(5, 2)}, &trace.StateChange{At: at(5, 1), State: trace.OnCPU},
+		&trace.Capture{At: at(6, 1), Reason: trace.CaptureExit},
+		&trace.ThreadCapture{At: at(6, 1), Wait: trace.Wait{Kind: trace.WaitSyscall, Syscall: "exit_group"}}), nil)
+	equal(t, "states", names(c, c.Lanes[0].Bar), []string{"joining thread 2", "on-cpu"})
+}
+
+func TestAnObjectIsCreatedWhenTheCallBegins(t *testing.T) {
+	created := &trace.Object{At: trace.At{Time: 900, PID: 1, TID: 1}, Runtime: "ORT", Type: "session", ID: 1, Since: 200}
+	c := chart.Build(timeline.Fold(&trace.ProcessStart{At: trace.At{PID: 1, TID: 1}}, created), nil)
+	main, object := c.Lanes[0], c.Lanes[1]
+	times := []time.Duration{object.Start, c.Notes[object.Note].Time, object.Marks[0].Start, main.Marks[0].Start}
+	equal(t, "its life, its origin and its marks", times, []time.Duration{200, 200, 200, 200})
 }

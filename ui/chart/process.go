@@ -136,7 +136,7 @@ func (b *builder) placeObjects(p *timeline.Process, process int) {
 func (b *builder) fillObject(p *timeline.Process, o *timeline.Object, lane *Lane) {
 	origin, owner := Origin{}, ""
 	if len(o.Creations) > 0 {
-		origin = b.origin("Created", o.Creations[0].Act)
+		origin = b.origin("Created", o.Creations[0].Began())
 	}
 	if o.Owner != nil {
 		owner = text.Object(o.Owner)
@@ -145,8 +145,9 @@ func (b *builder) fillObject(p *timeline.Process, o *timeline.Object, lane *Lane
 		"Creations", text.Number(len(o.Creations)), "Releases", text.Number(len(o.Releases)), "Destroyed", never(o.Destroyed))
 	lane.Bar = []Item{{lane.Start, lane.End, lane.Label, lane.Note, kindObject}}
 	for _, use := range slices.Concat(o.Creations, o.Releases) {
-		b.mark(p, use.Act, use.API, "Object", text.Object(o))
-		lane.Marks = append(lane.Marks, Item{use.Time, use.Time, b.text(use.API), b.note(0, b.origin("Called", use.Act)), kindEvent})
+		b.mark(p, use.Began(), use.API, "Object", text.Object(o))
+		note := b.note(0, b.origin("Called", use.Began()))
+		lane.Marks = append(lane.Marks, Item{use.Since, use.Since, b.text(use.API), note, kindEvent})
 	}
 }
 

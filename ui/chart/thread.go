@@ -79,11 +79,14 @@ const longestStop = 100 * time.Millisecond
 // waitSpan returns the index of the span in which a captured thread waited, or -1. It
 // need not be the last: stopping a thread for the capture wakes it.
 func waitSpan(c *timeline.ThreadCapture) int {
-	if c == nil || c.Wait.Kind == trace.WaitNone {
+	// The calls by which a thread ends its process do not sleep.
+	ends := []string{"exit_group", "exit", "kill", "tkill", "tgkill"}
+	if c == nil || c.Wait.Kind == trace.WaitNone || slices.Contains(ends, c.Wait.Syscall) {
 		return -1
 	}
 	for i, s := range slices.Backward(c.Thread.States) {
-		if s.End < c.Time-longestStop {
+		joined := s.Join != nil && s.Join.Finished && s.Join.End < c.Time && c.Wait.Kind != trace.WaitJoin
+		if s.End < c.Time-longestStop || joined {
 			break
 		}
 		if s.Start <= c.Time && s.State == trace.Blocked {

@@ -23,7 +23,7 @@ func Judge(tl *timeline.Timeline, all []trace.Finding, list *suppress.List) (*re
 		}
 		return stopping.Explained(p, all)
 	}, func(p *timeline.Process) bool {
-		suppressed := list.MatchesCrash(p.Name(), p.Path)
+		suppressed := list.MatchesCrash(p.Name(), p.FileName(), p.Path)
 		if suppressed {
 			r.Suppressed++
 		}

@@ -18,6 +18,7 @@ const (
 	teardownValue
 	eventsValue
 	findingsValue
+	criticalValue
 )
 
 func headline(f trace.Finding) string {
@@ -35,7 +36,7 @@ func (b *builder) findingSamples(tl *timeline.Timeline, findings []trace.Finding
 	add := func(parent *node, stack *trace.Stack) {
 		samples = append(samples, &pprof.Sample{
 			Location: b.tree.stack(parent, stack).locations(),
-			Value:    []int64{findingsValue: 1},
+			Value:    []int64{findingsValue: 1, criticalValue: 0},
 			Label:    map[string][]string{"kind": {"finding"}},
 		})
 	}

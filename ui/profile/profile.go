@@ -3,6 +3,7 @@
 package profile
 
 import (
+	"cmp"
 	"io"
 	"math"
 	"slices"
@@ -49,7 +50,7 @@ func Build(tl *timeline.Timeline, findings []trace.Finding, filter Filter) *ppro
 	p := &pprof.Profile{
 		SampleType: []*pprof.ValueType{
 			{Type: "wall", Unit: "nanoseconds"}, {Type: "teardown", Unit: "nanoseconds"}, {Type: "events", Unit: "count"},
-			{Type: "findings", Unit: "count"},
+			{Type: "findings", Unit: "count"}, {Type: "critical", Unit: "nanoseconds"},
 		},
 		DefaultSampleType: "wall",
 		PeriodType:        &pprof.ValueType{Type: "wall", Unit: "nanoseconds"},
@@ -86,6 +87,11 @@ func Build(tl *timeline.Timeline, findings []trace.Finding, filter Filter) *ppro
 			}
 		}
 	}
+	for _, path := range stopping.NewPaths(tl).Outermost() {
+		for step := range stopping.Leaves(path) {
+			b.addStretch(step.Stretch, criticalValue)
+		}
+	}
 	p.Sample = b.samples.export()
 	if all && filter.End == 0 {
 		p.Sample = append(p.Sample, b.findingSamples(tl, findings)...)
@@ -115,6 +121,7 @@ type owner struct {
 	thread, object string
 	// tid is 0 for several threads.
 	pid, tid int
+	phases   [timeline.Exited]*node
 }
 
 func (b *builder) processNode(p *timeline.Process) *node {
@@ -141,7 +148,10 @@ func (b *builder) assignOwners(threads []*timeline.Thread) []*timeline.Thread {
 			object = text.Object(t.Object)
 		}
 		if t.IsMain() || t.End-t.Start > shortest {
-			b.owners[t] = &owner{b.tree.named(b.processNode(t.Process), text.Thread(t)), text.Label(t), object, t.Process.PID, t.TID}
+			b.owners[t] = &owner{
+				root:   b.tree.named(b.processNode(t.Process), text.Thread(t)),
+				thread: text.Label(t), object: object, pid: t.Process.PID, tid: t.TID,
+			}
 		} else {
 			b.owners[t] = b.share(t.Process, t.Entry(), t.Created.Stack, object)
 		}
@@ -156,7 +166,7 @@ func (b *builder) share(p *timeline.Process, entry *trace.Location, created *tra
 	}
 	o := owner{root: b.tree.named(b.processNode(p), name), thread: name, object: object, pid: p.PID}
 	if b.shared[o] == nil {
-		b.shared[o] = &o
+		b.shared[o] = new(o)
 	}
 	return b.shared[o]
 }
@@ -188,47 +198,52 @@ func (b *builder) spanNode(parent *node, s stopping.Span, outermost bool) (*node
 	return b.tree.function(parent, s.Function), kindShutdown
 }
 
+func (b *builder) phaseNode(o *owner, phase timeline.Phase) *node {
+	if o.phases[phase] == nil {
+		o.phases[phase] = b.tree.named(o.root, phase.String())
+	}
+	return o.phases[phase]
+}
+
+// addStretch adds the time of a stretch to one of the values.
+func (b *builder) addStretch(s stopping.Stretch, value int) {
+	o := b.owners[s.Thread]
+	if o == nil || s.End <= b.start || s.Start >= b.end {
+		return
+	}
+	k := key{owner: o, phase: s.Phase, node: b.phaseNode(o, s.Phase)}
+	if s.Call != nil {
+		k.node, k.kind = b.callNode(k.node, s.Call), kind(s.Call.Kind)+firstDestructor
+	}
+	for i, span := range s.Spans {
+		k.node, k.kind = b.spanNode(k.node, span, i == 0 && s.Call == nil)
+	}
+	if s.Stack() != nil {
+		k.node = b.tree.inside(k.node, s)
+	} else if s.Function() == nil && s.Phase <= timeline.Shutdown && s.Thread.Entry() != nil {
+		k.node = b.tree.function(k.node, s.Thread.Entry())
+	}
+	if s.Span.Join != nil {
+		k.node, k.kind = b.tree.named(k.node, "pthread_join"), cmp.Or(k.kind, kindJoin)
+	}
+	for start, end := range b.samples.slices(max(s.Start, b.start), min(s.End, b.end)) {
+		b.addTimes(k, start, value, s.Span.Times(start, end))
+	}
+}
+
 func (b *builder) addThread(t *timeline.Thread) {
 	o := b.owners[t]
-	var phases [timeline.Exited]*node
-	phaseNode := func(phase timeline.Phase) *node {
-		if phases[phase] == nil {
-			phases[phase] = b.tree.named(o.root, phase.String())
-		}
-		return phases[phase]
-	}
-	for piece, spans := range stopping.Pieces(t) {
-		if piece.End <= b.start {
-			continue
-		} else if piece.Start >= b.end {
+	for s := range stopping.Stretches(t) {
+		if s.Start >= b.end {
 			break
 		}
-		k := key{owner: o, phase: piece.Phase, node: phaseNode(piece.Phase)}
-		switch join := piece.Span.Join; {
-		case piece.Call != nil:
-			k.node, k.kind = b.callNode(k.node, piece.Call), kind(piece.Call.Kind)+firstDestructor
-		case len(spans) > 0:
-		case join != nil && join.Stack.Caller() != nil:
-			k.node = b.tree.stack(k.node, join.Stack)
-		case piece.Phase <= timeline.Shutdown && t.Entry() != nil:
-			k.node = b.tree.function(k.node, t.Entry())
-		}
-		for i, s := range spans {
-			k.node, k.kind = b.spanNode(k.node, s, i == 0 && piece.Call == nil)
-		}
-		if piece.Span.Join != nil {
-			if k.node = b.tree.named(k.node, "pthread_join"); k.kind == kindNone {
-				k.kind = kindJoin
-			}
-		}
-		for start, end := range b.samples.slices(max(piece.Start, b.start), min(piece.End, b.end)) {
-			b.addTimes(k, start, piece.Span.Times(start, end))
-		}
+		b.addStretch(s, wallValue)
 	}
 	for _, c := range t.Calls {
 		if c.Start >= b.start && c.Start < b.end {
 			phase, state := moment(t, c.Start)
-			b.samples.add(key{o, b.callNode(phaseNode(phase), c), phase, state, kind(c.Kind) + firstDestructor}, c.Start, 0, 1)
+			k := key{o, b.callNode(b.phaseNode(o, phase), c), phase, state, kind(c.Kind) + firstDestructor}
+			b.samples.add(k, c.Start, eventsValue, 1)
 		}
 	}
 	for _, r := range t.Registrations {
@@ -247,10 +262,10 @@ func moment(t *timeline.Thread, at time.Duration) (timeline.Phase, trace.State) 
 	return t.Phases[len(t.Phases)-1].Phase, t.States[len(t.States)-1].State
 }
 
-func (b *builder) addTimes(k key, start time.Duration, times timeline.StateTimes) {
+func (b *builder) addTimes(k key, start time.Duration, value int, times timeline.StateTimes) {
 	for state, d := range times {
 		if k.state = trace.State(state); d > 0 {
-			b.samples.add(k, start, d, 0)
+			b.samples.add(k, start, value, int64(d))
 		}
 	}
 }
@@ -266,7 +281,7 @@ func (b *builder) addEvent(p *timeline.Process, act timeline.Act, what kind, fra
 	if frame == "" {
 		frame = what.String()
 	}
-	b.samples.add(key{o, b.tree.named(n, frame), phase, state, what}, act.Time, 0, 1)
+	b.samples.add(key{o, b.tree.named(n, frame), phase, state, what}, act.Time, eventsValue, 1)
 }
 
 func (b *builder) addEvents(p *timeline.Process) {
@@ -303,7 +318,7 @@ func (b *builder) addEvents(p *timeline.Process) {
 	}
 	for _, o := range p.Objects {
 		for _, use := range o.Creations {
-			b.addEvent(p, use.Act, kindObjectCreate, "create "+o.Runtime+" "+o.Type)
+			b.addEvent(p, use.Began(), kindObjectCreate, "create "+o.Runtime+" "+o.Type)
 		}
 		for _, use := range o.Releases {
 			b.addEvent(p, use.Act, kindObjectRelease, "release "+o.Runtime+" "+o.Type)
@@ -347,9 +362,9 @@ func (b *builder) addGroup(p *timeline.Process, g *timeline.Group) {
 				for state, d := range states {
 					part[state] = time.Duration(share(int64(d), start, end))
 				}
-				b.addTimes(k, start, part)
+				b.addTimes(k, start, wallValue, part)
 				if n := share(int64(events), start, end); n > 0 {
-					b.samples.add(k, start, 0, n)
+					b.samples.add(k, start, eventsValue, n)
 				}
 			}
 			events = 0

@@ -65,8 +65,8 @@ type key struct {
 
 type sample struct {
 	key
-	start, wall time.Duration
-	events      int64
+	start  time.Duration
+	values [criticalValue + 1]int64
 }
 
 type slot struct {
@@ -118,8 +118,11 @@ func (s *samples) slices(start, end time.Duration) iter.Seq2[time.Duration, time
 	}
 }
 
-func (s *samples) add(k key, start, wall time.Duration, events int64) {
-	s.put(sample{k, start, wall, events})
+// add adds an amount to one of the values.
+func (s *samples) add(k key, start time.Duration, value int, amount int64) {
+	next := sample{key: k, start: start}
+	next.values[value] = amount
+	s.put(next)
 	for len(s.list) > maxSamples && !s.bare {
 		switch {
 		case !s.merged:
@@ -148,7 +151,10 @@ func (s *samples) put(next sample) {
 	}
 	if i, ok := s.index[at]; ok {
 		same := &s.list[i]
-		same.start, same.wall, same.events = min(same.start, next.start), same.wall+next.wall, same.events+next.events
+		same.start = min(same.start, next.start)
+		for value, amount := range next.values {
+			same.values[value] += amount
+		}
 		return
 	}
 	s.index[at] = len(s.list)
@@ -158,9 +164,9 @@ func (s *samples) put(next sample) {
 func (s *samples) export() []*pprof.Sample {
 	out := make([]*pprof.Sample, len(s.list))
 	for i, each := range s.list {
-		teardown, start := time.Duration(0), each.start
+		start := each.start
 		if each.phase.Teardown() {
-			teardown = each.wall
+			each.values[teardownValue] = each.values[wallValue]
 		}
 		// pprof's ranges include both ends, so a slice that starts on a round time would be in two of them.
 		if start%finestGrain == 0 {
@@ -169,7 +175,7 @@ func (s *samples) export() []*pprof.Sample {
 		o := each.owner
 		sample := &pprof.Sample{
 			Location: s.tree.named(each.node, each.state.String()).locations(),
-			Value:    []int64{int64(each.wall), int64(teardown), each.events, 0},
+			Value:    each.values[:],
 			Label: map[string][]string{
 				"thread": {text.Safe(o.thread)}, "phase": {each.phase.String()}, "state": {each.state.String()}, "kind": {each.kind.String()},
 			},

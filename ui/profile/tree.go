@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/internal/stopping"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -34,6 +35,7 @@ type tree struct {
 	profile   *pprof.Profile
 	nodes     map[node]*node
 	stacks    map[stackKey]*node
+	insides   map[stackKey]*node
 	names     map[string]*pprof.Location
 	code      map[codeKey]*pprof.Location
 	functions map[trace.Frame]*pprof.Function
@@ -51,8 +53,11 @@ type codeKey struct {
 }
 
 func newTree(p *pprof.Profile, root *timeline.Process) *tree {
-	t := &tree{p, map[node]*node{}, map[stackKey]*node{}, map[string]*pprof.Location{}, map[codeKey]*pprof.Location{},
-		map[trace.Frame]*pprof.Function{}, map[[2]string]*pprof.Mapping{}}
+	t := &tree{
+		profile: p, nodes: map[node]*node{}, stacks: map[stackKey]*node{}, insides: map[stackKey]*node{},
+		names: map[string]*pprof.Location{}, code: map[codeKey]*pprof.Location{},
+		functions: map[trace.Frame]*pprof.Function{}, mappings: map[[2]string]*pprof.Mapping{},
+	}
 	// pprof takes the first mapping for the program.
 	program := &trace.Module{}
 	if root != nil {
@@ -103,6 +108,27 @@ func (t *tree) stack(parent *node, s *trace.Stack) *node {
 	return n
 }
 
+// inside adds the frames that only a stretch's stack shows. Parent ends in the stretch's function, if it has one.
+func (t *tree) inside(parent *node, s stopping.Stretch) *node {
+	key := stackKey{parent, s.Stack()}
+	if n := t.insides[key]; n != nil {
+		return n
+	}
+	n, inside := parent, s.Inside()
+	// The stack has the function at the line that was running, which Source is to mark.
+	if inside.Anchored {
+		n = parent.parent
+	}
+	for _, l := range inside.Frames {
+		n = t.at(n, l, false)
+	}
+	if inside.System != "" && s.Span.Join == nil {
+		n = t.named(n, text.Short(inside.System))
+	}
+	t.insides[key] = n
+	return n
+}
+
 func (t *tree) at(parent *node, l *trace.Location, entry bool) *node {
 	if l == nil {
 		return t.named(parent, l.Name())
@@ -110,6 +136,10 @@ func (t *tree) at(parent *node, l *trace.Location, entry bool) *node {
 	key := codeKey{l, entry}
 	if t.code[key] == nil {
 		frames := text.Frames(l)
+		// A function without a name is still one function, wherever in it the samples fell.
+		if len(l.Frames) == 0 && l.Entry != 0 && !l.Signal {
+			frames = text.Frames(&trace.Location{Module: l.Module, Addr: l.Entry})
+		}
 		if entry {
 			frames = frames[len(frames)-1:]
 		}

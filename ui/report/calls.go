@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -50,23 +49,6 @@ func CallEnd(c *timeline.Call) time.Duration {
 		return min(c.End, final.Time)
 	}
 	return c.End
-}
-
-func describeCall(c *timeline.Call) string {
-	s := text.Kind(c.Kind) + " " + text.Brief(c.Function.Symbol())
-	switch {
-	case c.Kind == trace.KeyDestructor && c.KeyIndex >= 0:
-		s += " for key " + strconv.Itoa(c.KeyIndex)
-		if c.Key != nil && c.Key.Holder.Variable != nil && c.Key.Holder.Variable.Name != "" {
-			s += parenthesis(text.Brief(c.Key.Holder.Name()))
-		}
-	case c.Kind != trace.KeyDestructor && c.Object.Variable != nil:
-		s += " for " + text.Brief(text.Data(c.Object))
-	}
-	if c.Kind == trace.KeyDestructor && c.Round > 1 {
-		s += ", round " + strconv.Itoa(c.Round)
-	}
-	return s
 }
 
 // likeness is how much neighbouring calls must have in common to share a line.
@@ -190,7 +172,7 @@ func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration, tellin
 	}
 	switch {
 	case len(run) == 1 && (!line.System || telling):
-		if line.Text, line.Duration = describeCall(first), CallEnd(first)-first.Start; telling && own[first] >= slow {
+		if line.Text, line.Duration = text.Call(first), CallEnd(first)-first.Start; telling && own[first] >= slow {
 			line.States = describeStates(first.Thread.Times(first.Start, CallEnd(first)))
 		}
 	case line.System:

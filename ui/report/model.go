@@ -151,6 +151,9 @@ type Process struct {
 	// Shutdown is how long the process took to stop. For one that stopped cleanly, Stopping says from what and why.
 	Shutdown time.Duration `json:"shutdown_ns"`
 	Stopping string        `json:"shutdown_summary,omitempty"`
+	// CriticalPath is set for a process that was slow to stop, and CriticalSummary follows its longest part to the end.
+	CriticalPath    []Critical `json:"critical_path,omitempty"`
+	CriticalSummary string     `json:"critical_summary,omitempty"`
 	// Message is that of a failed assertion or of libc's own abort, or else the program's last words.
 	Message         string    `json:"message,omitempty"`
 	Teardown        []Episode `json:"teardown"`

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/internal/stopping"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -130,11 +131,14 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 			ranks[p] = rankOther
 		}
 	}
-	size := func(p *timeline.Process) int { return len(p.Threads) + len(p.Objects) + len(p.Dlcloses) }
+	size := func(p *timeline.Process) int {
+		// A server under a wrapper may have one thread and nothing to show but a slow stop.
+		return len(p.Threads) + len(p.Objects) + len(p.Dlcloses) + int(p.Stopping()/noticeable)
+	}
 	processes := slices.Clone(tl.Processes)
 	slices.SortStableFunc(processes, func(a, b *timeline.Process) int { return cmp.Or(ranks[a]-ranks[b], size(b)-size(a)) })
 
-	others, shown := map[string]int{}, map[string]bool{}
+	others, shown, paths := map[string]int{}, map[string]bool{}, stopping.NewPaths(tl)
 	for _, p := range processes {
 		outcome := outcomeOf(tl, p)
 		fate := text.Outcome(outcome)
@@ -145,6 +149,7 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 		key := p.Name() + " " + fate
 		if p == root || len(r.Processes) < maxProcesses && (ranks[p] < rankOther || size(p) > 1 && !shown[key]) {
 			account := newProcess(p, outcome, fate, tl.Begin.Verb)
+			account.addStopping(p, outcome, paths.Of(p))
 			account.root, account.failed, shown[key] = p == root, ranks[p] <= rankFailed, true
 			if r.Processes = append(r.Processes, account); p == root {
 				r.outcome, r.stopping = account.Summary, account.Stopping
@@ -186,11 +191,6 @@ func newProcess(p *timeline.Process, outcome trace.Outcome, fate, verb string) P
 		if c.Reason == trace.CaptureSignal {
 			out.Summary += crashSite(p, c)
 		}
-	}
-	out.Shutdown = p.Stopping()
-	// A program may end its shutdown by dying of the signal that began it.
-	if outcome.Kind == trace.OutcomeExit || p.Stop != nil && outcome.Signal == p.Stop.Number {
-		out.Stopping = describeStopping(p)
 	}
 	out.Teardown, out.OmittedEpisodes = newTeardown(p)
 

@@ -164,7 +164,7 @@ func newCapture(p *timeline.Process, c *timeline.Capture) *Capture {
 		}
 		s := Stack{Count: len(group), Cause: first.Thread == c.Thread, Phase: first.Phase.String(), State: first.State.String(), Wait: text.Wait(&first)}
 		if s.Frames, s.Complete = newFrames(first.Stack, unloaded); first.Call != nil {
-			s.Destructor = describeCall(first.Call)
+			s.Destructor = text.Call(first.Call)
 		}
 		for _, tc := range group[:min(len(group), maxStackThreads)] {
 			t := tc.Thread

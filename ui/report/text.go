@@ -168,6 +168,7 @@ func (p *printer) outcome() {
 				label = span{}
 			}
 		}
+		defer p.criticalSummary(process)
 		defer p.message(process)
 	}
 	verdict := ""
@@ -289,8 +290,10 @@ func (p *printer) process(process Process) {
 	if !process.root {
 		p.prose(0, 2, span{}, span{text: process.Summary + " " + process.Stopping})
 		p.message(process)
+		p.criticalSummary(process)
 	}
 	if !p.brief {
+		p.criticalPath(process)
 		p.teardown(process)
 		p.objects(process)
 	}

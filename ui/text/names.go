@@ -252,6 +252,24 @@ func Kind(k trace.DestructorKind) string {
 	return "destructor"
 }
 
+// Call names a run of a destructor, as in "exit handler ~Log for log".
+func Call(c *timeline.Call) string {
+	s := Kind(c.Kind) + " " + Brief(c.Function.Symbol())
+	switch {
+	case c.Kind == trace.KeyDestructor && c.KeyIndex >= 0:
+		s += " for key " + strconv.Itoa(c.KeyIndex)
+		if c.Key != nil && c.Key.Holder.Variable != nil && c.Key.Holder.Variable.Name != "" {
+			s += " (" + Brief(c.Key.Holder.Name()) + ")"
+		}
+	case c.Kind != trace.KeyDestructor && c.Object.Variable != nil:
+		s += " for " + Brief(Data(c.Object))
+	}
+	if c.Kind == trace.KeyDestructor && c.Round > 1 {
+		s += ", round " + strconv.Itoa(c.Round)
+	}
+	return s
+}
+
 // Wait says what a captured thread waits for, as in `joining thread 2 "io"`, or returns "".
 func Wait(c *timeline.ThreadCapture) string {
 	w, on, owner := c.Wait, "", ""

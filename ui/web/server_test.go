@@ -123,7 +123,7 @@ func TestSelectionCutsTheProfile(t *testing.T) {
 	for selection, want := range map[string]time.Duration{
 		"time/1000000-3000000/lanes/all/": 4 * time.Millisecond,
 		"time/1000000-3000000/lanes/1-2/": 2 * time.Millisecond,
-		"time/all/lanes/0-1/":             sample.Late + 1050*time.Microsecond,
+		"time/all/lanes/0-1/":             sample.Late + time.Millisecond,
 	} {
 		p, err := pprof.ParseData([]byte(expect(t, "GET", url+selection+"download", 200, "")))
 		must(t, err)

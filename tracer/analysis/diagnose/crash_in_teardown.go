@@ -157,7 +157,7 @@ func crashUnseen(p *process) []*draft {
 		return nil
 	}
 	exit := p.Exits[0]
-	d := &draft{claim: context, identity: []string{stableName(p.Name())}}
+	d := &draft{claim: context, identity: []string{stableName(p.FileName())}}
 	d.Title = "crash during teardown"
 	d.cite(p.Outcome, exit)
 	d.Summary = fmt.Sprintf("The process died with %s while %s was in exit", trace.SignalName(p.Outcome.Signal), thread(exit.Thread))

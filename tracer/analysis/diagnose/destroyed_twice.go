@@ -276,5 +276,5 @@ func (p *process) called(o *timeline.Object, use timeline.Use, suffix string) tr
 	if generated.MatchString(name) {
 		name = "a static initialiser"
 	}
-	return step(use.Thread, use.Time, who.frame, use.Stack, "%s called %s%s", name, use.API, suffix)
+	return step(use.Thread, use.Since, who.frame, use.Stack, "%s called %s%s", name, use.API, suffix)
 }

@@ -61,6 +61,7 @@ func (b *Builder) check() {
 			b.dropHistory(p)
 		}
 	}
+	b.thinSamples()
 	b.tl.Notes = dropOld(b, b.tl.Notes, always)
 	if len(b.tl.Gaps) > maxHistory {
 		b.mergeGaps()
@@ -138,7 +139,7 @@ func (p *Process) records() int {
 		n += len(p.Handlers) - p.inherited
 	}
 	for _, t := range p.Threads {
-		n += threadRecords + len(t.Calls) + len(t.Registrations) + len(t.Joins) + len(t.Attachments)
+		n += threadRecords + len(t.Calls) + len(t.Registrations) + len(t.Joins) + len(t.Attachments) + len(t.Samples)
 	}
 	for _, g := range p.Groups {
 		n += threadRecords + 2*len(g.Calls) + g.Unjoined

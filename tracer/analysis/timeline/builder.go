@@ -78,14 +78,18 @@ func (b *Builder) addToProcess(p *Process, at trace.At, event trace.Event) {
 		}
 		return
 	}
+	if e, ok := event.(*trace.Sample); ok {
+		p.addSample(at.Time, e)
+		return
+	}
 	p.End = max(p.End, at.Time)
 	switch e := event.(type) {
 	case *trace.StateChange:
-		if t := p.running(at.TID); t != nil && e.State <= trace.Stopped {
+		if t := p.running(at.TID); t != nil && e.State <= trace.Stopped && !p.frozen(at.Time) {
 			t.setState(at.Time, e.State, e.Futex)
 		}
 	case *trace.StateTotals:
-		if t := p.running(at.TID); t != nil && e.State <= trace.Stopped {
+		if t := p.running(at.TID); t != nil && e.State <= trace.Stopped && !p.frozen(at.Time) {
 			t.addTotals(at.Time, e)
 		}
 	case *trace.Call:
@@ -100,7 +104,7 @@ func (b *Builder) addToProcess(p *Process, at trace.At, event trace.Event) {
 		b.create(p, at, e)
 	case *trace.ThreadName:
 		if t := p.running(at.TID); t != nil && e.Name != t.Name && !t.hasInterpretedName() {
-			t.Name, t.Named = e.Name, e.Name != p.live.name && e.Name != p.Main().Name
+			p.nameThread(t, e.Name)
 		}
 	case *trace.InterpreterThread:
 		p.interpret(at.Time, e)
@@ -166,7 +170,7 @@ func (b *Builder) addToProcess(p *Process, at trace.At, event trace.Event) {
 	case *trace.Frequent:
 		p.markFrequent(at.Time, e)
 	case *trace.Capture:
-		p.Captures = append(p.Captures, &Capture{Capture: e, Thread: b.thread(p, at), byThread: map[*Thread]*ThreadCapture{}})
+		b.capture(p, at, e)
 	case *trace.ThreadCapture:
 		b.captureThread(p, at, e)
 	case *trace.ProcessExit:
@@ -193,7 +197,7 @@ func known(event trace.Event) bool {
 		*trace.ThreadQuit, *trace.ThreadCreateFailed, *trace.KeyCreate, *trace.KeyDelete, *trace.Throw,
 		*trace.Exit, *trace.Load, *trace.Unload, *trace.Dlclose, *trace.DlcloseReturn, *trace.Object,
 		*trace.Signal, *trace.Shutdown, *trace.ShutdownReturn, *trace.Startup, *trace.Frequent,
-		*trace.InterpreterThread, *trace.InterpreterClose,
+		*trace.InterpreterThread, *trace.InterpreterClose, *trace.Sample,
 		*trace.Capture, *trace.ThreadCapture, *trace.ProcessExit:
 		return true
 	}

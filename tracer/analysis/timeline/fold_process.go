@@ -1,7 +1,9 @@
 package timeline
 
 import (
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -28,6 +30,8 @@ type liveProcess struct {
 	objects     map[objectKey]*Object
 	objectCount map[objectKey]int
 	heritage    heritage
+	// sampled is the window of the latest sample.
+	sampled *Window
 }
 
 // process returns the latest process with an event's pid.
@@ -78,7 +82,7 @@ func (b *Builder) fork(at trace.At, e *trace.ProcessStart) {
 		return
 	}
 	p.Forked, p.Path, p.Command, p.Arch = true, parent.Path, parent.Command, parent.Arch
-	p.live.name, p.Main().Name = parent.live.name, parent.live.name
+	p.invoked, p.live.name, p.Main().Name = parent.invoked, parent.live.name, parent.live.name
 	for t := range parent.live.alive {
 		if t != forker {
 			p.Lost = append(p.Lost, t)
@@ -129,11 +133,44 @@ func (b *Builder) exec(at trace.At, e *trace.Exec) {
 		p.Main().States[0].State = state
 	}
 	p.Path, p.Command, p.Arch = e.Path, e.Command, e.Arch
-	// The kernel names a thread after the first 15 bytes of its program's file name.
-	name := p.Name()
-	p.live.name = name[:min(len(name), 15)]
+	p.invoked, p.live.name = "", kernelName(p.FileName())
 	p.Main().Name, p.Main().Named = p.live.name, false
 }
+
+// kernelName returns what the kernel calls the threads of a program that was run under a name.
+func kernelName(name string) string { return name[:min(len(name), 15)] }
+
+func (p *Process) nameThread(t *Thread, name string) {
+	// Anything may be passed as the first argument, and a server may write its state after it. It is
+	// the name that was run if the kernel, which takes the main thread's name from that, agrees.
+	if t.IsMain() && p.invoked == "" && len(p.Command) > 0 && !strings.HasPrefix(p.Command[0], "/proc/") {
+		word, _, _ := strings.Cut(p.Command[0], " ")
+		for _, invoked := range []string{path.Base(p.Command[0]), path.Base(word)} {
+			if kernelName(invoked) == name {
+				p.invoked, p.live.name = invoked, name
+			}
+		}
+	}
+	t.Name, t.Named = name, name != p.live.name && name != p.Main().Name
+}
+
+// capture starts a look at the process. At its end, its threads end there too: what follows is ortrace's time.
+func (b *Builder) capture(p *Process, at trace.At, e *trace.Capture) {
+	c := &Capture{Capture: e, Thread: b.thread(p, at), byThread: map[*Thread]*ThreadCapture{}}
+	p.Captures = append(p.Captures, c)
+	if e.Reason != trace.CaptureExit && e.Reason != trace.CaptureSignal && e.Reason != trace.CaptureTimeout {
+		return
+	}
+	p.held = &Window{at.Time, at.Time}
+	for _, exit := range p.Exits {
+		if exit.Thread != nil && exit.Thread.live != nil {
+			exit.Thread.leaveDestructors()
+		}
+	}
+}
+
+// frozen reports whether a time is past the capture of the process's end.
+func (p *Process) frozen(at time.Duration) bool { return p.held != nil && at > p.held.Start }
 
 // blank reports a process that has no program of its own yet, and has done nothing worth showing.
 func (p *Process) blank() bool {
@@ -148,6 +185,10 @@ func (p *Process) end(at time.Duration, fate Fate) {
 		t.end(at, fate)
 	}
 	p.End = at
+	// After an exit the kernel frees the memory, which can take long. After a signal nothing is the program's doing.
+	if p.held != nil && p.Final().Reason != trace.CaptureExit {
+		p.held.End = at
+	}
 	for _, o := range p.Objects {
 		if !o.Destroyed {
 			o.End = at

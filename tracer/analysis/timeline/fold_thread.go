@@ -142,6 +142,9 @@ func (t *Thread) advance(at time.Duration) time.Duration {
 }
 
 func (t *Thread) end(at time.Duration, fate Fate) {
+	if held := t.Process.held; fate == Killed && t.Process.frozen(at) {
+		held.End, at = max(held.End, at), held.Start
+	}
 	now, live := t.advance(at), t.live
 	t.Fate, t.span().End, t.Phases[len(t.Phases)-1].End = fate, now, now
 	for c := live.call; c != nil; c = c.Parent {
@@ -170,6 +173,7 @@ func (t *Thread) end(at time.Duration, fate Fate) {
 	if room := t.States; cap(room) <= spanRoom {
 		t.States, t.Process.live.room = slices.Clone(room), room[:0]
 	}
+	t.completeSamples()
 	t.live = nil
 	delete(t.Process.live.alive, t)
 }
@@ -380,6 +384,18 @@ var phaseOf = [...]Phase{
 	trace.ELFDestructor: ELFDestructors,
 }
 
+// leaveDestructors gives the time after the last ELF destructor back to exit, which then flushes the streams.
+func (t *Thread) leaveDestructors() {
+	if t.live.call == nil && t.live.base == ELFDestructors {
+		var returned time.Duration
+		for c := t.Calls[len(t.Calls)-1]; c != nil; c = c.Parent {
+			returned = c.End
+		}
+		t.live.base = ExitHandlers
+		t.enterPhase(max(returned, t.Phases[len(t.Phases)-1].Start))
+	}
+}
+
 // leave ends the innermost call.
 func (t *Thread) leave(at time.Duration, left uint64) {
 	now := t.advance(at)
@@ -407,19 +423,21 @@ func (t *Thread) leaveDlclose(at time.Duration) {
 }
 
 // updatePhase starts a new phase, if need be, at the thread's latest event.
-func (t *Thread) updatePhase() {
+func (t *Thread) updatePhase() { t.enterPhase(t.End) }
+
+func (t *Thread) enterPhase(at time.Duration) {
 	phase := t.live.base
 	if len(t.live.dlcloses) > 0 {
 		phase = InDlclose
 	} else if c := t.live.call; c != nil {
 		phase = phaseOf[c.Kind]
 	}
-	if last := &t.Phases[len(t.Phases)-1]; last.Start == t.End {
+	if last := &t.Phases[len(t.Phases)-1]; last.Start == at {
 		t.Phases = t.Phases[:len(t.Phases)-1]
 	} else {
-		last.End = t.End
+		last.End = at
 	}
 	if n := len(t.Phases); n == 0 || t.Phases[n-1].Phase != phase {
-		t.Phases = append(t.Phases, PhaseSpan{Start: t.End, Phase: phase})
+		t.Phases = append(t.Phases, PhaseSpan{Start: at, Phase: phase})
 	}
 }

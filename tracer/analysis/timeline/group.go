@@ -101,6 +101,7 @@ func (p *Process) fold(t *Thread) {
 		p.forget(t)
 	}
 	t.Group, t.Phases, t.States, t.Calls, t.Registrations, t.Joins, t.Attachments = g, nil, nil, nil, nil, nil, nil
+	t.Samples = nil
 	// Threads that create or join one another would otherwise form a chain that is never freed.
 	t.Created.Thread, t.Created.Call, t.DetachedBy, t.Cancelled, t.Quit = nil, nil, nil, nil, nil
 	if t.Joined != nil {

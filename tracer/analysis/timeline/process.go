@@ -1,6 +1,7 @@
 package timeline
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"time"
@@ -51,6 +52,10 @@ type Process struct {
 	Startups  []*Startup
 	Extras    []Extra
 
+	// invoked is the name under which the program was run, if that is known.
+	invoked string
+	// held, if set, runs from the capture of the process's end until ortrace had let go of it.
+	held *Window
 	// ran has the handlers that have been called. A forked child does not inherit those.
 	ran map[*Registration]bool
 	// inherited is the number of handlers that the parent's memory holds.
@@ -59,8 +64,11 @@ type Process struct {
 	live      *liveProcess
 }
 
-// Name returns the base name of the program.
-func (p *Process) Name() string {
+// Name returns the name under which the program was run, which for a symbolic link is not that of its file.
+func (p *Process) Name() string { return cmp.Or(p.invoked, p.FileName()) }
+
+// FileName returns the base name of the program's file.
+func (p *Process) FileName() string {
 	switch {
 	case p.Path != "":
 		return path.Base(p.Path)
@@ -229,4 +237,11 @@ type Use struct {
 	Act
 	API   string
 	Since time.Duration
+}
+
+// Began returns the act at the start of the call, which is the time that is shown for it.
+func (u Use) Began() Act {
+	act := u.Act
+	act.Time = u.Since
+	return act
 }

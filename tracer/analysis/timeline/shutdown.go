@@ -72,29 +72,66 @@ func (t *Thread) ShutdownAt(at time.Duration) *ShutdownCall {
 	return nil
 }
 
-// Stopping returns how long the process took to stop. That is from its stop signal or, with none, the time in its
-// shutdown calls and from its call of exit, without counting any moment twice. It is 0 for one that did not end.
-func (p *Process) Stopping() time.Duration {
+// Stopper returns the thread that ends the process.
+func (p *Process) Stopper() *Thread {
+	if len(p.Exits) > 0 && p.Exits[0].Thread != nil {
+		return p.Exits[0].Thread
+	}
+	if c := p.Final(); c != nil && c.Thread != nil {
+		return c.Thread
+	}
+	return p.Main()
+}
+
+// Stint is a stretch of a process's stopping, and the thread that had to get through it.
+type Stint struct {
+	Window
+	Thread *Thread
+}
+
+// Stints returns the time in which the process was stopping. That is from its stop signal or, with none, the time in
+// its shutdown calls and from its call of exit, without any moment twice. The time for which ortrace held it at its
+// end is left out. There are none for a process that did not end.
+func (p *Process) Stints() []Stint {
 	if p.Outcome.Kind == trace.OutcomeUnknown || p.Outcome.Kind == trace.OutcomeDetached {
-		return 0
+		return nil
 	}
+	var all []Stint
 	if p.Stop != nil {
-		return p.End - p.Stop.Time
-	}
-	var spans []PhaseSpan
-	for _, c := range p.Shutdowns {
-		if c.Teardown() {
-			spans = append(spans, PhaseSpan{Start: c.Time, End: c.End})
+		all = []Stint{{Window{p.Stop.Time, p.End}, p.Stopper()}}
+	} else {
+		for _, c := range p.Shutdowns {
+			if c.Teardown() {
+				all = append(all, Stint{Window{c.Time, c.End}, c.Thread})
+			}
+		}
+		if len(p.Exits) > 0 {
+			all = append(all, Stint{Window{p.Exits[0].Time, p.End}, p.Stopper()})
 		}
 	}
-	if len(p.Exits) > 0 {
-		spans = append(spans, PhaseSpan{Start: p.Exits[0].Time, End: p.End})
+	slices.SortStableFunc(all, func(a, b Stint) int { return cmp.Compare(a.Start, b.Start) })
+	var stints []Stint
+	var counted time.Duration
+	add := func(t *Thread, start, end time.Duration) {
+		if start = max(start, counted); start < end {
+			stints, counted = append(stints, Stint{Window{start, end}, t}), end
+		}
 	}
-	slices.SortFunc(spans, func(a, b PhaseSpan) int { return cmp.Compare(a.Start, b.Start) })
-	var total, counted time.Duration
-	for _, s := range spans {
-		total += max(s.End-max(s.Start, counted), 0)
-		counted = max(counted, s.End)
+	for _, s := range all {
+		if p.held != nil {
+			add(s.Thread, s.Start, min(s.End, p.held.Start))
+			s.Start = max(s.Start, p.held.End)
+		}
+		add(s.Thread, s.Start, s.End)
+	}
+	return stints
+}
+
+// Stopping returns how long the process took to stop: the length of its [Process.Stints].
+func (p *Process) Stopping() time.Duration {
+	var total time.Duration
+	for _, s := range p.Stints() {
+		total += s.End - s.Start
 	}
 	return total
 }

@@ -53,6 +53,8 @@ type Thread struct {
 	Joins []*Join
 	// Shutdowns are in order of their start, as Calls are.
 	Shutdowns []*ShutdownCall
+	// Samples are the looks at its stack.
+	Samples []Sample
 	// Object is the runtime object that owns the thread, or nil.
 	Object      *Object
 	Attachments []Attachment
@@ -107,8 +109,9 @@ func (t *Thread) Pending() []*Registration {
 type Phase uint8
 
 // The phases. Inside dlclose a thread is in InDlclose, whatever it calls. Otherwise the
-// innermost destructor decides, and the time between two destructors belongs to the first. Outside those, a
-// thread is in Shutdown from its process's stop signal until exit is called, and during a shutdown call.
+// innermost destructor decides, and the time between two destructors belongs to the first. The rest of exit
+// after the last is in ExitHandlers. Outside those, a thread is in Shutdown from its process's stop signal until
+// exit is called, and during a shutdown call.
 const (
 	Running Phase = iota
 	Shutdown

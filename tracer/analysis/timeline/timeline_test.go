@@ -145,8 +145,8 @@ func TestExitAndDlclose(t *testing.T) {
 	holds(t, map[string]bool{
 		"dlclose unmapped the library":      p.Module(lib).Unloaded.Dlclose == p.Dlcloses[0] && main.Calls[0].Dlclose == p.Dlcloses[0],
 		"the latest registration is used":   inner.Registration.Time == 2 && len(p.Pending()) == 1 && p.Pending()[0].Time == 1,
-		"the last call is nested, and open": inner.Parent == main.Calls[1] && inner.Depth == 1 && !inner.Finished && inner.End == 24,
-		"the capture knows the call":        p.Final().Of(main).Call == inner && p.Final().Thread == main && main.At(24).Call == inner,
+		"the last call is nested, and open": inner.Parent == main.Calls[1] && inner.Depth == 1 && !inner.Finished && inner.End == 23,
+		"the capture knows the call":        p.Final().Of(main).Call == inner && p.Final().Thread == main && main.At(23).Call == inner,
 		"evidence is kept in context":       len(p.Extras) == 1 && p.Extras[0].Call == inner && p.Extras[0].Capture == p.Final(),
 	})
 }

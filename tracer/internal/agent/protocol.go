@@ -37,6 +37,7 @@ type Request struct {
 	Command           Command
 	Timeout           time.Duration
 	Shake, JobControl bool
+	SampleRate        int
 	ShutdownFuncs     []string
 	Observation       *record.Observation
 }

@@ -58,6 +58,7 @@ func (s *session) record(output *os.File) Done {
 	config := record.Config{
 		Output: writer, Begin: s.begin(), Environment: s.environment(), Shake: s.Shake, ShutdownFuncs: s.ShutdownFuncs,
 		Observation: s.Observation,
+		SampleRate:  s.SampleRate,
 		Binaries:    record.NewBinaries(symbolize.Options{Debuginfod: s.Debuginfod, Progress: func(text string) { s.activity.Store(text) }}),
 	}
 	if s.backend, config.Begin.Backend, config.Begin.Reason, err = choose(&s.Request); err != nil {
@@ -85,6 +86,7 @@ func (s *session) record(output *os.File) Done {
 	defer s.reportProgress()()
 
 	if s.Verb != Snapshot {
+		go s.backend.Sample(s.recorder)
 		note := s.follow()
 		s.mirrorStop(false) // A stopped command can be killed.
 		err = s.backend.Detach()

@@ -31,6 +31,8 @@ type Backend interface {
 	Roster() *Roster
 	// Pass sends a traced process a signal in the name of whoever sent it to ortrace.
 	Pass(pid int, signal unix.Signal, from Sender)
+	// Sample serves the rounds of a sink until that has no more. It runs beside the other methods.
+	Sample(sink SampleSink)
 	// Capture hands every live process to Sink.Capture, and leaves them running.
 	Capture(reason trace.CaptureReason)
 	// Kill is a Capture after which no thread runs again: it ends every traced

@@ -184,6 +184,9 @@ func (p *process) passing(event trace.Event) *life {
 	case *trace.StateChange, *trace.StateTotals:
 		p.update("state", e.Where().TID)
 		return p.thread(e.Where().TID).life
+	case *trace.Sample:
+		p.update("sample", 0)
+		return p.thread(e.Thread).life
 	case *trace.TailCall:
 		return p.thread(e.TID).life
 	case *trace.Effect:

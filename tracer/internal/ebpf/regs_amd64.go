@@ -35,6 +35,11 @@ var (
 	i386Words  = []uint8{ax, cx, dx, bx, sp, bp, si, di, ip}
 )
 
+// perfRegisters selects the general registers in perf's numbering, and perfWords gives the word of each.
+const perfRegisters = 0x1ff | 0xff<<16
+
+var perfWords = []uint8{ax, bx, cx, dx, si, di, bp, sp, ip, r8, r9, r10, r11, r12, r13, r14, r15}
+
 func registerWords(a *arch.Arch) []uint8 {
 	if a.WordSize == 4 {
 		return i386Words

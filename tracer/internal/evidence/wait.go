@@ -4,6 +4,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/symbolize/unwind"
+	"github.com/ortrace/ortrace/tracer/internal/addrspace"
+	"github.com/ortrace/ortrace/tracer/internal/backend"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -61,6 +64,14 @@ func (c *collector) waits(stuck bool) {
 		}
 		c.findOwner(w, op&futexPrivate != 0, lowLevel && c.enclosing(t.Frames[0].PC) != "syscall")
 	}
+}
+
+// WaitOf returns what a sleeping thread waits for, as far as its registers and its stack tell.
+func WaitOf(space *addrspace.Space, raw *backend.Thread, frames []unwind.Frame) trace.Wait {
+	t := &Thread{Thread: raw, Frames: frames, Event: &trace.ThreadCapture{}}
+	c := &collector{Scene: &Scene{Space: space, Threads: []*Thread{t}}, program: &program{space: space}}
+	c.waits(false)
+	return t.Event.Wait
 }
 
 // timed reports a system call that ends by itself.

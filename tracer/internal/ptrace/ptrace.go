@@ -39,6 +39,8 @@ type Backend struct {
 
 	// cellSink is set once a cell is watched.
 	cellSink backend.CellSink
+	// samples is set from the first round of sampling.
+	samples backend.SampleSink
 
 	states states
 	// edits counts the changes made to the code of any process.
@@ -88,6 +90,8 @@ type thread struct {
 	fault fault
 	// cells are the addresses in its debug registers.
 	cells cells
+	// asked is when it was interrupted for a sample, until its next stop.
+	asked int64
 	ended bool
 	schedule
 }

@@ -23,6 +23,7 @@ func (b *Backend) stopped(stop *tracee.Stop) {
 	regs := t.Regs()
 	now := clock()
 	b.states.stop(t, now)
+	b.peeked(t, stop, now)
 	switch {
 	case stop.Kind == tracee.Gone:
 		b.gone(t, stop)

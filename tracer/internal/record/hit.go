@@ -27,6 +27,7 @@ func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
 		return 0
 	}
 	r.sighted = true
+	defer p.followTeardown(t, hit.Time)
 	if hit.Probe.Decode != nil {
 		hit.Probe.Decode(&hit.Values, hit.Bias)
 	}
@@ -51,6 +52,9 @@ func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
 			r.emit(&trace.ThreadQuit{At: at, Stack: p.stack(hit)})
 		}
 	case probe.Join:
+		if target := p.threads[p.handles[v[0]]]; target != nil {
+			target.awaited = true
+		}
 		r.emit(&trace.Join{At: at, Target: p.handles[v[0]], Handle: v[0], Timed: v[1] == 1, Stack: p.stack(hit)})
 	case probe.Detach:
 		r.emit(&trace.Detach{At: at, Target: p.handles[v[0]]})

@@ -58,6 +58,10 @@ type process struct {
 	cells     [backend.MaxCells]watchedCell
 	noticed   []*change
 	sanitizer sanitizerText
+
+	// parent is the process that made this one, or 0.
+	parent   int
+	sampling sampling
 }
 
 func (r *Recorder) newProcess(pid int) *process {
@@ -78,6 +82,9 @@ func (r *Recorder) newProcess(pid int) *process {
 	}
 	p.addThread(pid)
 	r.processes[pid] = p
+	if r.sampler.always > 0 {
+		p.wake(backend.Now())
+	}
 	return p
 }
 
@@ -101,11 +108,12 @@ func (r *Recorder) exec(at, parent backend.At, caller int) *process {
 	at.TID = at.PID
 	if old := r.processes[at.PID]; old != nil {
 		old.forget()
+		parent.PID = old.parent
 	} else {
 		r.announce(at, parent, false)
 	}
 	p := r.newProcess(at.PID)
-	p.procfs = newProcfs(at.PID)
+	p.procfs, p.parent = newProcfs(at.PID), parent.PID
 	p.root = r.rootOf(cmp.Or(p.heir, at.PID))
 	path := linkTarget(p.path("exe"))
 	binary, err := r.binaries.OpenAs(p.root, path, p.path("exe"))
@@ -136,7 +144,7 @@ func (r *Recorder) Fork(at backend.At, child int) {
 	p.space, p.root, p.loader, p.keyReturns = parent.space.Fork(), parent.root, parent.loader, parent.keyReturns
 	// Clipping makes the first append on either side a copy.
 	p.registered, p.finished, p.pending = slices.Clip(parent.registered), slices.Clip(parent.finished), parent.pending
-	p.hosted = parent.hosted
+	p.hosted, p.parent = parent.hosted, at.PID
 	maps.Copy(p.handles, parent.handles)
 	maps.Copy(p.keys, parent.keys)
 	maps.Copy(p.objects, parent.objects)

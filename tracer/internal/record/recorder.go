@@ -32,6 +32,8 @@ type Config struct {
 	Shake bool
 	// ShutdownFuncs names functions whose calls are to be recorded as shutdown calls.
 	ShutdownFuncs []string
+	// SampleRate, if set, is how many times a second stacks are sampled outside teardown.
+	SampleRate int
 	// Observation is set for a run whose memory is watched. Placer is then a backend.CellWatcher.
 	Observation *Observation
 }
@@ -51,6 +53,7 @@ type Recorder struct {
 	start    int64
 	placer   backend.Placer
 	shaker   *shaker
+	sampler  sampler
 	binaries *Binaries
 	probes   map[*symbolize.Binary]*probe.Set
 	vdsos    map[int]*symbolize.Binary // by word size
@@ -79,6 +82,7 @@ func New(config Config) *Recorder {
 		out:       newOutput(config.Output),
 		start:     backend.Now(),
 		placer:    config.Placer,
+		sampler:   newSampler(config.SampleRate),
 		binaries:  config.Binaries,
 		probes:    map[*symbolize.Binary]*probe.Set{},
 		vdsos:     map[int]*symbolize.Binary{},
@@ -110,6 +114,7 @@ func (r *Recorder) Flush() { r.out.flush() }
 
 // Finish ends the trace once the back end has detached, and returns the root command's outcome.
 func (r *Recorder) Finish() (trace.Outcome, error) {
+	close(r.sampler.over)
 	now := backend.Now()
 	for _, pid := range sortedKeys(r.processes) {
 		r.endProcess(backend.At{Time: now, PID: pid, TID: pid}, trace.Outcome{Kind: trace.OutcomeDetached})

@@ -15,10 +15,12 @@ const maxShutdowns = 256
 type shutdownCall struct {
 	// entry is the function. sp and caller are the stack pointer and the return address that it began with.
 	entry, sp, caller uint64
+	teardown          bool
 }
 
 func (p *process) shutdown(t *thread, w *watch, hit *backend.Hit) {
 	c := shutdownCall{entry: hit.Bias + hit.Probe.Entry, sp: hit.Values[0], caller: hit.Values[1]}
+	c.teardown = w.Kind.Teardown()
 	if !w.own && w.image.Contains(c.caller) {
 		return
 	}
@@ -69,6 +71,7 @@ func (p *process) endShutdown(at backend.At, t *thread, event trace.ShutdownRetu
 	t.shutdowns = t.shutdowns[:len(t.shutdowns)-1]
 	event.At = p.at(at)
 	p.emit(&event)
+	p.followTeardown(t, at.Time)
 }
 
 // abandonShutdowns ends the calls of a function whose exits are no longer probed.

@@ -43,6 +43,9 @@ func (p *process) signal(at backend.At, event trace.Signal) {
 	}
 	event.At, p.signalled = p.at(at), true
 	p.emit(&event)
+	if event.Step != trace.SignalReturned {
+		p.followStop(event.Number, at.Time)
+	}
 }
 
 // signalHit follows the functions through which a signal arrives.

@@ -38,6 +38,8 @@ type thread struct {
 	// handling is the stop signal whose handler is running, or 0. reading reports a read of a signalfd under way.
 	handling int
 	reading  bool
+	// awaited marks a thread that another has begun to join, and resting one that sleeps and has nothing new to show.
+	awaited, resting bool
 }
 
 func (p *process) addThread(tid int) *thread {
@@ -104,6 +106,7 @@ func (r *Recorder) ThreadStart(at backend.At, child int, tp uint64) {
 	event.At, event.Child = r.at(at), child
 	t := p.startThread(event)
 	t.name = creator.name
+	p.doubtStop(at.Time)
 	p.introduce(creator, event)
 	if tp != creator.tp { // A raw clone may leave the creator's thread pointer in place.
 		p.identify(t, tp)
@@ -131,6 +134,7 @@ func (r *Recorder) ThreadExit(at backend.At, killed bool) {
 		p.endThreadDestructor(at, t)
 	}
 	delete(p.threads, at.TID)
+	delete(p.sampling.tearing, t)
 	r.Counts.LiveThreads.Add(-1)
 	r.emit(&trace.ThreadExit{At: r.at(at), Killed: killed})
 }
@@ -138,6 +142,7 @@ func (r *Recorder) ThreadExit(at backend.At, killed bool) {
 // State implements backend.Sink.
 func (r *Recorder) State(at backend.At, state trace.State, futex uint64) {
 	if p, t := r.known(at); t != nil {
+		t.resting = state == trace.Blocked && at.Time > p.sampling.next+int64(longestPeriod)
 		r.emit(&trace.StateChange{At: r.at(at), State: state, Futex: p.space.Pointer(futex)})
 	}
 }
@@ -145,6 +150,7 @@ func (r *Recorder) State(at backend.At, state trace.State, futex uint64) {
 // Totals implements backend.Sink.
 func (r *Recorder) Totals(at backend.At, spent [4]time.Duration, now trace.State) {
 	if _, t := r.known(at); t != nil {
+		t.resting = false
 		r.emit(&trace.StateTotals{
 			At: r.at(at), Since: r.elapsed(at.Time - int64(spent[0]+spent[1]+spent[2]+spent[3])), State: now,
 			OnCPU: spent[trace.OnCPU], Runnable: spent[trace.Runnable], Blocked: spent[trace.Blocked], Stopped: spent[trace.Stopped],

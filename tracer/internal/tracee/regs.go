@@ -147,7 +147,11 @@ func (p *Process) is32() bool {
 // sleepingRegs returns what /proc knows of a thread that sleeps in the kernel, or nil.
 func sleepingRegs(tid int, is32 bool) *Regs {
 	text, _ := os.ReadFile(procPath(tid, "syscall"))
-	fields := strings.Fields(string(text))
+	return parseSleeping(string(text), is32)
+}
+
+func parseSleeping(text string, is32 bool) *Regs {
+	fields := strings.Fields(text)
 	if len(fields) < 3 {
 		return nil
 	}

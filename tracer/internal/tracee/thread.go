@@ -41,6 +41,8 @@ type Thread struct {
 
 	// interrupting is set from Interrupt until the next stop, and seized until the first.
 	interrupting, seized bool
+	// peeked is set from Peek until the thread goes on.
+	peeked bool
 	// watchesClones is set by WatchClones, and clonesUntraced when the thread has been caught at such a call.
 	watchesClones, clonesUntraced bool
 
@@ -120,6 +122,7 @@ func (t *Thread) proceed() {
 		_ = t.run(unix.PTRACE_LISTEN)
 	default:
 		t.spareOthers()
+		t.peeked = false
 		request := t.continuation(t.finishCall())
 		if l.config.Resume != nil {
 			l.config.Resume(t)

@@ -197,7 +197,8 @@ func (t *Thread) continuation(finishing bool) int {
 // call without a stop. So while an ignored signal is pending, the others are stopped first.
 func (t *Thread) spareOthers() {
 	p := t.Process
-	if !p.disturbed || p.Alone() || t.exiting || event(t.status) == unix.PTRACE_EVENT_STOP {
+	frozen := event(t.status) == unix.PTRACE_EVENT_STOP && !t.peeked
+	if !p.disturbed || p.Alone() || t.exiting || frozen {
 		return
 	}
 	pending := t.SharedPending()

@@ -1,5 +1,6 @@
-// Package stopping finds what threads did while their process was stopping: in the handler of a stop signal, and in
-// shutdown calls. The report, the chart and the profile all take it from here, and so agree.
+// Package stopping finds what threads did while their process was stopping: in the handler of a stop signal, in
+// shutdown calls, in their samples, and on the critical path. The report, the chart and the profile all take it from
+// here, and so agree.
 package stopping
 
 import (
@@ -41,10 +42,9 @@ func Spans(t *timeline.Thread) []Span {
 	return spans
 }
 
-// Pieces is [timeline.Thread.Pieces], cut also where a span starts or ends. With each piece come the spans
-// that it is in, outermost first, without those that began before its destructor did.
-func Pieces(t *timeline.Thread) iter.Seq2[timeline.Piece, []Span] {
-	return func(yield func(timeline.Piece, []Span) bool) {
+// pieces is [timeline.Thread.Pieces], cut also where a span starts or ends.
+func pieces(t *timeline.Thread) iter.Seq[Stretch] {
+	return func(yield func(Stretch) bool) {
 		var open []Span
 		coming := Spans(t)
 		for rest := range t.Pieces() {
@@ -64,7 +64,7 @@ func Pieces(t *timeline.Thread) iter.Seq2[timeline.Piece, []Span] {
 				for len(inner) > 0 && piece.Call != nil && inner[0].Start < piece.Call.Start {
 					inner = inner[1:]
 				}
-				if !yield(piece, inner) {
+				if !yield(Stretch{Piece: piece, Thread: t, Spans: slices.Clone(inner)}) {
 					return
 				}
 				rest.Start = piece.End

@@ -72,6 +72,8 @@ export interface Header {
   strings: string[];
   frames: Frame[];
   sections?: Section[];
+  /** The stretches of threads that are on a critical path. */
+  critical?: Focus[];
   crashes?: { text: string; focus: Focus }[];
   findings?: Finding[];
   gaps?: Gap[];

@@ -1,4 +1,4 @@
-// What is drawn over the lanes: gaps, crashes and hangs, a finding's steps and the selection.
+// What is drawn over the lanes: gaps, the critical path, crashes and hangs, a finding's steps and the selection.
 
 import { clamp, moment } from "../format";
 import { type Rows, Size } from "../rows";
@@ -43,6 +43,17 @@ export function drawGaps(surface: Surface, view: View, rows: Rows): void {
   }
   context.stroke();
   context.restore();
+}
+
+/** Draws a line over each thread for as long as it is on the critical path. */
+export function drawCritical(surface: Surface, view: View, rows: Rows): void {
+  if (view.hidden.has("critical-path")) return;
+  for (const { lane, from, to } of view.chart.header.critical ?? []) {
+    if (to < view.from || from > view.to || rows.ofLane[lane] < 0) continue;
+    const left = Math.floor(surface.edge(from));
+    const width = Math.max(1, Math.round(surface.edge(to)) - left);
+    surface.box("critical-path", left, rows.barTop(lane) - view.scroll - 4, width, 3);
+  }
 }
 
 export function drawEndings(surface: Surface, view: View, rows: Rows): void {

@@ -5,7 +5,7 @@ import type { View } from "../view";
 import { drawArrows } from "./arrows";
 import { mountMinimap, mountRuler, ticks } from "./axis";
 import { drawRows } from "./lanes";
-import { type Callout, drawEndings, drawGaps, drawSelection, drawSteps } from "./overlay";
+import { type Callout, drawCritical, drawEndings, drawGaps, drawSelection, drawSteps } from "./overlay";
 import { Surface } from "./surface";
 
 /** The lanes: a canvas the size of the window, which stays put while an empty element of their height scrolls. */
@@ -47,6 +47,7 @@ export class Timeline {
     context.rect(Size.gutter, 0, surface.width, surface.height);
     context.clip();
     drawGaps(surface, view, rows);
+    drawCritical(surface, view, rows);
     drawSelection(surface, view, rows);
     drawEndings(surface, view, rows);
     drawArrows(surface, view, rows);
