@@ -1,11 +1,11 @@
 GO ?= go
 FUZZTIME ?= 1m
 
-.PHONY: build demo test lint cross generate bench fuzz corpus test-kernels clean
+.PHONY: build demo test lint cross generate bench fuzz corpus test-kernels test-arm64 clean
 
 # The binary reads its own symbol table, so it is linked with -w and never with -s.
 # On Linux it has an entry of its own, which keeps a closed standard stream closed.
-ENTRY = $(if $(filter linux-amd64,$(shell $(GO) env GOOS)-$(shell $(GO) env GOARCH)),-E=main.start)
+ENTRY = $(if $(filter linux-amd64 linux-arm64,$(shell $(GO) env GOOS)-$(shell $(GO) env GOARCH)),-E=main.start)
 build:
 	CGO_ENABLED=0 $(GO) build -ldflags='-w $(ENTRY)' -o build/ortrace ./cmd/ortrace
 
@@ -30,6 +30,7 @@ lint:
 
 # People open CI artifacts on their laptops.
 cross:
+	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 $(GO) build -ldflags=-E=main.start -o /dev/null ./cmd/ortrace
 	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build -o /dev/null ./cmd/ortrace
 	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 $(GO) build -o /dev/null ./cmd/ortrace
 
@@ -51,7 +52,10 @@ corpus: build
 	ORTRACE_BIN=$(CURDIR)/build/ortrace ORTRACE_CORPUS=full $(GO) test -count=1 -timeout 40m ./internal/corpus
 
 test-kernels:
-	$(GO) test -count=1 -tags kernels -timeout 30m ./internal/kernels
+	$(GO) test -count=1 -tags kernels -timeout 30m ./internal/kernels -run TestKernels
+
+test-arm64:
+	nice $(GO) test -v -count=1 -tags kernels -timeout 3h ./internal/kernels -run ARM64 $(ARM64_FLAGS)
 
 clean:
 	rm -rf build dist

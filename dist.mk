@@ -1,5 +1,5 @@
 # Release archives. Include this file from the repository's root.
-# Only linux-amd64 can trace. The other builds read traces.
+# Only the builds for Linux can trace. The other builds read traces.
 
 GO ?= go
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
@@ -16,7 +16,7 @@ dist:
 	for target in $(DIST_TARGETS); do \
 		name=ortrace-$(VERSION)-$$target; \
 		mkdir "$$work/$$name"; \
-		case $$target in linux-amd64) entry=-E=main.start;; *) entry=;; esac; \
+		case $$target in linux-amd64|linux-arm64) entry=-E=main.start;; *) entry=;; esac; \
 		CGO_ENABLED=0 GOOS=$${target%-*} GOARCH=$${target#*-} \
 			$(GO) build -trimpath -ldflags "-w $$entry -X main.version=$(VERSION)" -o "$$work/$$name/" ./cmd/ortrace; \
 	done; \

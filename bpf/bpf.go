@@ -5,4 +5,4 @@
 // run "go generate ./bpf", which needs clang-14 and llvm-strip-14.
 package bpf
 
-//go:generate go run github.com/cilium/ebpf/cmd/bpf2go -cc clang-14 -strip llvm-strip-14 -target bpfel -type kind -type flag -type source -type want -type header -type word -type totals -type name -type sent -type regs -type text -type listed -type library -type hit -type death -type fetch Raw src/trace.c -- -mcpu=v3 -nostdinc -Wall -Werror
+//go:generate go run github.com/cilium/ebpf/cmd/bpf2go -cc clang-14 -strip llvm-strip-14 -target amd64,arm64 -type kind -type flag -type source -type want -type header -type word -type totals -type name -type sent -type regs -type text -type listed -type library -type hit -type death -type fetch Raw src/trace.c -- -mcpu=v3 -nostdinc -Wall -Werror

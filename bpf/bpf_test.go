@@ -30,7 +30,7 @@ func TestTheObjectMatchesItsSource(t *testing.T) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", cmd, err, out)
 	}
-	for _, name := range []string{"raw_bpfel.o", "raw_bpfel.go"} {
+	for _, name := range []string{"raw_x86_bpfel.o", "raw_x86_bpfel.go", "raw_arm64_bpfel.o", "raw_arm64_bpfel.go"} {
 		committed, _ := os.ReadFile(name)
 		if fresh, err := os.ReadFile(filepath.Join(checkout, "bpf", name)); err != nil || !bytes.Equal(fresh, committed) {
 			t.Errorf("%s is stale (%v): run go generate ./bpf", name, err)

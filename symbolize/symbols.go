@@ -113,6 +113,10 @@ func (t symbolTable) isCodeLabel(e symbolEntry) bool {
 	if elf.ST_TYPE(e.info) != elf.STT_NOTYPE || t.dynamic != nil {
 		return false
 	}
+	// Arm's assemblers mark each change between code and data, with $x and $d.
+	if int(e.name) < len(t.names) && t.names[e.name] == '$' {
+		return false
+	}
 	sections := t.image.Sections()
 	return int(e.section) < len(sections) && sections[e.section].Flags&elf.SHF_EXECINSTR != 0
 }

@@ -41,20 +41,42 @@ enum { TASK_STOPPED = 0x4, TASK_TRACED = 0x8 };
 enum { JOBCTL_TRAP_STOP = 1 << 19 };
 enum { PF_EXITING = 0x4 };
 enum { CLONE_VM = 0x100, CLONE_THREAD = 0x10000, CLONE_UNTRACED = 0x800000 };
-enum { USER32_CS = 0x23 };
-enum { SYS_EXIT = 60, SYS_FUTEX = 202, SYS32_EXIT = 1, SYS32_FUTEX = 240, SYS32_FUTEX_TIME64 = 422 };
 
-// These two layouts are ABI and need no relocation.
-struct user_regs {
-	u64 r15, r14, r13, r12, bp, bx, r11, r10, r9, r8, ax, cx, dx, si, di, orig_ax, ip;
-	u16 cs, _cs[3];
-	u64 flags, sp, ss;
-};
-
+// This layout is ABI and needs no relocation.
 struct fault_info {
 	int signo, error, code;
 	u64 addr;
 };
+
+struct task_struct;
+struct user_regs;
+
+static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
+static long (*const bpf_map_update_elem)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
+static long (*const bpf_map_delete_elem)(void *map, const void *key) = (void *)3;
+static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
+static long (*const bpf_probe_read_user)(void *to, u32 size, u64 from) = (void *)112;
+static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;
+static long (*const bpf_probe_read_user_str)(void *to, u32 size, u64 from) = (void *)114;
+static long (*const bpf_probe_read_kernel_str)(void *to, u32 size, const void *from) = (void *)115;
+static long (*const bpf_send_signal_thread)(u32 sig) = (void *)117;
+static void *(*const bpf_ringbuf_reserve)(void *ring, u64 size, u64 flags) = (void *)131;
+static void (*const bpf_ringbuf_submit)(void *record, u64 flags) = (void *)132;
+static void (*const bpf_ringbuf_discard)(void *record, u64 flags) = (void *)133;
+static u64 (*const bpf_ringbuf_query)(void *ring, u64 what) = (void *)134;
+static long (*const bpf_copy_from_user)(void *to, u32 size, u64 from) = (void *)148;
+static void *(*const bpf_task_storage_get)(void *map, struct task_struct *task, void *value, u64 flags) = (void *)156;
+static struct task_struct *(*const bpf_get_current_task_btf)(void) = (void *)158;
+static u64 (*const bpf_get_attach_cookie)(void *ctx) = (void *)174;
+static struct user_regs *(*const bpf_task_pt_regs)(struct task_struct *task) = (void *)175;
+static long (*const bpf_loop)(u32 times, void *step, void *ctx, u64 flags) = (void *)181;
+static long (*const bpf_copy_from_user_task)(void *to, u32 size, u64 from, struct task_struct *task, u64 flags) = (void *)191;
+
+#ifdef __TARGET_ARCH_arm64
+#include "arm64.h"
+#else
+#include "x86.h"
+#endif
 
 // The loader relocates each field of these to where the running kernel has it.
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -65,8 +87,6 @@ typedef struct { unsigned long sig[1]; } sigset_t;
 struct upid { int nr; void *ns; };
 struct pid { unsigned int level; struct upid numbers[1]; };
 struct mm_struct { unsigned long start_stack; };
-struct desc_struct { u16 limit0; };
-struct thread_struct { struct desc_struct tls_array[3]; unsigned long fsbase; };
 struct sigaction { void *sa_handler; };
 struct k_sigaction { struct sigaction sa; };
 struct sighand_struct { struct k_sigaction action[64]; };
@@ -93,24 +113,3 @@ struct task_struct {
 };
 
 #pragma clang attribute pop
-
-static void *(*const bpf_map_lookup_elem)(void *map, const void *key) = (void *)1;
-static long (*const bpf_map_update_elem)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
-static long (*const bpf_map_delete_elem)(void *map, const void *key) = (void *)3;
-static u64 (*const bpf_ktime_get_ns)(void) = (void *)5;
-static long (*const bpf_probe_read_user)(void *to, u32 size, u64 from) = (void *)112;
-static long (*const bpf_probe_read_kernel)(void *to, u32 size, const void *from) = (void *)113;
-static long (*const bpf_probe_read_user_str)(void *to, u32 size, u64 from) = (void *)114;
-static long (*const bpf_probe_read_kernel_str)(void *to, u32 size, const void *from) = (void *)115;
-static long (*const bpf_send_signal_thread)(u32 sig) = (void *)117;
-static void *(*const bpf_ringbuf_reserve)(void *ring, u64 size, u64 flags) = (void *)131;
-static void (*const bpf_ringbuf_submit)(void *record, u64 flags) = (void *)132;
-static void (*const bpf_ringbuf_discard)(void *record, u64 flags) = (void *)133;
-static u64 (*const bpf_ringbuf_query)(void *ring, u64 what) = (void *)134;
-static long (*const bpf_copy_from_user)(void *to, u32 size, u64 from) = (void *)148;
-static void *(*const bpf_task_storage_get)(void *map, struct task_struct *task, void *value, u64 flags) = (void *)156;
-static struct task_struct *(*const bpf_get_current_task_btf)(void) = (void *)158;
-static u64 (*const bpf_get_attach_cookie)(void *ctx) = (void *)174;
-static struct user_regs *(*const bpf_task_pt_regs)(struct task_struct *task) = (void *)175;
-static long (*const bpf_loop)(u32 times, void *step, void *ctx, u64 flags) = (void *)181;
-static long (*const bpf_copy_from_user_task)(void *to, u32 size, u64 from, struct task_struct *task, u64 flags) = (void *)191;

@@ -101,6 +101,7 @@ GLOBAL int send_death(struct thread *t, u32 signal)
 	u64 now = bpf_ktime_get_ns();
 	bool compat = is_compat(task);
 	bpf_probe_read_kernel(t->source, sizeof(struct user_regs), bpf_task_pt_regs(task));
+	recover_syscall((struct user_regs *)t->source);
 	t->source[TP] = thread_pointer(task, compat);
 	u32 flags = send_stack(t, DEATH_STACK);
 	struct death *e = event(c, t, DEATH, sizeof *e, FOR_LIFECYCLE, now);
@@ -161,7 +162,7 @@ int on_exit(u64 *args)
 		return 0;
 	bool together = task->signal->flags & SIGNAL_GROUP_EXIT;
 	u32 flags = task->signal->live.counter ? 0 : LAST;
-	if (bpf_task_pt_regs(task)->orig_ax != (is_compat(task) ? SYS32_EXIT : SYS_EXIT)) {
+	if (!in_exit(bpf_task_pt_regs(task))) {
 		flags |= KILLED;
 		// The caller of exit_group took no signal. Linux 6.1 has dropped its memory by now.
 		if (together || t->dying)

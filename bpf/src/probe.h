@@ -67,7 +67,7 @@ GLOBAL u32 fire(struct thread *t, u32 id, u32 point, u32 position)
 		return r->next;
 
 	struct user_regs *regs = (void *)t->source;
-	u32 word = regs->cs == USER32_CS ? 4 : 8, flags = word == 4 ? COMPAT : 0;
+	u32 word = runs_compat(regs) ? 4 : 8, flags = word == 4 ? COMPAT : 0;
 	struct hit hit = {.ip = regs->ip, .tp = t->source[TP], .position = position};
 #pragma unroll
 	for (int i = 0; i < MAX_VALUES; i++)
@@ -135,7 +135,7 @@ int on_probe(u64 *ctx)
 #pragma unroll
 	for (int i = 0; i < REGISTERS; i++)
 		t->source[i] = ((volatile u64 *)ctx)[i];
-	t->source[TP] = thread_pointer(task, ((struct user_regs *)t->source)->cs == USER32_CS);
+	t->source[TP] = thread_pointer(task, runs_compat((struct user_regs *)t->source));
 
 	u64 cookie = bpf_get_attach_cookie(ctx);
 	u32 id = cookie;

@@ -6,7 +6,6 @@
 #define MAX_VALUES 6
 #define MAX_LOADS 4
 #define MAX_SLOTS 6
-#define REGISTERS 21
 #define ANSWERS 256
 #define PAGE 4096
 

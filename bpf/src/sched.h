@@ -118,11 +118,7 @@ INLINE struct thread *scheduled(struct task_struct *task)
 
 INLINE u64 awaited_futex(struct task_struct *task)
 {
-	struct user_regs *regs = bpf_task_pt_regs(task);
-	u64 call = regs->orig_ax, first = regs->di, first32 = regs->bx;
-	if (regs->cs != USER32_CS)
-		return call == SYS_FUTEX ? first : 0;
-	return call == SYS32_FUTEX || call == SYS32_FUTEX_TIME64 ? (u32)first32 : 0;
+	return futex_of(bpf_task_pt_regs(task));
 }
 
 SEC("tp_btf/sched_switch")
@@ -161,7 +157,7 @@ int on_wakeup(u64 *args)
 // task is taken for the waker only if it is in a system call that could have done it.
 INLINE bool could_wake(struct task_struct *waker, struct task_struct *sleeper)
 {
-	s64 call = bpf_task_pt_regs(waker)->orig_ax;
+	s64 call = syscall_of(bpf_task_pt_regs(waker));
 	if (awaited_futex(sleeper))
 		return awaited_futex(waker) || waker->flags & PF_EXITING;
 	return call >= 0;

@@ -6,9 +6,6 @@
 #define HIT_STACK (32 << 10)
 #define DEATH_STACK (64 << 10)
 
-// A function that calls no other may keep its data this far below the stack pointer.
-#define RED_ZONE 128
-
 struct copy {
 	struct thread *thread;
 	u64 next, end;

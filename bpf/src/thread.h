@@ -69,17 +69,12 @@ INLINE struct thread *traced(struct task_struct *task, bool exiting)
 
 INLINE bool is_compat(struct task_struct *task)
 {
-	return bpf_task_pt_regs(task)->cs == USER32_CS;
+	return runs_compat(bpf_task_pt_regs(task));
 }
 
-// On i386 every libc puts the thread pointer in the first of the task's TLS descriptors.
 INLINE u64 thread_pointer(struct task_struct *task, bool compat)
 {
-	if (!compat)
-		return task->thread.fsbase;
-	u64 descriptor = 0;
-	bpf_probe_read_kernel(&descriptor, sizeof descriptor, &task->thread.tls_array[0]);
-	return (descriptor >> 16 & 0xffffff) | (descriptor >> 32 & 0xff000000);
+	return pointer_of(&task->thread, compat);
 }
 
 INLINE bool is_held(struct control *c, struct task_struct *task)

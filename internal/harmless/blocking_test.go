@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/internal/fixture"
+	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"golang.org/x/sys/unix"
 )
@@ -135,7 +136,7 @@ func timeLeft(pid string) time.Duration {
 	if _, err := fmt.Sscan(string(text), &call, &args[0], &args[1], &args[2], &args[3]); err != nil {
 		return 0
 	}
-	if call == unix.SYS_EPOLL_WAIT {
+	if name := arch.Host().Syscalls[call]; strings.HasPrefix(name, "epoll_") && call != unix.SYS_EPOLL_PWAIT2 {
 		return time.Duration(args[3]) * time.Millisecond
 	}
 	memory, err := os.Open("/proc/" + pid + "/mem")

@@ -15,17 +15,18 @@ var guestRun = flag.String("guest", "", "run only the eBPF tests that match this
 
 func TestKernels(t *testing.T) {
 	fixture.NeedM32(t)
-	fs := &initramfs{T: t, has: map[string]bool{}}
-	fs.install("/bin/ebpf.test", compile(t, []string{"test", "-c"}, "./tracer/internal/ebpf"))
+	m := newMachine(t, "amd64", "qemu-system-x86_64", "-smp", "2", "-serial", "chardev:host", "-append", "console=ttyS0 "+bootFlags)
+	m.script.Port, m.script.Env = "/dev/ttyS1", []string{"CI=true", "ORTRACE_PREBUILT=/bin"}
+	m.install("/bin/ebpf.test", m.compile("test", "-c", "./tracer/internal/ebpf"))
 	for suffix, width := range map[string]string{"": "-m64", "32": "-m32"} {
-		source := func(name string) string { return fixture.Path("tracer", "ebpf", "testdata", name) }
-		fs.install("/bin/subject"+suffix, fixture.BuildWith(t, "gcc", source("subject.c"), width, "-ldl"))
-		fs.install("/bin/plugin"+suffix, fixture.BuildWith(t, "gcc", source("plugin.c"), width, "-shared", "-fPIC", "-Wl,-Bsymbolic"))
+		source := func(name string) string { return fixture.Path("tracer", "internal", "ebpf", "testdata", name) }
+		m.install("/bin/subject"+suffix, fixture.BuildWith(t, "gcc", source("subject.c"), width, "-ldl"))
+		m.install("/bin/plugin"+suffix, fixture.BuildWith(t, "gcc", source("plugin.c"), width, "-shared", "-fPIC", "-Wl,-Bsymbolic"))
 	}
-	fs.install("/bin/ortrace", fixture.Ortrace(t))
-	fs.install("/bin/sh", fixture.Need(t, "sh"))
+	m.install("/bin/ortrace", fixture.Ortrace(t))
+	m.install("/bin/sh", fixture.Need(t, "sh"))
 	// pthread_exit loads libgcc_s, which comes with churn.
-	fs.install("/bin/churn", fixture.Workload(t, "churn.cc"))
+	m.install("/bin/churn", fixture.Workload(t, "churn.cc"))
 
 	commands := [][]string{{"/bin/ebpf.test", "-test.v", "-test.timeout=10m", "-test.run=" + *guestRun}}
 	backends := []string{"ebpf", "ptrace"}
@@ -34,12 +35,14 @@ func TestKernels(t *testing.T) {
 			[]string{"/bin/ortrace", "run", "--quiet", "--backend", backend, "-o", backend + ".ortrace", "/bin/sh", "-c", "/bin/churn 300; /bin/churn 200; exit"},
 			[]string{"/bin/ortrace", "report", "--format", "json", backend + ".ortrace"})
 	}
-	root := fs.write(commands)
+	for _, args := range commands {
+		m.script.Commands = append(m.script.Commands, Command{Args: args, Dir: "/tmp"})
+	}
 
 	for _, kernel := range kernels(t) {
 		t.Run(filepath.Base(kernel), func(t *testing.T) {
-			results := boot(t, kernel, root, len(commands), "CI=true", "ORTRACE_PREBUILT=/bin")
-			if t.Log(results[0].Stdout, results[0].Stderr); results[0].Status != 0 {
+			results := m.boot(t, kernel)
+			if results[0].Status != 0 {
 				t.Error("the eBPF tests failed")
 			}
 			for i, backend := range backends {

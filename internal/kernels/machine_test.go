@@ -6,19 +6,22 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/ortrace/ortrace/internal/fixture"
 )
-
-const bootLimit = 15 * time.Minute
 
 // kernels returns the paths of the kernel images to test.
 func kernels(t *testing.T) []string {
@@ -58,106 +61,168 @@ func only(t *testing.T, pattern string) string {
 	return matches[0]
 }
 
-// initramfs is a cpio archive in the "newc" format, which the kernel unpacks as its root.
-type initramfs struct {
+// machine is an emulated computer with no network. Its root is a cpio archive in the "newc" format.
+type machine struct {
 	*testing.T
-	archive bytes.Buffer
-	has     map[string]bool
+	goarch   string
+	emulator []string
+	script   Script
+	// compilers is the folder of those that work for the machine.
+	compilers string
+	archive   bytes.Buffer
+	has       map[string]bool
 }
 
-func (fs *initramfs) add(path string, mode int, content []byte) {
-	const directory = 0o040755
-	if fs.has[path] || path == "/" || path == "." {
+const bootFlags = "loglevel=5 panic=-1 mitigations=off"
+
+func newMachine(t *testing.T, goarch string, emulator ...string) *machine {
+	fixture.Need(t, emulator[0])
+	m := &machine{T: t, goarch: goarch, emulator: emulator, has: map[string]bool{}}
+	m.add("/tmp", shared, nil)
+	m.install("/init", m.compile("build", "./internal/kernels/guest"))
+	return m
+}
+
+// The modes of files.
+const executable, symlink, directory, shared = 0o100755, 0o120777, 0o040755, 0o041777
+
+func (m *machine) add(path string, mode int, content []byte) {
+	if m.has[path] || path == "/" || path == "." {
 		return
 	}
-	fs.add(filepath.Dir(path), directory, nil)
-	fs.has[path] = true
+	m.add(filepath.Dir(path), directory, nil)
+	m.has[path] = true
 	name := strings.TrimPrefix(path, "/") + "\x00"
-	fs.archive.WriteString("070701")
+	m.archive.WriteString("070701")
 	// Inode, mode, user, group, links, time, size, two devices, the name's size and a checksum.
-	for _, field := range []int{len(fs.has), mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name), 0} {
-		fmt.Fprintf(&fs.archive, "%08x", field)
+	for _, field := range []int{len(m.has), mode, 0, 0, 1, 0, len(content), 0, 0, 0, 0, len(name), 0} {
+		fmt.Fprintf(&m.archive, "%08x", field)
 	}
 	for _, part := range [][]byte{[]byte(name), content} {
-		fs.archive.Write(part)
-		fs.archive.Write(make([]byte, -fs.archive.Len()&3))
+		m.archive.Write(part)
+		m.archive.Write(make([]byte, -m.archive.Len()&3))
 	}
 }
 
-const executable = 0o100755
+// addTree copies the files and links of a folder whose paths in the machine are wanted.
+func (m *machine) addTree(path, source string, wanted func(path string) bool) {
+	err := filepath.WalkDir(source, func(from string, entry fs.DirEntry, err error) error {
+		to := filepath.Join(path, strings.TrimPrefix(from, source))
+		if err != nil || entry.IsDir() || !wanted(to) {
+			return err
+		}
+		if target, err := os.Readlink(from); err == nil {
+			m.add(to, symlink, []byte(target))
+			return nil
+		}
+		content, err := os.ReadFile(from)
+		m.add(to, executable, content)
+		return err
+	})
+	if err != nil {
+		m.Fatal(err)
+	}
+}
 
 var libraryPath = regexp.MustCompile(`(/\S+) \(0x`)
 
 // install copies a program to path, and the libraries that it needs to where they are here.
-func (fs *initramfs) install(path, source string) {
+func (m *machine) install(path, source string) {
 	content, err := os.ReadFile(source)
 	if err != nil {
-		fs.Fatal(err)
+		m.Fatal(err)
 	}
-	fs.add(path, executable, content)
-	needed, _ := exec.CommandContext(fs.Context(), fixture.Need(fs, "ldd"), source).Output() // It fails on a static program.
+	m.add(path, executable, content)
+	// It fails on a static program, and on one for another processor.
+	needed, _ := exec.CommandContext(m.Context(), fixture.Need(m, "ldd"), source).Output()
 	for _, match := range libraryPath.FindAllStringSubmatch(string(needed), -1) {
-		if !fs.has[match[1]] {
-			fs.install(match[1], match[1])
+		if !m.has[match[1]] {
+			m.install(match[1], match[1])
 		}
 	}
 }
 
 // compile runs a go command that writes a static program, and returns its path.
-func compile(t *testing.T, verb []string, pkg string) string {
-	out := filepath.Join(t.TempDir(), "program")
-	cmd := exec.CommandContext(t.Context(), "go", append(verb, "-o", out, pkg)...)
-	cmd.Dir, cmd.Env = fixture.Path(), append(os.Environ(), "CGO_ENABLED=0")
+func (m *machine) compile(verb string, args ...string) string {
+	out := filepath.Join(m.TempDir(), "program")
+	cmd := exec.CommandContext(m.Context(), "go", append([]string{verb, "-buildvcs=false", "-o", out}, args...)...)
+	cmd.Dir, cmd.Env = fixture.Path(), append(os.Environ(), "CGO_ENABLED=0", "GOARCH="+m.goarch)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		t.Fatalf("%s: %v\n%s", cmd, err, output)
+		m.Fatalf("%s: %v\n%s", cmd, err, output)
 	}
 	return out
 }
 
-// write finishes the archive with a first process that runs the commands, and returns its path.
-func (fs *initramfs) write(commands [][]string) string {
-	script, err := json.Marshal(commands)
-	if err != nil {
-		fs.Fatal(err)
-	}
-	fs.add("/commands.json", executable, script)
-	fs.install("/init", compile(fs.T, []string{"build", "-buildvcs=false"}, "./internal/kernels/guest"))
-	fs.add("TRAILER!!!", 0, nil)
-	path := filepath.Join(fs.TempDir(), "initramfs")
-	if err := os.WriteFile(path, fs.archive.Bytes(), 0o644); err != nil {
-		fs.Fatal(err)
+// root finishes the archive, and returns its path.
+func (m *machine) root() string {
+	script, err := json.Marshal(m.script)
+	m.add("/script.json", executable, script)
+	m.add("TRAILER!!!", 0, nil)
+	path := filepath.Join(m.TempDir(), "initramfs")
+	if err := errors.Join(err, os.WriteFile(path, m.archive.Bytes(), 0o644)); err != nil {
+		m.Fatal(err)
 	}
 	return path
 }
 
+// compileFor runs a compiler as the machine has asked. Tests ask for 64 bits with a flag that only x86 knows.
+func (m *machine) compileFor(c *Command) Result {
+	args := slices.DeleteFunc(append(c.Args[1:], strings.Fields(*cflags)...), func(arg string) bool { return arg == "-m64" })
+	cmd := exec.CommandContext(m.Context(), filepath.Join(m.compilers, c.Args[0]), args...)
+	var stdout, stderr strings.Builder
+	cmd.Dir, cmd.Stdout, cmd.Stderr = c.Dir, &stdout, &stderr
+	if err := errors.Join(os.MkdirAll(filepath.Dir(c.Keep), 0o755), cmd.Run()); err != nil {
+		return Result{Status: 1, Stderr: stderr.String() + err.Error()}
+	}
+	made, _ := os.ReadFile(c.Keep) // It may have been asked only to print something.
+	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Kept: made}
+}
+
+// serve answers the machine until it is off, and returns the results of its commands.
+func (m *machine) serve(port io.ReadWriter) (results []Result) {
+	for from, to := json.NewDecoder(port), json.NewEncoder(port); ; {
+		var message Message
+		if from.Decode(&message) != nil {
+			return results
+		}
+		if message.Result != nil {
+			results = append(results, *message.Result)
+		} else if to.Encode(m.compileFor(message.Compile)) != nil {
+			return results
+		}
+	}
+}
+
 var kernelFault = regexp.MustCompile(`BUG:|WARNING: CPU|Oops|Kernel panic`)
 
-// boot runs a machine, emulated and with no network, and returns the results of its n commands.
-func boot(t *testing.T, kernel, initramfs string, n int, env ...string) []fixture.Result {
-	ctx, cancel := context.WithTimeout(t.Context(), bootLimit)
-	defer cancel()
-	port := filepath.Join(t.TempDir(), "results")
-	// With a thread for each processor, QEMU can run a stale int3 after the kernel has patched a tracepoint in.
-	console, err := exec.CommandContext(ctx, fixture.Need(t, "qemu-system-x86_64"),
-		"-accel", "tcg,thread=single", "-smp", "2", "-m", "1536", "-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
-		"-serial", "stdio", "-serial", "file:"+port, "-kernel", kernel, "-initrd", initramfs,
-		"-append", "console=ttyS0 loglevel=5 panic=-1 mitigations=off "+strings.Join(env, " "),
-	).CombinedOutput()
-	written, _ := os.ReadFile(port)
-	var results []fixture.Result
-	for decoder := json.NewDecoder(bytes.NewReader(written)); ; {
-		var result struct {
-			fixture.Result
-			Took time.Duration
-		}
-		if decoder.Decode(&result) != nil {
-			break
-		}
-		t.Logf("command %d took %v", len(results), result.Took.Round(time.Millisecond))
-		results = append(results, result.Result)
+// boot runs the machine, whose console is the test's output, and returns the results of its commands.
+func (m *machine) boot(t *testing.T, kernel string) []Result {
+	ctx := t.Context()
+	if deadline, ok := t.Deadline(); ok {
+		var cancel func()
+		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-10*time.Second))
+		defer cancel()
 	}
-	if err != nil || len(results) != n || kernelFault.Match(console) {
-		t.Fatalf("the machine finished %d of %d commands (%v). Its console:\n%s", len(results), n, err, console)
+	pair, err := syscall.Socketpair(syscall.AF_UNIX, syscall.SOCK_STREAM|syscall.SOCK_CLOEXEC, 0)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "port"), os.NewFile(uintptr(pair[1]), "port")
+	defer ours.Close()
+	// With a thread for each processor, QEMU can run a stale breakpoint after the kernel has patched a tracepoint in.
+	cmd := exec.CommandContext(ctx, m.emulator[0], append([]string{
+		"-accel", "tcg,thread=single", "-m", "2048", "-nodefaults", "-nic", "none", "-display", "none",
+		"-no-reboot", "-serial", "stdio", "-chardev", "socket,id=host,fd=3", "-kernel", kernel, "-initrd", m.root(),
+	}, m.emulator[1:]...)...)
+	var console bytes.Buffer
+	cmd.Stdout = io.MultiWriter(&console, t.Output())
+	cmd.Stderr, cmd.ExtraFiles = cmd.Stdout, []*os.File{theirs}
+	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
+		t.Fatal(err)
+	}
+	results := m.serve(ours)
+	if err := cmd.Wait(); err != nil || len(results) != len(m.script.Commands) || kernelFault.Match(console.Bytes()) {
+		t.Fatalf("the machine finished %d of %d commands (%v), or its kernel complained", len(results), len(m.script.Commands), err)
 	}
 	return results
 }

@@ -32,8 +32,8 @@ func (l Libc) Build(tb testing.TB, source string, flags ...string) string {
 // in ORTRACE_LIBCS, which has to hold a glibc or a musl with its loader.
 func Each(t *testing.T, test func(t *testing.T, libc Libc)) {
 	t.Helper()
-	if runtime.GOOS != "linux" || runtime.GOARCH != "amd64" {
-		t.Skip("the programs are for Linux on x86")
+	if runtime.GOOS != "linux" {
+		t.Skip("the programs are for Linux")
 	}
 	run := func(name string, find func(t *testing.T) Libc) {
 		t.Run(name, func(t *testing.T) { test(t, find(t)) })

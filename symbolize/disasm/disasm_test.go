@@ -58,8 +58,7 @@ func (f file) name(v disasm.Value) string {
 	case disasm.ThreadLocal:
 		found, _ = f.TLSVariable(uint64(v.Offset))
 	case disasm.ThreadPointer:
-		size, align := f.TLS()
-		found, _ = f.TLSVariable((size+align-1)&^(align-1) + uint64(v.Offset))
+		found, _ = f.TLSVariable(uint64(v.Offset - f.Arch().ProgramTLS(f.TLS())))
 	}
 	return found.Name
 }
@@ -71,12 +70,19 @@ func eachBuild(t *testing.T, test func(*testing.T, file, *disasm.Reader)) {
 		"cc -O2 -shared -fPIC -fno-plt -ftls-model=initial-exec", "gcc -O2 -shared -fPIC -mtls-dialect=gnu2 -march=x86-64-v4",
 		"clang -O2 -shared -fPIC", "clang -O0 -shared -fPIC",
 		"cc -m32 -O2 -shared -fPIC", "cc -m32 -O0", "clang -m32 -O2 -shared -fPIC",
+		"arm64 -O2", "arm64 -O0", "arm64 -O2 -no-pie -fno-pic", "arm64 -O2 -shared -fPIC -mbranch-protection=standard",
+		"arm64 -O0 -shared -fPIC", "arm64 -O2 -shared -fPIC -ftls-model=initial-exec",
+		"arm64 -O2 -shared -fPIC -mtls-dialect=trad -march=armv8.5-a",
 	} {
 		t.Run(build, func(t *testing.T) {
 			t.Parallel()
 			words := strings.Fields(build)
 			if slices.Contains(words, "-m32") {
 				fixture.NeedM32(t)
+			}
+			if words[0] == "arm64" {
+				words[0] = fixture.ARM64(t, "bin/gcc")
+				words = append(words, "-Wl,-z,separate-code") // Mapped takes the first page for numbers.
 			}
 			path := fixture.BuildWith(t, fixture.Need(t, words[0]), fixture.Path("symbolize", "disasm", "testdata", "uses.c"), words[1:]...)
 			cache := symbolize.NewCache(symbolize.Options{})

@@ -81,7 +81,7 @@ func (e step) apply(effect *insn.Effect) {
 		e.fn.Unsure = true
 	}
 	switch effect.Op {
-	case insn.Move, insn.Save, insn.Restore, insn.Convert:
+	case insn.Move, insn.Save, insn.Restore, insn.Convert, insn.Page:
 		e.write(dst, e.read(a))
 	case insn.AddressOf:
 		at := e.address(a)

@@ -75,6 +75,7 @@ const (
 	Restore               // the Move back
 	Convert               // Dst = A, in another width or byte order
 	AddressOf             // Dst = the address of A
+	Page                  // Dst = A, the first part of an address that a later instruction completes
 	Swap                  // Dst and A change places
 	Adjust                // the pointer Dst steps by the constant A, as part of an access through it
 	Add                   // Dst = A + B

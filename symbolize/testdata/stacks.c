@@ -15,7 +15,17 @@ static volatile int size = 40;
 static void (*volatile stale)(void) = (void (*)(void))0x10000;
 static pthread_key_t key;
 
-KEEP void leaf(void) { __asm__ volatile("ud2"); }
+#ifdef __aarch64__
+#define ILLEGAL "udf 0"
+/* stp x29, x30, [sp, -32]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 32; ret */
+#define JIT_CODE 0xfd, 0x7b, 0xbe, 0xa9, 0xfd, 0x03, 0, 0x91, 0, 0, 0x3f, 0xd6, 0xfd, 0x7b, 0xc2, 0xa8, 0xc0, 0x03, 0x5f, 0xd6
+#else
+#define ILLEGAL "ud2"
+/* push %rbp; mov %rsp,%rbp; push $0; push $0; call *%rdi; leave; ret */
+#define JIT_CODE 0x55, 0x48, 0x89, 0xe5, 0x6a, 0, 0x6a, 0, 0xff, 0xd7, 0xc9, 0xc3
+#endif
+
+KEEP void leaf(void) { __asm__ volatile(ILLEGAL); }
 KEEP void middle(void) {
     char *volatile buffer = alloca(size);
     buffer[0] = 0;
@@ -46,9 +56,8 @@ KEEP void realigned(void) {
 KEEP void call_realigned(void) { realigned(); NO_TAIL_CALL; }
 
 KEEP void call_jit(void) {
-    /* push %rbp; mov %rsp,%rbp; push $0; push $0; call *%rdi; leave; ret */
-    static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0x6a, 0, 0x6a, 0, 0xff, 0xd7, 0xc9, 0xc3};
-    void *page = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    static const unsigned char code[] = {JIT_CODE};
+    void *page = mmap((void *)0x20000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     ((void (*)(void (*)(void)))memcpy(page, code, sizeof code))(middle);
     NO_TAIL_CALL;
 }

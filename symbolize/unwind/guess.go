@@ -3,6 +3,7 @@ package unwind
 import (
 	"bytes"
 
+	"github.com/ortrace/ortrace/symbolize/arch"
 	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
@@ -47,7 +48,7 @@ func (w *walker) byCode(f, caller *Frame, m Module) outcome {
 	fp, hasFP := f.Regs.Get(w.arch.FP)
 	inProgramStart := t.source.Entry != 0 && pc-t.source.Entry < startSize && !f.Exact
 	switch {
-	case inProgramStart, insn.For(w.arch).StartsThread(m.Code, pc):
+	case inProgramStart, insn.For(w.arch).StartsThread(m.Code, pc), !f.Exact && w.isLastRecord(fp):
 		return outermost
 	case t.hasGoFrames() && !f.Exact:
 		if hasFP && fp == 0 {
@@ -58,6 +59,9 @@ func (w *walker) byCode(f, caller *Frame, m Module) outcome {
 		}
 	}
 	agreesWithFP := func() bool {
+		if w.recordsLieAnywhere() {
+			return w.returnAddressAt(fp+uint64(w.arch.WordSize)) == caller.PC
+		}
 		sp, _ := caller.Regs.Get(w.arch.SP)
 		return sp == fp+2*uint64(w.arch.WordSize)
 	}
@@ -139,8 +143,7 @@ func (w *walker) byFramePointer(f, caller *Frame) bool {
 	fp, _ := f.Regs.Get(w.arch.FP)
 	sp, _ := f.Regs.Get(w.arch.SP)
 	saved, ok := w.load(fp)
-	pc, _ := w.load(fp + word)
-	pc &^= w.arch.SignatureBits
+	pc := w.returnAddressAt(fp + word)
 	if !ok || fp%word != 0 || pc < lowestCode {
 		return false
 	}
@@ -156,7 +159,44 @@ func (w *walker) byFramePointer(f, caller *Frame) bool {
 	}
 	w.returnTo(caller, pc, fp+2*word)
 	caller.Regs.Set(w.arch.FP, saved)
+	w.placeByRecord(caller)
 	return true
+}
+
+func (w *walker) returnAddressAt(addr uint64) uint64 {
+	pc, _ := w.load(addr)
+	return pc &^ w.arch.SignatureBits
+}
+
+// recordsLieAnywhere reports that a function saves its return address itself, and so may do that anywhere in its frame.
+func (w *walker) recordsLieAnywhere() bool { return w.arch.Link != arch.NoReg }
+
+// isLastRecord recognises the record of a function that was entered with neither a frame pointer nor a return address.
+func (w *walker) isLastRecord(fp uint64) bool {
+	if !w.recordsLieAnywhere() {
+		return false
+	}
+	saved, ok := w.load(fp)
+	return ok && saved == 0 && w.returnAddressAt(fp+uint64(w.arch.WordSize)) == 0
+}
+
+// placeByRecord corrects the stack pointer of a frame that was found by its callee's record, which need not end that
+// frame. Its own frame pointer leads to its own record, and its table says how far that is from the stack pointer.
+func (w *walker) placeByRecord(f *Frame) {
+	fp, known := f.Regs.Get(w.arch.FP)
+	if !known || !w.recordsLieAnywhere() {
+		return
+	}
+	m, _ := w.space.Find(f.instruction())
+	r := m.Table.row(f.instruction() - m.Bias)
+	if r == nil || r.cfa.kind != ruleRegister || r.cfa.from != w.arch.SP {
+		return
+	}
+	for _, saved := range r.rules {
+		if saved.reg == w.arch.FP && saved.kind == ruleAtOffset {
+			f.Regs.Set(w.arch.SP, fp-uint64(saved.offset+r.cfa.offset))
+		}
+	}
 }
 
 // undoRealignment corrects the stack pointer that byFramePointer gave the caller.
@@ -209,6 +249,7 @@ func (w *walker) byScanning(f, caller *Frame, m Module) bool {
 	for slot, end := sp, sp+scanWords*word; ok && slot < end; slot += word {
 		var pc uint64
 		pc, ok = w.load(slot)
+		pc &^= w.arch.SignatureBits
 		call := w.callBefore(pc)
 		open := call.kind == callIndirect
 		if call.kind == callDirect {
@@ -230,8 +271,7 @@ func (w *walker) byScanning(f, caller *Frame, m Module) bool {
 	if plausible == 0 {
 		return false
 	}
-	pc, _ := w.load(plausible)
-	w.returnTo(caller, pc, plausible+word)
+	w.returnTo(caller, w.returnAddressAt(plausible), plausible+word)
 	caller.Guessed = true
 	// The caller's table may need its frame pointer, which this function has either kept or saved just below.
 	const maxSaved, maxFrame = 6, 1 << 20
@@ -242,6 +282,7 @@ func (w *walker) byScanning(f, caller *Frame, m Module) bool {
 	}
 	if isNear() {
 		caller.Regs.Set(w.arch.FP, fp)
+		w.placeByRecord(caller)
 	}
 	return true
 }

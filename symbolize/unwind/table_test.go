@@ -62,7 +62,7 @@ func sourceOf(header, frames region) Source {
 }
 
 // spell writes a rule as readelf does.
-func spell(r rule, isCFA bool) string {
+func spell(a *arch.Arch, r rule, isCFA bool) string {
 	switch {
 	case r.kind <= ruleSame:
 		return "u"
@@ -71,7 +71,7 @@ func spell(r rule, isCFA bool) string {
 	case r.kind == ruleIsOffset:
 		return fmt.Sprintf("v%+d", r.offset)
 	case r.kind == ruleRegister && isCFA:
-		return fmt.Sprintf("%s%+d", arch.AMD64.RegNames[r.from], r.offset)
+		return fmt.Sprintf("%s%+d", a.RegNames[r.from], r.offset)
 	case r.kind == ruleRegister:
 		return fmt.Sprintf("r%d", r.from)
 	case r.kind == ruleIsExpression && !isCFA:
@@ -81,17 +81,25 @@ func spell(r rule, isCFA bool) string {
 }
 
 // spellRow returns a row's rules by readelf's names for its columns.
-func spellRow(r *row) map[string]string {
-	columns := map[string]string{"CFA": spell(r.cfa, true)}
+func spellRow(a *arch.Arch, r *row) map[string]string {
+	columns := map[string]string{"CFA": spell(a, r.cfa, true)}
 	for _, rule := range r.rules {
-		name := strings.Replace(arch.AMD64.RegNames[rule.reg], "rip", "ra", 1)
-		columns[name] = spell(rule, false)
+		name := a.RegNames[rule.reg]
+		if rule.reg == a.PC {
+			name = "ra"
+		}
+		if rule.kind == ruleRegister && rule.reg == a.PC && rule.from == a.Link {
+			continue // It is still in the link register.
+		}
+		columns[name] = spell(a, rule, false)
 	}
 	maps.DeleteFunc(columns, isUnchanged)
 	return columns
 }
 
 func isUnchanged(_, rule string) bool { return rule == "u" || rule == "s" }
+
+func isVector(column, _ string) bool { return column[0] == 'v' }
 
 // printedEntry is a function's entry as readelf prints it. Each row holds from its address to that of the next.
 type printedEntry struct {
@@ -121,6 +129,7 @@ func readelf(t *testing.T, path string) (entries []*printedEntry) {
 				row[column] = fields[1+i]
 			}
 			maps.DeleteFunc(row, isUnchanged)
+			maps.DeleteFunc(row, isVector)
 			addr, _ := strconv.ParseUint(fields[0], 16, 64)
 			entry.addrs, entry.rows = append(entry.addrs, addr), append(entry.rows, row)
 		}
@@ -129,12 +138,29 @@ func readelf(t *testing.T, path string) (entries []*printedEntry) {
 }
 
 func TestEveryRowAgainstReadelf(t *testing.T) {
-	for _, name := range []string{"libc.so.6", "libstdc++.so.6"} {
-		t.Run(name, func(t *testing.T) {
+	native := func(t *testing.T, name string) string {
+		return strings.TrimSpace(fixture.Run(t, fixture.Need(t, "c++"), "-print-file-name="+name))
+	}
+	signed := func(t *testing.T, name string) string {
+		return fixture.BuildWith(t, fixture.ARM64(t, "bin/g++"), fixture.Path("testdata", "workloads", name), "-mbranch-protection=standard")
+	}
+	debian := func(t *testing.T, name string) string { return fixture.ARM64(t, "root/"+name) }
+	for _, c := range []struct {
+		arch  *arch.Arch
+		find  func(*testing.T, string) string
+		name  string
+		least int
+	}{
+		{arch.Host(), native, "libc.so.6", 10000}, {arch.Host(), native, "libstdc++.so.6", 10000},
+		{arch.ARM64, debian, "lib/aarch64-linux-gnu/libc.so.6", 10000},
+		{arch.ARM64, debian, "usr/lib/aarch64-linux-gnu/libstdc++.so.6", 10000},
+		{arch.ARM64, signed, "churn.cc", 20},
+	} {
+		t.Run(c.name, func(t *testing.T) {
 			t.Parallel()
-			path := strings.TrimSpace(fixture.Run(t, fixture.Need(t, "c++"), "-print-file-name="+name))
+			a, path := c.arch, c.find(t, c.name)
 			parts := sections(t, path, ".eh_frame_hdr", ".eh_frame")
-			table, headless := NewTable(arch.AMD64, sourceOf(parts[0], parts[1])), NewTable(arch.AMD64, sourceOf(region{}, parts[1]))
+			table, headless := NewTable(a, sourceOf(parts[0], parts[1])), NewTable(a, sourceOf(region{}, parts[1]))
 			rows := 0
 			for _, entry := range readelf(t, path) {
 				for _, table := range []*Table{table, headless} {
@@ -149,13 +175,13 @@ func TestEveryRowAgainstReadelf(t *testing.T) {
 					}
 					rows++
 					for _, addr := range []uint64{bounds[i], bounds[i+1] - 1} {
-						if got := spellRow(table.row(addr)); !maps.Equal(got, want) {
+						if got := spellRow(a, table.row(addr)); !maps.Equal(got, want) {
 							t.Fatalf("%#x: %v\nreadelf: %v", addr, got, want)
 						}
 					}
 				}
 			}
-			if t.Logf("compared %d rows", rows); rows < 10000 {
+			if t.Logf("compared %d rows", rows); rows < c.least {
 				t.Error("too few rows")
 			}
 		})

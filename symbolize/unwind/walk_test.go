@@ -181,14 +181,19 @@ func TestRealStacks(t *testing.T) {
 				p := stop(t, program, kind)
 				got := p.stack(p.mem)
 				checked := got
-				if c.guesses {
+				// On arm64 the vDSO has no table. musl keeps frame records there, and reaches main's caller by jumps alone.
+				linked := p.arch.Link != arch.NoReg
+				if linked && words[0] == "musl-gcc" {
+					want = strings.Replace(want, "_start ", "", 1)
+				}
+				if c.guesses || linked && kind == "vdso" {
 					checked = strings.ReplaceAll(got, "~", "")
 				}
 				pattern := strings.ReplaceAll(regexp.QuoteMeta(want), `\.\.\.`, `([\w?]+ ){1,6}`)
 				if !regexp.MustCompile("^" + pattern + "$").MatchString(checked) {
 					t.Errorf("%s: stack = %s\nwant %s", kind, got, want)
 				}
-				if kind == "exit" && c.guesses && checked == got {
+				if kind == "exit" && c.guesses && !linked && checked == got {
 					t.Errorf("no frame is marked as guessed in %s", got)
 				}
 			}

@@ -70,3 +70,12 @@ static inline void await_end_of_input(void) {
   while (getchar() != EOF) {
   }
 }
+
+// own_breakpoint raises the SIGTRAP of a breakpoint. On arm64 a handler has to step over it, with pass_breakpoint.
+#ifdef __aarch64__
+#define own_breakpoint() __asm__ volatile("brk 0")
+#define pass_breakpoint(info, context) (((ucontext_t *)(context))->uc_mcontext.pc += (info)->si_code > 0 ? 4 : 0)
+#else
+#define own_breakpoint() __asm__ volatile("int3")
+#define pass_breakpoint(info, context)
+#endif

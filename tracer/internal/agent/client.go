@@ -183,6 +183,9 @@ func (j *Job) start(output *os.File) (pid int, socket *os.File, err error) {
 	if err != nil {
 		socket.Close()
 	}
+	if errors.Is(err, unix.ENOEXEC) {
+		err = fmt.Errorf("the kernel cannot run ortrace's own file: %w", tracee.ErrEmulated)
+	}
 	return pid, socket, err
 }
 

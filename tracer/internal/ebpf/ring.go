@@ -95,7 +95,7 @@ func (r *ring) read() {
 	}
 	var event unix.EpollEvent
 	for pause := readEvery; ; {
-		n, _ := tracee.SleepIn(unix.SYS_EPOLL_WAIT, uintptr(r.epoll), uintptr(unsafe.Pointer(&event)), 1, uintptr(pause.Milliseconds()))
+		n, _ := tracee.SleepIn(unix.SYS_EPOLL_PWAIT, uintptr(r.epoll), uintptr(unsafe.Pointer(&event)), 1, uintptr(pause.Milliseconds()))
 		if n > 0 && int(event.Fd) == r.stop {
 			return
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/internal/libcs"
 	"github.com/ortrace/ortrace/symbolize"
+	"github.com/ortrace/ortrace/symbolize/arch"
 )
 
 // idle is the running program, with the numbers that it printed.
@@ -82,8 +83,7 @@ func (p *idle) futex(t *testing.T, thread string) uint64 {
 		var call int
 		var addr uint64
 		_, _ = fmt.Sscanf(p.proc(t, fmt.Sprintf("task/%d/syscall", p.facts[thread])), "%d 0x%x", &call, &addr)
-		// These are futex on x86-64, and futex and futex_time64 on i386.
-		if call == 202 || call == 240 || call == 422 {
+		if p.arch.Syscalls[call] == "futex" {
 			return addr
 		}
 	}
@@ -113,6 +113,9 @@ func TestLiveProcess(t *testing.T) {
 }
 
 func TestPointerGuardInAVariable(t *testing.T) {
+	if !arch.Host().TLSBelow {
+		t.Skip("the guard is always in a variable here")
+	}
 	p := start(t, fixture.Build(t, "testdata/moved_guard.c", "-static"))
 	handlers := p.Handlers()
 	if !slices.ContainsFunc(handlers, func(h Handler) bool { return h.Function == p.facts["handler"] }) {
@@ -125,7 +128,7 @@ func (p *idle) checkThreads(t *testing.T) {
 	f, detached := p.facts, map[uint64]bool{}
 	for _, thread := range p.Threads() {
 		if detached[uint64(thread.TID)] = thread.Detached; thread.Handle == f["owner"] {
-			check(t, "the owner", thread, Thread{Handle: f["owner"], TP: f["owner"], Routine: f["own"], Arg: f["objects"], TID: int(f["owner_tid"])})
+			check(t, "the owner", thread, Thread{Handle: f["owner"], TP: p.pointerOf(f["owner"]), Routine: f["own"], Arg: f["objects"], TID: int(f["owner_tid"])})
 		}
 	}
 	check(t, "the threads", detached, map[uint64]bool{
@@ -140,8 +143,9 @@ func (p *idle) checkThreads(t *testing.T) {
 func (p *idle) checkDestructors(t *testing.T) {
 	t.Helper()
 	f, keys := p.facts, p.Keys()
+	tp := p.pointerOf(f["owner"])
 	check(t, "the last keys", keys[max(len(keys), 2)-2:], []Key{{int(f["plain"]), 0}, {int(f["key"]), f["destroy"]}})
-	check(t, "the values", []uint64{p.KeyValue(f["owner"], int(f["key"])), p.KeyValue(f["owner"], 0)}, []uint64{f["objects"], 0})
+	check(t, "the values", []uint64{p.KeyValue(tp, int(f["key"])), p.KeyValue(tp, 0)}, []uint64{f["objects"], 0})
 
 	calls := func(handlers []Handler) (all [][2]uint64) {
 		for _, h := range handlers {
@@ -156,7 +160,7 @@ func (p *idle) checkDestructors(t *testing.T) {
 		want = append(want, [2]uint64{f["destroy"], f["objects"] + i})
 	}
 	check(t, "the handlers", calls(p.Handlers()), want)
-	check(t, "the thread_local destructors", calls(p.TLSDestructors(f["owner"])), append([][2]uint64(nil), want[1:1+f["locals"]]...))
+	check(t, "the thread_local destructors", calls(p.TLSDestructors(tp)), append([][2]uint64(nil), want[1:1+f["locals"]]...))
 }
 
 func (p *idle) checkLocks(t *testing.T, libc libcs.Libc) {
@@ -192,6 +196,6 @@ func (p *idle) checkLoader(t *testing.T, libc libcs.Libc) {
 		linkMap = loader.Libraries[0].LinkMap
 	}
 	local, _ := p.main.Binary.Lookup("local")
-	base, _ := p.TLSBlock(p.facts["owner"], linkMap)
+	base, _ := p.TLSBlock(p.pointerOf(p.facts["owner"]), linkMap)
 	check(t, "the thread-local variable", base+local.Addr, p.facts["local"])
 }

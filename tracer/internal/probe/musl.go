@@ -12,6 +12,7 @@ var muslEntries = [][]entry{{{names("at_quick_exit"), register(none, none), fals
 func (f *finder) musl() {
 	f.Libc, f.layout.Musl = true, true
 	f.descriptor()
+	f.muslDescriptor()
 	f.muslHandlers()
 	f.muslKeys()
 	f.entries(exitEntries)
@@ -22,6 +23,21 @@ func (f *finder) musl() {
 		f.debugState(uint64(r.Addend))
 	}
 	f.note("musl")
+}
+
+// muslDescriptor is for a static program that has no pthread_self. Every one has
+// __init_tp, which is given the descriptor and sets the thread pointer from that.
+func (f *finder) muslDescriptor() {
+	start := f.symbol("__init_tp")
+	if f.binary.Arch().TLSBelow || f.layout.Descriptor != 0 || start == 0 {
+		return
+	}
+	fn := f.code().Function(start)
+	for _, p := range fn.Points {
+		if p.Kind == flow.Call && p.Target == f.symbol("__set_thread_area") {
+			f.layout.Descriptor, _ = fn.Arg(0).Minus(p.Arg(0))
+		}
+	}
 }
 
 // muslHandlers finds the calls of exit handlers and of ELF destructors: exit calls

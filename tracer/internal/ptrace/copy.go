@@ -21,7 +21,8 @@ func roomsOf(m mapping) (rooms []room) {
 		strings.HasPrefix(m.binary.Soname(), "ld-")
 	segments := m.binary.Segments()
 	for i, s := range segments {
-		next := s.Addr + s.Size
+		unit := uint64(len(breakpoint))
+		next := (s.Addr + s.Size + unit - 1) / unit * unit
 		end := (next + pageSize - 1) &^ (pageSize - 1)
 		if s.Exec && !s.Write && (i+1 == len(segments) || segments[i+1].Addr >= end) {
 			rooms = append(rooms, room{m, m.bias + next, m.bias + end, lasting})

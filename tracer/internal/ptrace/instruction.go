@@ -56,3 +56,12 @@ func (in *instruction) chooseWay() way {
 	}
 	return displace
 }
+
+// hasShadowStack is asked once for each program, at a call, when libc has long made its choice.
+func (t *thread) hasShadowStack() bool {
+	p := t.process()
+	if p.shadowStack == nil {
+		p.shadowStack = new(t.ShadowStack())
+	}
+	return *p.shadowStack
+}

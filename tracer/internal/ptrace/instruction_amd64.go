@@ -59,15 +59,6 @@ func (in *instruction) emulate(t *thread, addr uint64) bool {
 	return true
 }
 
-// hasShadowStack is asked once for each program, at a call, when libc has long made its choice.
-func (t *thread) hasShadowStack() bool {
-	p := t.process()
-	if p.shadowStack == nil {
-		p.shadowStack = new(t.ShadowStack())
-	}
-	return *p.shadowStack
-}
-
 // target returns where the instruction at addr leads, unless it would fault in reading that.
 func (in *instruction) target(t *thread, addr uint64) (uint64, bool) {
 	to, regs := in.To, t.Regs().DWARF()

@@ -2,6 +2,7 @@ package ptrace
 
 import (
 	"fmt"
+	"runtime"
 	"testing"
 	"time"
 
@@ -30,21 +31,24 @@ func eachWay(t *testing.T, source string, test func(*sink)) {
 	}
 }
 
+// rounds is how often each of the four threads of sites_*.c passes each site. An emulator has time for only a few.
+var rounds = map[string]int{"amd64": 64, "arm64": 4}[runtime.GOARCH]
+
 func TestEveryHitIsSeenOnce(t *testing.T) {
-	eachWay(t, "testdata/sites.c", func(s *sink) {
+	eachWay(t, "testdata/sites_"+runtime.GOARCH+".c", func(s *sink) {
 		if s.run(); s.status != 0 || len(s.hits) != 32 {
 			s.Fatalf("status %#x after hits at %d sites: %s", s.status, len(s.hits), s.output)
 		}
 		for name, n := range s.hits {
-			if n != 4*64 {
-				s.Errorf("%s was hit %d times, want %d", name, n, 4*64)
+			if n != 4*rounds {
+				s.Errorf("%s was hit %d times, want %d", name, n, 4*rounds)
 			}
 		}
 	})
 }
 
 func TestFaultsLookUntraced(t *testing.T) {
-	eachWay(t, "testdata/faults.c", func(s *sink) {
+	eachWay(t, "testdata/faults_"+runtime.GOARCH+".c", func(s *sink) {
 		want := fixture.Run(s, s.path)
 		if s.run(); s.output != want || len(s.hits) != 6 {
 			s.Errorf("after hits %v got:\n%swant:\n%s", s.hits, s.output, want)
@@ -104,7 +108,7 @@ func TestHoldPausesOneThread(t *testing.T) {
 }
 
 func TestProbesRemoveThemselves(t *testing.T) {
-	eachWay(t, "testdata/sites.c", func(s *sink) {
+	eachWay(t, "testdata/sites_"+runtime.GOARCH+".c", func(s *sink) {
 		const enough = 10
 		s.hold = func(hit *backend.Hit) time.Duration {
 			if s.hits[s.names[hit.Probe]] == enough {

@@ -2,14 +2,16 @@
 // library remembers. It is internal to ortrace and may change in any release.
 //
 // The source is in src, where quarantine.c explains the method. After changing
-// it, run "go generate ./tracer/internal/quarantine", which needs clang-14.
+// it, run "go generate ./tracer/internal/quarantine", which needs clang-14,
+// binutils-aarch64-linux-gnu and libc6-dev-arm64-cross.
 package quarantine
 
-//go:generate clang-14 -O2 -Wall -Werror -fPIC -shared -nostdlib -fno-builtin -fno-ident -fvisibility=hidden -fno-omit-frame-pointer -fno-stack-protector -ftls-model=initial-exec -Wl,-soname,libortrace-quarantine.so,-z,now,--build-id=none,--no-as-needed,-x -l:libdl.so.2 src/quarantine.c -o quarantine.so
+//go:generate -command compile clang-14 -O2 -Wall -Werror -fPIC -shared -nostdlib -fno-builtin -fno-ident -fvisibility=hidden -fno-omit-frame-pointer -fno-stack-protector -ftls-model=initial-exec -Wl,-soname,libortrace-quarantine.so,-z,now,--build-id=none,--no-as-needed,-x -l:libdl.so.2 src/quarantine.c
+//go:generate compile --target=x86_64-linux-gnu -o quarantine_amd64.so
+//go:generate compile --target=aarch64-linux-gnu -mno-outline-atomics -isystem /usr/aarch64-linux-gnu/include -L/usr/aarch64-linux-gnu/lib -o quarantine_arm64.so
 
 import (
 	"bytes"
-	_ "embed"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -19,9 +21,6 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize/arch"
 )
-
-//go:embed quarantine.so
-var library []byte
 
 const (
 	// Name is the library's file name and soname.

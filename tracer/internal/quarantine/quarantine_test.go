@@ -16,6 +16,7 @@ func TestTheLibraryMatchesItsSource(t *testing.T) {
 	if version := fixture.Run(t, fixture.Need(t, "clang-14"), "--version"); !strings.Contains(version, "Debian clang version 14.0.6") {
 		fixture.Missing(t, "the library is built by Debian's clang 14.0.6")
 	}
+	fixture.Need(t, "aarch64-linux-gnu-ld")
 	checkout := t.TempDir()
 	if err := os.CopyFS(checkout, os.DirFS(".")); err != nil {
 		t.Fatal(err)
@@ -25,8 +26,11 @@ func TestTheLibraryMatchesItsSource(t *testing.T) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", cmd, err, out)
 	}
-	if fresh, err := os.ReadFile(filepath.Join(checkout, "quarantine.so")); err != nil || !bytes.Equal(fresh, library) {
-		t.Errorf("quarantine.so is stale (%v): run go generate ./tracer/internal/quarantine", err)
+	for _, name := range []string{"quarantine_amd64.so", "quarantine_arm64.so"} {
+		committed, _ := os.ReadFile(name)
+		if fresh, err := os.ReadFile(filepath.Join(checkout, name)); err != nil || !bytes.Equal(fresh, committed) {
+			t.Errorf("%s is stale (%v): run go generate ./tracer/internal/quarantine", name, err)
+		}
 	}
 }
 

@@ -37,7 +37,7 @@ func (t *Thread) advance(request int, interruption bool) bool {
 // If it reports false, the thread is in another stop, which the loop shows later.
 // As any trap does, a step unblocks SIGTRAP and may reset its handler.
 func (t *Thread) Step() bool {
-	mask, faults := t.Mask(), Bit(unix.SIGSEGV, unix.SIGBUS, unix.SIGILL, unix.SIGFPE, unix.SIGTRAP)
+	mask, faults := t.Mask(), faultSignals
 	t.SetMask(mask | ^faults)
 	if !t.advance(unix.PTRACE_SINGLESTEP, false) {
 		return false
@@ -102,7 +102,7 @@ func (t *Thread) syscall(c call, args ...uint64) error {
 	t.regs = saved
 	t.Changed()
 	// Only on its way through the signal code does the kernel restart a call that was interrupted.
-	if ptrace(unix.PTRACE_INTERRUPT, t.TID, 0, 0) != nil || !t.advance(unix.PTRACE_CONT, true) {
+	if t.Interrupt() != nil || !t.advance(unix.PTRACE_CONT, true) {
 		return errDisturbed
 	}
 	if event(t.status) != unix.PTRACE_EVENT_STOP {

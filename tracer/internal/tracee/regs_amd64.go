@@ -87,6 +87,9 @@ func (r *Regs) TP() uint64 {
 // Syscall returns the number of the system call that the thread is in, or -1.
 func (r *Regs) Syscall() int { return max(int(int32(r.Orig_rax)), -1) }
 
+// mayFinish reports whether the thread is in a call that the tracer can take up again.
+func (r *Regs) mayFinish() bool { return r.Syscall() >= 0 }
+
 // DWARF returns the registers by their DWARF numbers.
 func (r *Regs) DWARF() (regs arch.Regs) {
 	values := []uint64{r.Rax, r.Rdx, r.Rcx, r.Rbx, r.Rsi, r.Rdi, r.Rbp, r.Rsp, r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14, r.R15, r.Rip}

@@ -84,8 +84,14 @@ func refused(pid int, err error) error {
 	return explainRefusal(pid, err, strings.TrimSpace(string(scope)), MayTraceAnyone())
 }
 
+// ErrEmulated explains what is lacking where each system call is translated for another processor.
+var ErrEmulated = errors.New("this looks like qemu-user, under which no tracer can work: " +
+	"use a build or an image for the machine's own processor, or a whole virtual machine")
+
 func explainRefusal(pid int, err error, yama string, privileged bool) error {
 	switch {
+	case errors.Is(err, unix.ENOSYS):
+		return fmt.Errorf("cannot trace process %d: there is no ptrace here: %w", pid, ErrEmulated)
 	case yama == "3":
 		return fmt.Errorf("cannot trace process %d: Yama forbids all use of ptrace until the next boot (kernel.yama.ptrace_scope is 3): %w", pid, err)
 	case (yama == "1" || yama == "2") && !privileged:

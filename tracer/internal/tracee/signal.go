@@ -19,6 +19,9 @@ func Bit(signals ...unix.Signal) (set uint64) {
 // ignoredByDefault holds the signals that do nothing to a running process without a handler.
 var ignoredByDefault = Bit(unix.SIGCHLD, unix.SIGCONT, unix.SIGURG, unix.SIGWINCH)
 
+// faultSignals holds the signals that an instruction can raise.
+var faultSignals = Bit(unix.SIGSEGV, unix.SIGBUS, unix.SIGILL, unix.SIGFPE, unix.SIGTRAP)
+
 // Inert returns the signals that the process ignores, by choice or by default.
 func (s Status) Inert() uint64 { return s.Ignored | ignoredByDefault&^s.Caught }
 

@@ -168,6 +168,12 @@ func TestYamaIsNamed(t *testing.T) {
 	}
 }
 
+func TestAnEmulatorIsNamed(t *testing.T) {
+	if err := explainRefusal(7, unix.ENOSYS, "1", false); !strings.Contains(err.Error(), "qemu-user") {
+		t.Error(err)
+	}
+}
+
 func TestKernelThreadIsRefused(t *testing.T) {
 	if status, _ := ReadStatus(2); status.Name != "kthreadd" {
 		t.Skip("this pid namespace has no kernel threads")

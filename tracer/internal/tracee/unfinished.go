@@ -51,7 +51,7 @@ func (t *Thread) interruptedCall() *unfinished {
 	c, r := t.call, t.Regs()
 	t.call = nil
 	inSignalCode := event(t.status) == 0 || event(t.status) == unix.PTRACE_EVENT_STOP
-	if r == nil || r.Syscall() < 0 || !inSignalCode || t.listen {
+	if r == nil || !r.mayFinish() || !inSignalCode || t.listen {
 		return nil
 	}
 	if c == nil || !c.regs.sameCall(r) {

@@ -1,7 +1,10 @@
 // A worker that blocks every signal keeps its mask, and the process its SIGTRAP handler.
 #include "../program.h"
 
-static void caught(int signal) { say("caught"); }
+static void caught(int signal) {
+  say("caught");
+  exit(0);
+}
 
 static void *worker(void *unused) {
   sigset_t all;
@@ -17,5 +20,5 @@ int main(void) {
   signal(SIGTRAP, caught);
   pthread_join(start(worker), NULL);
   printf("main blocks it: %d\n", blocked(SIGTRAP));
-  __asm__ volatile("int3");
+  own_breakpoint();
 }

@@ -3,5 +3,5 @@
 
 int main(void) {
   touch_probes();
-  __asm__ volatile("int3");
+  own_breakpoint();
 }

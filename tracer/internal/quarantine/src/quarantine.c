@@ -19,11 +19,15 @@
 #include <time.h>
 
 #include "state.h"
+#ifdef __aarch64__
+#include "arm64.h"
+#else
+#include "x86.h"
+#endif
 
 #define EXPORT __attribute__((visibility("default")))
 #define CALLER \
-    (&(struct caller){(uint64_t)__builtin_return_address(0), (uint64_t)__builtin_frame_address(0) + 16, \
-                      *(uint64_t *)__builtin_frame_address(0)})
+    (&(struct caller){(uint64_t)__builtin_return_address(0), CALLERS_SP, *(uint64_t *)__builtin_frame_address(0)})
 #define fetch_add(counter, n) __atomic_fetch_add(counter, n, __ATOMIC_RELAXED)
 
 EXPORT struct state ortrace_state;
@@ -38,12 +42,6 @@ static volatile const struct {
     char label[16];
     uint32_t signature;
 } wanted = {"ortrace notices:", 0};
-
-static long raw_syscall(long number, long a, long b, long c, long d, long e) {
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9) : "rcx", "r11", "memory");
-    return number;
-}
 
 // The allocator that the program would have had.
 
@@ -90,7 +88,7 @@ static void start(void) {
     real.free = dlsym(RTLD_NEXT, "free");
     void *usable_size = dlsym(RTLD_NEXT, "malloc_usable_size");
     if (same_library(usable_size, real.free)) real.usable_size = usable_size;
-    guards = !spares() && same_library(real.free, dlsym(RTLD_NEXT, "fopen"));
+    guards = !spares() && has_small_pages() && same_library(real.free, dlsym(RTLD_NEXT, "fopen"));
 }
 
 // Places and stacks.
@@ -307,7 +305,7 @@ EXPORT void free(void *block) {
     } frame;
     struct caller *from = &frame.caller;
     *from = *CALLER;
-    __asm__("mov %%rbx, %0; mov %%r12, %1; mov %%r13, %2; mov %%r14, %3; mov %%r15, %4"
+    __asm__(SAVE_KEPT
             : "=m"(from->kept[0]), "=m"(from->kept[1]), "=m"(from->kept[2]), "=m"(from->kept[3]), "=m"(from->kept[4]));
     release(block, from);
     for (size_t i = 0; i < BELOW / 8 - 2; i++) frame.traces[i] = 0;

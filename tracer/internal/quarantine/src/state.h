@@ -30,7 +30,7 @@ enum { NUMBER_SHIFT = 20, NUMBER_MASK = (1 << 24) - 1 };
 // A caller is the registers from which the stack of a call can be unwound.
 struct caller {
     uint64_t pc, sp, fp;
-    // kept are rbx and r12 to r15, through which the caller may have called a function that jumped to free. They may all be 0.
+    // kept are five callee-saved registers, through which the caller may have called a function that jumped to free. They may all be 0.
     uint64_t kept[5];
 };
 

@@ -55,6 +55,8 @@ func (e step) apply(effect *insn.Effect) {
 		}
 	case insn.AddressOf:
 		e.write(dst, e.address(src))
+	case insn.Page:
+		e.s.regs[dst.Reg] = e.read(src) // The function has not yet made an address of it.
 	case insn.Swap:
 		a, b := e.read(dst), e.read(src)
 		e.write(dst, b)
