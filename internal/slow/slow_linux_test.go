@@ -91,14 +91,14 @@ func TestADestructorIsSplitThreeToOne(t *testing.T) {
 	program := build(t)
 	fixture.EachBackend(t, func(t *testing.T, backend string) {
 		// Waits for a processor fall unevenly, so computing is judged by the time on one.
-		for mode, state := range map[string]string{"compute": "on-cpu", "sleep": ""} {
+		for mode, state := range map[string]string{"compute": "on-cpu", "sleep": "", "thread": ""} {
 			var ratios []float64
 			near := func(ratio float64) bool { return ratio > 2.7 && ratio < 3.3 }
 			// A busy machine may keep ortrace from sampling for a while.
 			for len(ratios) < 5 && !slices.ContainsFunc(ratios, near) {
 				path := traced(t, backend, program, mode)
-				first := spent(t, path, "teardown", state, "~Database", "write_index")
-				second := spent(t, path, "teardown", state, "~Database", "close_files")
+				first := spent(t, path, "teardown", state, "::~", "write_index")
+				second := spent(t, path, "teardown", state, "::~", "close_files")
 				ratios = append(ratios, float64(first)/float64(second))
 			}
 			if t.Logf("%s: %.2f", mode, ratios); !slices.ContainsFunc(ratios, near) {

@@ -1,4 +1,4 @@
-// The destructor of a global is slow, in the way that the first argument names.
+// A destructor is slow, in the way that the first argument names.
 #include <pthread.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -86,10 +86,18 @@ Database::~Database() {
   sink = 0;
 }
 
+struct Session {
+  ~Session() {
+    write_index();
+    close_files();
+  }
+};
+
 int main(int, char **argv) {
   mode = argv[1];
   if (mode == "join" || mode == "condition" || mode == "crash") database.flusher = std::thread(flush);
   if (mode == "undumpable") prctl(PR_SET_DUMPABLE, 0);
+  if (mode == "thread") std::thread([] { thread_local Session session; }).join();
   if (mode == "run") close_files();
   return 0;
 }

@@ -22,8 +22,8 @@ import (
 // see none. The rounds grow further apart as a teardown lasts, which keeps both the error of a share and the
 // number of samples small, whether it takes a tenth of a second or hangs for a day.
 const (
-	// A teardown is sampled once it has lasted grace. Threads end all the time, so their own exits get longer.
-	grace, threadGrace = 5 * time.Millisecond, 20 * time.Millisecond
+	// A teardown is sampled once it has lasted grace. Threads end all the time, so their own destructors get longer.
+	grace, threadGrace = 5 * time.Millisecond, 30 * time.Millisecond
 	// Rounds are one part in resolution of the teardown's age apart, within these bounds.
 	resolution                    = 250
 	shortestPeriod, longestPeriod = 2 * time.Millisecond, time.Second
@@ -70,16 +70,15 @@ type sampling struct {
 
 // teardown is zero for none.
 type teardown struct {
-	start int64
+	// due is when its sampling is to begin.
+	start, due int64
 	// own marks the exit of one thread, which is no reason to sample the others.
 	own bool
 }
 
-func (d teardown) due() int64 {
-	if d.own {
-		return d.start + int64(threadGrace)
-	}
-	return d.start + int64(grace)
+// begun returns a teardown of the whole process. Under eBPF its event comes late, and it may be over already.
+func begun(start int64) teardown {
+	return teardown{start: start, due: max(start+int64(grace), backend.Now()+int64(shortestPeriod))}
 }
 
 // wake has a round look at the process by a time.
@@ -98,25 +97,47 @@ func (p *process) followTeardown(t *thread, now int64) {
 	shutsDown := slices.ContainsFunc(t.shutdowns, func(c shutdownCall) bool { return c.teardown })
 	shared := t.exiting || t.closing > 0 || shutsDown
 	within := shared || len(t.running)+len(t.finished) > 0
-	switch known, was := p.sampling.tearing[t]; {
+	known, was := p.sampling.tearing[t]
+	d := teardown{start: now, own: true}
+	switch {
 	case !within:
 		delete(p.sampling.tearing, t)
-	case !was || known.own && shared:
-		if p.sampling.tearing == nil {
-			p.sampling.tearing = map[*thread]teardown{}
-		}
-		d := teardown{start: now, own: !shared}
-		p.sampling.tearing[t], p.sampling.next = d, min(p.sampling.next, d.due())
-		// Under eBPF a hit comes late, and its teardown may be over already.
-		p.wake(max(d.due(), backend.Now()+int64(shortestPeriod)))
+		return
+	case shared && was && !known.own:
+		return
+	case shared:
+		d = begun(now)
+	default:
+		// A thread that gets from one destructor to the next is slow, if at all, only for being traced.
+		d.due = backend.Now() + int64(threadGrace)
+	}
+	if p.sampling.tearing == nil {
+		p.sampling.tearing = map[*thread]teardown{}
+	}
+	p.sampling.tearing[t], p.sampling.next = d, min(p.sampling.next, d.due)
+	p.wake(d.due)
+	if d.own {
+		p.postpone(d.due - int64(threadGrace))
+	}
+}
+
+// postpone puts off a round that would find nothing. In a program whose threads come and go, none then takes place.
+func (p *process) postpone(now int64) {
+	s := &p.sampler
+	if s.alarm-now > int64(threadGrace/2) || len(s.candidates) > 1 || len(p.sampling.tearing) > maxLeading {
+		return
+	}
+	if plan := p.plan(now); plan.period == 0 && plan.next > s.alarm {
+		s.alarm = 0
+		p.wake(plan.next)
 	}
 }
 
 // followStop is told of each stop signal. As in the timeline, the first SIGTERM counts, or else the last signal.
 func (p *process) followStop(number int, now int64) {
 	if s := &p.sampling; s.stopSignal != int(unix.SIGTERM) {
-		s.stop, s.stopSignal, s.next = teardown{start: now}, number, 0
-		p.wake(s.stop.due())
+		s.stop, s.stopSignal, s.next = begun(now), number, 0
+		p.wake(s.stop.due)
 	}
 }
 
@@ -182,7 +203,7 @@ func (p *process) plan(now int64) plan {
 		if d.start == 0 {
 			return
 		}
-		next := d.due()
+		next := d.due
 		if next <= now {
 			period := min(max(time.Duration(now-d.start)/resolution, shortestPeriod), longestPeriod)
 			result.period, next = least(result.period, period), now+int64(period)
@@ -220,7 +241,7 @@ func (p *process) choose(all bool, now int64) []*thread {
 		d, tearing := p.sampling.tearing[t]
 		room := &active
 		switch {
-		case tearing && d.due() <= now, all && (t.awaited || t.tid == p.pid):
+		case tearing && d.due <= now, all && (t.awaited || t.tid == p.pid):
 			room = &leading
 		case !all:
 			continue
@@ -278,7 +299,7 @@ func (p *process) awaitChildren(wait trace.Wait, now int64) {
 	const rounds = 16
 	for _, child := range p.processes {
 		if child.parent == p.pid {
-			child.sampling.parents = teardown{start: p.sampling.since}
+			child.sampling.parents = teardown{start: p.sampling.since, due: now}
 			child.sampling.awaitedUntil = now + rounds*max(p.sampling.next-now, int64(shortestPeriod))
 			child.wake(max(child.sampling.next, now))
 		}

@@ -184,19 +184,30 @@ func (s Stretch) Inside() Inside {
 		}
 	}
 	inside.Anchored = inside.Anchored && shown(frames[len(frames)-1])
-	if i := slices.IndexFunc(frames, shown); i >= 0 {
-		frames = frames[:i]
+	inside.System = systemCallee(frames)
+	return inside
+}
+
+// systemCallee names the function by which the innermost frames entered libc or the like, or returns "".
+func systemCallee(frames []*trace.Location) string {
+	n := 0
+	for n < len(frames) && frames[n] != nil && frames[n].Module != nil && frames[n].Module.System && !frames[n].Signal {
+		n++
 	}
-	// The first call out of the program's code says most. With no such code, the outer frames are only libc's loop.
-	for _, l := range frames {
-		if l != nil && l.Module != nil && len(l.Frames) > 0 && (inside.System == "" || len(inside.Frames) > 0) {
-			inside.System = l.Symbol()
+	if n == 0 {
+		return ""
+	}
+	system := slices.Clone(frames[:n])
+	// If nothing else called it, the outer frames are only libc's loop over the destructors, and the innermost says most.
+	if n < len(frames) && frames[n].Name() != "_start" {
+		slices.Reverse(system)
+	}
+	for _, l := range system {
+		if len(l.Frames) > 0 {
+			return l.Symbol()
 		}
 	}
-	if inside.System == "" && len(frames) > 0 && frames[0] != nil {
-		inside.System = frames[0].Module.Name()
-	}
-	return inside
+	return system[0].Module.Name()
 }
 
 // trim drops the frames that lead to the stretch's function, and reports whether the outermost that is left is in that.
