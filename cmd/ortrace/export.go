@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
@@ -31,19 +30,27 @@ func exporterFor(format string) (exporter, error) {
 	case "html":
 		return charted(web.WriteHTML), nil
 	}
-	return nil, fmt.Errorf("--format must be pprof, perfetto or html, not %q", format)
+	return nil, fmt.Errorf("--format must be pprof, perfetto, html or otlp, not %q", format)
 }
 
 func newExportCommand() *cobra.Command {
 	var format, output string
 	cmd := &cobra.Command{
-		Use:   "export --format pprof|perfetto|html -o FILE TRACE",
-		Short: "Convert a trace for pprof or Perfetto, or into one offline web page",
-		Args:  cobra.ExactArgs(1),
+		Use:   "export --format pprof|perfetto|html|otlp [-o FILE] TRACE...",
+		Short: "Convert a trace for pprof, Perfetto or OpenTelemetry, or into one offline web page",
+		Long: `Export writes a trace in another format. Only otlp takes many traces, or a directory of
+them, and without -o it sends them to the collector at OTEL_EXPORTER_OTLP_ENDPOINT.`,
+		Args: cobra.MinimumNArgs(1),
 		RunE: func(_ *cobra.Command, args []string) error {
+			if format == "otlp" {
+				return exportOTLP(args, output)
+			}
 			write, err := exporterFor(format)
 			if err != nil {
 				return err
+			}
+			if output == "" || len(args) > 1 {
+				return fmt.Errorf("--format %s takes one trace, and an output file with -o", format)
 			}
 			tl, findings, err := loadTrace(args[0], false)
 			if err != nil {
@@ -52,8 +59,8 @@ func newExportCommand() *cobra.Command {
 			return writeOutput(output, args, func(w io.Writer) error { return write(w, tl, findings) })
 		},
 	}
-	cmd.Flags().StringVar(&format, "format", "", "write `FORMAT`: pprof, perfetto or html")
+	cmd.Flags().StringVar(&format, "format", "", "write `FORMAT`: pprof, perfetto, html or otlp")
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write to `FILE`, or to standard output if it is -")
-	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("format"), cmd.MarkFlagRequired("output")))
+	cobra.CheckErr(cmd.MarkFlagRequired("format"))
 	return cmd
 }

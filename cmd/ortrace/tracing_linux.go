@@ -20,6 +20,7 @@ import (
 	"github.com/ortrace/ortrace/tracer"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
+	"github.com/ortrace/ortrace/ui/otlp"
 	"github.com/ortrace/ortrace/ui/profile"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/text"
@@ -45,6 +46,9 @@ type tracing struct {
 	shutdownFuncs   []string
 	sampleRate      int
 	maxSize         byteSize
+	// sends asks for a sender, which prepare makes.
+	sends  bool
+	sender *otlp.Exporter
 	// checkpoints, if set, asks for copies of the trace so far.
 	checkpoints chan os.Signal
 	line        statusLine
@@ -61,10 +65,29 @@ func (t *tracing) addFlags(cmd *cobra.Command) {
 		cmd.Flags().BoolVar(&t.waitAll, "wait-all", false, "go on until every descendant has ended too, such as a daemon")
 		cmd.Flags().Var(&t.maxSize, "max-size", "drop old uneventful history to keep the trace within this `size`, such as 5MB")
 		cmd.Flags().IntVar(&t.sampleRate, "sample", 0, "sample stacks at this rate in `Hz` outside teardown too")
+		cmd.Flags().BoolVar(&t.sends, "otlp", false, "send the shutdowns and findings to OTEL_EXPORTER_OTLP_ENDPOINT")
 	}
 	backends := cobra.FixedCompletions([]string{"auto", "ebpf", "ptrace"}, cobra.ShellCompDirectiveNoFileComp)
 	_ = cmd.RegisterFlagCompletionFunc("backend", backends) // The flag exists.
 	t.verdict.addFlags(cmd)
+}
+
+// prepare checks the flags and the variables, before anything is traced.
+func (t *tracing) prepare() (err error) {
+	if t.sends {
+		t.sender, err = newSender()
+	}
+	return errors.Join(err, t.verdict.prepare())
+}
+
+// send comes last, and a collector that is down costs only a message.
+func (t *tracing) send(rec *recording) {
+	if t.sender == nil {
+		return
+	}
+	if err := t.sender.Send(rec.timeline, rec.report); err != nil {
+		say(fmt.Sprintf("%v; 'ortrace export --format otlp' can send the trace later", err))
+	}
 }
 
 // recording is a finished trace with what it shows.
@@ -145,6 +168,7 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 
 // present prints the report and writes the profile beside the trace.
 func (t *tracing) present(rec *recording, to *os.File) error {
+	defer t.send(rec)
 	var unwritten error
 	write := func() error { return rec.report.Text(to, report.Options{Color: colorOn(to), Brief: true}) }
 	if !t.quiet && to == os.Stdout {

@@ -94,12 +94,12 @@ func TestExportFormats(t *testing.T) {
 	}
 
 	for want, args := range map[string][]string{
-		"pprof, perfetto or html": {"export", "--format", "svg", "-o", "x", path},
-		`"output" not set`:        {"export", "--format", "html", path},
-		"would overwrite":         {"export", "--format", "html", "-o", path, path},
-		"no such file":            {"export", "--format", "html", "-o", "missing/x", path},
-		"--source-dir":            {"ui", "--source-dir", "missing", path},
-		"--listen":                {"ui", "--listen", "127.0.0.1", path},
+		"perfetto, html or otlp": {"export", "--format", "svg", "-o", "x", path},
+		"an output file with -o": {"export", "--format", "html", path},
+		"would overwrite":        {"export", "--format", "html", "-o", path, path},
+		"no such file":           {"export", "--format", "html", "-o", "missing/x", path},
+		"--source-dir":           {"ui", "--source-dir", "missing", path},
+		"--listen":               {"ui", "--listen", "127.0.0.1", path},
 	} {
 		if got := fixture.Exec(t, fixture.Ortrace(t), args...); got.Status != statusFailure || !strings.Contains(got.Stderr, want) {
 			t.Errorf("%q: status %d, %q; want %q", args, got.Status, got.Stderr, want)

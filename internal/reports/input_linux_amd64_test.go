@@ -38,6 +38,7 @@ func TestHugeStacksAreNotExpanded(t *testing.T) {
 	for _, verb := range []string{
 		"report", "report --format json", "report --format sarif",
 		"export -o - --format html", "export -o - --format perfetto", "export -o - --format pprof",
+		"export -o - --format otlp",
 	} {
 		// The limit keeps a failure from taking the machine's memory.
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", `ulimit -d 2000000; exec "$0" `+verb+` "$1"`, fixture.Ortrace(t), path)

@@ -41,6 +41,8 @@ type Begin struct {
 	Kernel          string
 	// UnixNano is the wall-clock time at which Time is 0.
 	UnixNano int64
+	// Host is the name of the machine, or of the container that ortrace ran in.
+	Host string
 }
 
 // End is the last event of a finished trace.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // The kinds of failure.
@@ -70,8 +69,7 @@ func (r *Report) AddFailures(tl *timeline.Timeline, explained, expected func(*ti
 }
 
 func (r *Report) newFailure(tl *timeline.Timeline, kind string, p *timeline.Process) Failure {
-	outcome := outcomeOf(tl, p)
-	account := newProcess(p, outcome, text.Outcome(outcome), r.Verb)
+	account := Account(tl, p)
 	f := Failure{Kind: kind, PID: p.PID, Name: account.Name, Command: account.Command, Outcome: account.Outcome,
 		Summary: account.Summary, Root: p == tl.Root(), Stack: []Frame{}, message: account.Message}
 	out := &printer{Report: r, limits: briefLimits, brief: true}

@@ -175,6 +175,12 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 	}
 }
 
+// Account returns the account of any process, whether or not a report would give it one.
+func Account(tl *timeline.Timeline, p *timeline.Process) Process {
+	outcome := outcomeOf(tl, p)
+	return newProcess(p, outcome, text.Outcome(outcome), tl.Begin.Verb)
+}
+
 func newProcess(p *timeline.Process, outcome trace.Outcome, fate, verb string) Process {
 	out := Process{PID: p.PID, Name: p.Name(), Command: list(p.Command), Outcome: newOutcome(outcome), Objects: []Object{}}
 	if out.Summary = fmt.Sprintf("%s (pid %d) ", p.Name(), p.PID); verb == "snapshot" {

@@ -148,12 +148,7 @@ func (s *session) start(backendName string) (err error) {
 func (s *session) over() bool {
 	roster := s.backend.Roster()
 	switch {
-	case s.Target.Cgroup != "":
-		if roster.Empty() {
-			s.target.rescan()
-		}
-		return roster.Empty()
-	case s.WaitAll:
+	case s.WaitAll || s.Target.Cgroup != "":
 		return roster.Empty()
 	case s.Verb == Run:
 		return true
@@ -182,7 +177,10 @@ func (s *session) follow() (note string) {
 				return describeSurvivors(survivors(s.backend.Roster()))
 			}
 		case <-rescan:
-			s.target.rescan()
+			// What is in the group after all these have ended is the service's next start.
+			if !s.over() {
+				s.target.rescan()
+			}
 		case <-timeout:
 			if held := time.Duration(s.recorder.Counts.Held.Load()); held > excused {
 				timeout, excused = time.After(held-excused), held
@@ -258,6 +256,7 @@ func (s *session) begin() trace.Begin {
 	var name unix.Utsname
 	if unix.Uname(&name) == nil {
 		begin.Kernel = unix.ByteSliceToString(name.Release[:])
+		begin.Host = unix.ByteSliceToString(name.Nodename[:])
 	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		for _, module := range append(info.Deps, &info.Main) {
