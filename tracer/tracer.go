@@ -187,7 +187,7 @@ type Target struct {
 	NoChildren bool
 }
 
-// Attach is like [Attach]. It ends once all of PIDs have, or once the control group is empty.
+// Attach is like [Attach]. It ends once all of PIDs have, or all that it has found in the control group.
 func (t Target) Attach(ctx context.Context, opts Options) (Result, error) {
 	return t.trace(ctx, agent.Attach, opts)
 }

@@ -2,6 +2,7 @@ package record
 
 import (
 	"maps"
+	"os"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/internal/backend"
@@ -38,6 +39,9 @@ func (r *Recorder) Signal(s *backend.Signal) {
 }
 
 func (p *process) signal(at backend.At, event trace.Signal) {
+	if event.Sender == os.Getpid() {
+		event.Sender = 0 // ortrace only passed it on.
+	}
 	if event.SenderName == "" && event.Sender != 0 {
 		event.SenderName = (&procfs{pid: event.Sender}).threadName(event.Sender)
 	}
