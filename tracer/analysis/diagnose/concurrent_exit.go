@@ -44,7 +44,7 @@ func concurrentExit(p *process) []*draft {
 	if l != nil {
 		d.Summary += fmt.Sprintf(" %s %s %s on %s while %s still needed it.", capital(function(l.culprit.Function)),
 			l.verb(), declared(l.subject()), briefly(l.culprit.Thread), briefly(p.victim.Thread))
-		d.Summary += l.inferred()
+		d.Summary += l.because()
 		d.cite(l)
 		shown = append(shown, l.culprit)
 	}

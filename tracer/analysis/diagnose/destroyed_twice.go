@@ -83,7 +83,7 @@ func secondFree(p *process) *draft {
 	if l == nil {
 		l = p.sameBlockOwner(c)
 	}
-	if l != nil && l.through == nil && !l.eliminated {
+	if l != nil && !l.guessed {
 		if l.harm != freedBlock || !l.own() || c.Object.Addr == 0 || c.Held[0] < firstPage || c.Held[0] != l.culprit.Held[0] {
 			return nil
 		}
@@ -122,7 +122,7 @@ func (p *process) sameBlockOwner(c *timeline.Call) *link {
 	for _, earlier := range slices.Backward(p.suspects()) {
 		effect, _ := p.effect(earlier.Function)
 		if earlier.Held[0] == block && earlier.Object.Addr != c.Object.Addr && effect.Argument&trace.AccessFree != 0 {
-			return &link{culprit: earlier, data: earlier.Object, harm: freedBlock, use: &trace.Use{}, by: c}
+			return &link{damage: damage{culprit: earlier, data: earlier.Object, harm: freedBlock}, by: c, claim: likely}
 		}
 	}
 	return nil

@@ -75,7 +75,7 @@ func observedMisuse(p *process) []*draft {
 // overruling returns the claim of a misuse that teardown did not cause. That a cell was last written by
 // ordinary code clears only a destructor that was blamed for that cell. Teardown may be why nobody set it again.
 func (p *process) overruling(m *misuse) claim {
-	if l := p.crashLink(); m.isFree() && !m.doubted || l != nil && l.use != nil && l.use.Data.Addr == m.data.Addr {
+	if l := p.crashLink(); m.isFree() && !m.doubted || l != nil && l.used == m.data.Addr {
 		return direct
 	}
 	return context

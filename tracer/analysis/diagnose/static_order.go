@@ -32,7 +32,7 @@ func staticOrder(p *process) []*draft {
 		d.add(p.registered(user), ran(user, "%s began", destructor(user)))
 	}
 	d.Summary = fmt.Sprintf("%s used %s%s %s after %s.%s%s %s", subject, l.what(), p.user(l),
-		p.since(l), l.deed(), l.inferred(), whyFirst(l.culprit, user), p.diedOf(l))
+		p.since(l), l.deed(), l.because(), whyFirst(l.culprit, user), p.diedOf(l))
 	d.add(p.registered(l.culprit))
 	if l.culprit.Dlclose != nil {
 		d.add(p.closed(l.culprit.Dlclose))
@@ -50,7 +50,7 @@ func staticOrder(p *process) []*draft {
 		d.Fix = fmt.Sprintf("register %s earlier, so that it runs later, or leave %s for the system to reclaim.", function(l.culprit.Function), variable(l.subject()))
 	}
 	d.identity = append(d.identity, stableCall(user))
-	return []*draft{p.blame(d, l.claim())}
+	return []*draft{p.blame(d, l.claim)}
 }
 
 // whyFirst is the sentence that explains the order of two destructors, where the trace does.

@@ -28,7 +28,7 @@ func threadOutlivesStatics(p *process) []*draft {
 	d := l.draft()
 	d.Title = "thread used a static that exit had destroyed"
 	d.Summary = fmt.Sprintf("%s used %s%s %s on %s.%s Nothing had stopped the thread before the teardown began. %s",
-		capital(thread(victim)), l.what(), p.user(l), when, thread(culprit.Thread), l.inferred(), p.diedOf(l))
+		capital(thread(victim)), l.what(), p.user(l), when, thread(culprit.Thread), l.because(), p.diedOf(l))
 	d.add(p.started(victim), p.began(culprit))
 	if c := p.victim.Call; c != nil {
 		d.add(ran(c, "%s began", destructor(c)))
@@ -38,7 +38,7 @@ func threadOutlivesStatics(p *process) []*draft {
 		d.Fix = "let the worker ask the main thread to shut down, or end the process with _exit."
 	}
 	d.identity = append(d.identity, stableFunction(victim.Entry()))
-	return []*draft{p.blame(d, l.claim())}
+	return []*draft{p.blame(d, l.claim)}
 }
 
 // idleInRuins notes the threads that were waiting inside a destroyed object when the process ended. They never woke.

@@ -32,7 +32,7 @@ func tlsAfterDestroy(p *process) []*draft {
 	}
 	d.Summary = fmt.Sprintf("%s used %s%s after %s.%s%s %s",
 		subject, strings.Replace(l.what(), variable(l.subject()), local(l.subject()), 1), p.user(l),
-		l.deed(), l.inferred(), whyFirst(l.culprit, user), p.diedOf(l))
+		l.deed(), l.because(), whyFirst(l.culprit, user), p.diedOf(l))
 	d.add(p.registered(l.culprit), p.began(l.culprit))
 	d.Fix = tlsFix
 	if user != nil && user.Kind == trace.TLSDestructor {
@@ -42,7 +42,7 @@ func tlsAfterDestroy(p *process) []*draft {
 		d.Fix = "do not use a thread_local from a static's destructor, or give it a type that needs no destructor."
 	}
 	d.identity = append(d.identity, stableCall(user))
-	return append(drafts, p.blame(d, l.claim()))
+	return append(drafts, p.blame(d, l.claim))
 }
 
 func local(data trace.Pointer) string {
@@ -72,8 +72,7 @@ func (p *process) accessError() *link {
 		_, argument, _ := strings.Cut(strings.TrimSuffix(c.Function.Symbol(), ">"), "<")
 		wanted := argument != "" && under(stack, func(f string) bool { return strings.Contains(f, "with<"+argument) })
 		if found == nil || wanted {
-			found = &link{culprit: c, data: c.Object, harm: destroyed,
-				use: &trace.Use{}, score: leastScore, by: p.victim.Call}
+			found = p.inferredLink(damage{culprit: c, data: c.Object}, "")
 		}
 	}
 	return found
