@@ -59,7 +59,7 @@ func TestLastWords(t *testing.T) {
 				run := fixture.Trace(t, "--backend", backend, program, "db://me:abc@host")
 				words := events[*trace.Capture](t, run.Path)[0].LastWords
 				mustMatch(t, words, c.want)
-				if shown := strings.Join(strings.Fields(report(t, run.Path)), " "); !strings.Contains(shown, words) {
+				if shown := strings.Join(strings.Fields(report(t, run.Path)), " "); !strings.Contains(shown, strings.Join(strings.Fields(words), " ")) {
 					t.Errorf("the report lacks %q:\n%s", words, shown)
 				}
 			})
