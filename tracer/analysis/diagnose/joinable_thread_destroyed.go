@@ -32,7 +32,7 @@ func standardThreadDestroyed(p *process) *draft {
 	tested := holder != nil && holder.Route == trace.RouteOperand
 	// Merely holding an id shows little: the object may end in terminate for another reason. That
 	// reason shows if it is an exception, and debug information would have named an inlined ~thread.
-	guessed := holder != nil && p.thrown() == nil && innermost(v.Stack).frame.File == ""
+	guessed := holder != nil && p.thrown() == nil && innermost(v.Stack).frame.Line == 0
 	if !byName && !tested && !guessed {
 		return nil
 	}

@@ -274,7 +274,9 @@ func isPlumbing(f trace.Frame) bool {
 	if timeline.InPythonLibrary(f.File) || strings.Contains(f.File, "/include/python3") {
 		return true
 	}
-	return plumbing.MatchString(f.Function) || strings.HasPrefix(f.File, "/rustc/") || strings.Contains(f.File, "/include/c++/")
+	// Code that the compiler merged from several places has line 0, and the file of whatever came before it.
+	inHeader := f.Line != 0 && strings.Contains(f.File, "/include/c++/")
+	return plumbing.MatchString(f.Function) || strings.HasPrefix(f.File, "/rustc/") || inHeader
 }
 
 // spots returns the frames that are the program's own, innermost first, without libc and the languages' libraries.
