@@ -33,7 +33,9 @@ func exportOTLP(args []string, output string) error {
 		return err
 	}
 	return writeOutput(output, paths, func(w io.Writer) error {
-		return eachReport(paths, problems, func(tl *timeline.Timeline, r *report.Report) error { return exporter.Write(w, tl, r) })
+		return eachReport(paths, problems, func(tl *timeline.Timeline, r *report.Report) error {
+			return exporter.Write(w, tl, r)
+		})
 	})
 }
 

@@ -32,7 +32,7 @@ It exits with 125 if it has only a file of another build for some binary, or fin
 			return symbolizeTrace(args[0], output, sources)
 		},
 	}
-	cmd.Flags().StringArrayVar(&sources.Dirs, "debug-dir", nil, "search this `directory` and those below it; may be repeated")
+	cmd.Flags().StringArrayVar(&sources.Dirs, "debug-dir", nil, "search under this `directory`; may be repeated")
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write the new trace to this `file`")
 	cobra.CheckErr(errors.Join(cmd.MarkFlagRequired("output"), cmd.MarkFlagDirname("debug-dir")))
 	return cmd
@@ -79,7 +79,8 @@ func tellBuilds(builds []*names.Build) (found, refused bool) {
 		case len(b.Refused) > 0:
 			refused = true
 			other := b.Refused[0]
-			say(fmt.Sprintf("%s: refused %s, whose build id is %s and not %s", name, other.Path, cmp.Or(other.BuildID, "missing"), id))
+			otherID := cmp.Or(other.BuildID, "missing")
+			say(fmt.Sprintf("%s: refused %s, whose build id is %s and not %s", name, other.Path, otherID, id))
 		case id == "":
 			say(name + ": it has no build id, so no file can be matched to it; link it with --build-id")
 		default:

@@ -20,7 +20,8 @@ func TestNamesAfterwards(t *testing.T) {
 	some := []string{"unload_key_destructor", "lazy_logger_order", "tls_used_by_key_destructor", "pool_joins_itself"}
 	for _, c := range loadCases(t) {
 		steady := c.Class != correct && c.Class != noFinding && c.NativeRate == 0 && len(c.Flags) == 0 && !c.inField()
-		steady = steady && !slices.Contains(c.Needs, "rustc") // The closure of a thread is found only while recording.
+		// The closure of a Rust thread is found only while recording, and musl-gcc links without a build id.
+		steady = steady && !slices.Contains(c.Needs, "rustc") && !slices.Contains(c.Needs, "musl-gcc")
 		if !steady || !full() && !slices.Contains(some, c.name()) {
 			continue
 		}
@@ -64,7 +65,8 @@ func stripInto(t *testing.T, dir, debug string) {
 	for _, path := range paths {
 		if file, err := elf.Open(path); err == nil {
 			file.Close()
-			fixture.Run(t, fixture.Need(t, "objcopy"), "--only-keep-debug", path, filepath.Join(debug, filepath.Base(path)+".debug"))
+			kept := filepath.Join(debug, filepath.Base(path)+".debug")
+			fixture.Run(t, fixture.Need(t, "objcopy"), "--only-keep-debug", path, kept)
 			fixture.Run(t, fixture.Need(t, "strip"), path)
 		}
 	}

@@ -62,7 +62,7 @@ func wantCrashes(t *testing.T, tracer *process, path string, processes, crashes 
 		}
 	}
 	if report.Counts.Processes != processes || found != crashes {
-		t.Errorf("got %d processes and %d crashes, want %d and %d: %+v", report.Counts.Processes, found, processes, crashes, report)
+		t.Errorf("got %d crashes, want %d among %d processes: %+v", found, crashes, processes, report)
 	}
 }
 

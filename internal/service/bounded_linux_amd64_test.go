@@ -72,7 +72,8 @@ func record(t *testing.T, backend string) *recording {
 // awaitPruning watches the disk until the trace has shrunk.
 func (r *recording) awaitPruning() {
 	r.t.Helper()
-	for last, deadline := int64(0), time.Now().Add(4*time.Minute); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+	deadline := time.Now().Add(4 * time.Minute)
+	for last := int64(0); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		if used := r.diskUsed(); used > limit {
 			r.t.Fatalf("%d bytes are in use", used)
 		}
@@ -134,7 +135,7 @@ func TestABoundedRecordingOpensAfterSIGKILL(t *testing.T) {
 	fixture.NeedRoot(t)
 	r := record(t, "ebpf")
 	r.awaitPruning()
-	agent, err := strconv.Atoi(strings.TrimSpace(fixture.Run(t, fixture.Need(t, "pgrep"), "-P", strconv.Itoa(r.tracer.Process.Pid))))
+	agent, err := strconv.Atoi(children(t, r.tracer)[0])
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -124,7 +124,8 @@ func TestNginx(t *testing.T) {
 			t.Fatal(err)
 		}
 		work := filepath.Join(dir, "work")
-		server := unprivileged(t, dir, "sh", "-c", `mkdir work && cd work && exec "$0" -p "$PWD" -c ../nginx.conf -e stderr`, nginx)
+		const script = `mkdir work && cd work && exec "$0" -p "$PWD" -c ../nginx.conf -e stderr`
+		server := unprivileged(t, dir, "sh", "-c", script, nginx)
 		start(t, server, server.StderrPipe)
 		eventually(t, "nginx has its workers", func() bool { return len(children(t, server)) == 4 })
 		client := http.Client{Transport: &http.Transport{
@@ -162,7 +163,8 @@ func TestPostgres(t *testing.T) {
 		start(t, server, server.StdoutPipe)
 		// Each connection is a process of the server's.
 		query := func(sql string) (string, error) {
-			out, err := exec.Command(bin+"/psql", "-XAt", "-h", dir, "-p", "5432", "-U", "tester", "-c", sql, "postgres").Output()
+			psql := exec.Command(bin+"/psql", "-XAt", "-h", dir, "-p", "5432", "-U", "tester", "-c", sql, "postgres")
+			out, err := psql.Output()
 			return string(out), err
 		}
 		var workers []string

@@ -54,7 +54,8 @@ func (r *received) addLogs(_ context.Context, logs plog.Logs) error {
 	for _, resource := range logs.ResourceLogs().All() {
 		from := resource.Resource().Attributes().AsRaw()
 		for _, record := range resource.ScopeLogs().At(0).LogRecords().All() {
-			key := fmt.Sprintf("%v %v %v", from["service.name"], from["host.name"], record.Attributes().AsRaw()["ortrace.fingerprint"])
+			fingerprint := record.Attributes().AsRaw()["ortrace.fingerprint"]
+			key := fmt.Sprintf("%v %v %v", from["service.name"], from["host.name"], fingerprint)
 			r.findings[key] = append(r.findings[key], record)
 		}
 	}
@@ -78,7 +79,8 @@ func (r *received) want(t *testing.T, key string, traces int) {
 		ids[span.TraceID()] = true
 	}
 	for _, span := range r.spans {
-		if parent, ok := r.spans[span.ParentSpanID()]; !span.ParentSpanID().IsEmpty() && (!ok || parent.TraceID() != span.TraceID()) {
+		parent, ok := r.spans[span.ParentSpanID()]
+		if !span.ParentSpanID().IsEmpty() && (!ok || parent.TraceID() != span.TraceID()) {
 			t.Fatalf("the span %q has lost its parent", span.Name())
 		}
 		if span.Name() == "flush_counters" {
@@ -110,7 +112,8 @@ func start(t *testing.T) *received {
 
 	factory := otlpreceiver.NewFactory()
 	config := factory.CreateDefaultConfig()
-	if err := confmap.NewFromStringMap(map[string]any{"protocols::http::endpoint": address}).Unmarshal(config); err != nil {
+	given := confmap.NewFromStringMap(map[string]any{"protocols::http::endpoint": address})
+	if err := given.Unmarshal(config); err != nil {
 		t.Fatal(err)
 	}
 	settings := receiver.Settings{ID: component.NewID(factory.Type()), TelemetrySettings: component.TelemetrySettings{
@@ -199,7 +202,8 @@ func TestCollector(t *testing.T) {
 		aim(t, down.Addr().String())
 		path := filepath.Join(fixture.Dir(t), "kept.ortrace")
 		said := run(t, path, builds[0], "--otlp").Stderr
-		if !strings.Contains(said, "cannot reach") || strings.Count(said, "\n") != 1 || len(fixture.ReadReport(t, path).Alarms()) != 1 {
+		alarms := fixture.ReadReport(t, path).Alarms()
+		if !strings.Contains(said, "cannot reach") || strings.Count(said, "\n") != 1 || len(alarms) != 1 {
 			t.Errorf("ortrace said %q", said)
 		}
 		if result := fixture.Exec(t, ortrace, "export", "--format", "otlp", path); result.Status != 125 {

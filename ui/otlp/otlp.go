@@ -35,7 +35,9 @@ type batch struct {
 
 // messages returns the spans and the log records of a trace. Either is nil if there are none.
 // On the wire they are the same as the requests of the two export services.
-func (e *Exporter) messages(tl *timeline.Timeline, r *report.Report, spell func([]byte) []byte) (*tracepb.TracesData, *logspb.LogsData) {
+func (e *Exporter) messages(
+	tl *timeline.Timeline, r *report.Report, spell func([]byte) []byte,
+) (*tracepb.TracesData, *logspb.LogsData) {
 	b := &batch{timeline: tl, spell: spell, shutdowns: map[*timeline.Process]*tracepb.Span{}}
 	b.addShutdowns(r)
 	b.addRecords(r)

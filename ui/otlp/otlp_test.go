@@ -94,7 +94,9 @@ func TestAWorkerStopsWithinItsMaster(t *testing.T) {
 func TestEndpoints(t *testing.T) {
 	for want, variables := range map[string][]string{
 		"http://localhost:4318/v1/traces http://localhost:4318/v1/logs": nil,
-		"https://a.test/p/v1/traces https://a.test/p/v1/logs":           {"OTEL_EXPORTER_OTLP_ENDPOINT=https://u:pw@a.test/p/"},
+		"https://a.test/p/v1/traces https://a.test/p/v1/logs": {
+			"OTEL_EXPORTER_OTLP_ENDPOINT=https://u:pw@a.test/p/",
+		},
 		"http://a.test/v1/traces http://b.test/in": {
 			"OTEL_EXPORTER_OTLP_ENDPOINT=http://a.test", "OTEL_EXPORTER_OTLP_LOGS_ENDPOINT=http://b.test/in",
 		},
@@ -112,7 +114,8 @@ func TestABadVariableIsNamedWithoutItsValue(t *testing.T) {
 		"OTEL_EXPORTER_OTLP_CERTIFICATE=otlp.go", "OTEL_EXPORTER_OTLP_CLIENT_CERTIFICATE=missing.pem",
 	} {
 		name, _, _ := strings.Cut(entry, "=")
-		if _, err := aimed(t, entry); err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "secret") {
+		_, err := aimed(t, entry)
+		if err == nil || !strings.Contains(err.Error(), name) || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%s gave %v", entry, err)
 		}
 	}
@@ -145,8 +148,10 @@ func TestAnswers(t *testing.T) {
 	if err := os.WriteFile(authority, certificate, 0o600); err != nil {
 		t.Fatal(err)
 	}
-	for path, want := range map[string]string{"/fine": "", "/partly": "too old", "/moved": "307", "/silent": "cannot reach"} {
-		e, err := aimed(t, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="+collector.URL+path,
+	complaints := map[string]string{"/fine": "", "/partly": "too old", "/moved": "307", "/silent": "cannot reach"}
+	for path, want := range complaints {
+		e, err := aimed(t, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL,
+			"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT="+collector.URL+path,
 			"OTEL_EXPORTER_OTLP_HEADERS=api-key=a%20b", "OTEL_EXPORTER_OTLP_CERTIFICATE="+authority,
 			"OTEL_EXPORTER_OTLP_TIMEOUT="+map[bool]string{true: "50", false: "60000"}[path == "/silent"])
 		if err != nil {

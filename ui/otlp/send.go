@@ -35,7 +35,8 @@ var (
 	asJSON     = encoding{"application/json", spellInHex, marshalJSON, unmarshalJSON}
 )
 
-// spellInHex returns the bytes whose base64 is an id in hexadecimal. OTLP wants the latter, and protojson writes the former.
+// spellInHex returns the bytes whose base64 is an id in hexadecimal.
+// OTLP wants the latter, and protojson writes the former.
 func spellInHex(id []byte) []byte {
 	spelt, _ := base64.StdEncoding.DecodeString(hex.EncodeToString(id)) // An id is a multiple of four digits.
 	return spelt

@@ -100,7 +100,9 @@ func beginning(p *timeline.Process, account report.Process) time.Duration {
 
 func (b *batch) addEpisode(parent *tracepb.Span, e report.Episode) {
 	span := b.addSpan(parent, e.Kind, e.Time, e.Duration)
-	span.Attributes = []*commonpb.KeyValue{number("thread.id", e.TID), word("ortrace.summary", e.Text), number("ortrace.count", e.Count)}
+	span.Attributes = []*commonpb.KeyValue{
+		number("thread.id", e.TID), word("ortrace.summary", e.Text), number("ortrace.count", e.Count),
+	}
 	markUnfinished(span, e.Finished)
 	around := []*tracepb.Span{span}
 	for _, c := range e.Calls {

@@ -29,7 +29,8 @@ func (p *Process) bequeath() *heritage {
 	return h
 }
 
-// withoutReplaced drops each unloaded module whose place a later one has taken and left, unless it still has a destructor due.
+// withoutReplaced drops each unloaded module whose place a later one has taken and left,
+// unless it still has a destructor due.
 func (h *heritage) withoutReplaced(modules []*Module) []*Module {
 	var kept, gone []*Module
 	for _, m := range slices.Backward(modules) {

@@ -89,7 +89,8 @@ func (s *story) stack(m *trace.Module, name string) *trace.Stack {
 func (s *story) start(creator int) int {
 	tid := s.id()
 	s.tell(&trace.ThreadCreate{
-		At: s.at(creator), Child: tid, Handle: uint64(tid), Routine: function(s.main, "serve"), Stack: s.stack(s.main, "spawn"),
+		At: s.at(creator), Child: tid, Handle: uint64(tid),
+		Routine: function(s.main, "serve"), Stack: s.stack(s.main, "spawn"),
 	})
 	return tid
 }
@@ -181,8 +182,9 @@ func TestACrashOnAnOldKeyIsStillExplained(t *testing.T) {
 	s.unload(leaky, func() {})
 	s.churn(2)
 	release := function(leaky, "release")
+	fault := trace.Pointer{Addr: release.Addr}
 	s.tell(&trace.Call{At: s.at(veteran), Key: 1, Round: 1, Function: release},
-		&trace.Capture{At: s.at(veteran), Reason: trace.CaptureSignal, Signal: 11, Code: 1, Fault: trace.Pointer{Addr: release.Addr}},
+		&trace.Capture{At: s.at(veteran), Reason: trace.CaptureSignal, Signal: 11, Code: 1, Fault: fault},
 		&trace.ThreadCapture{At: s.at(veteran), Stack: &trace.Stack{Locations: []*trace.Location{release}}},
 		&trace.ProcessExit{At: s.at(server), Outcome: trace.Outcome{Kind: trace.OutcomeSignal, Signal: 11}})
 	kept, whole := s.end()
@@ -227,7 +229,8 @@ func TestWhatWentWrongOutlastsWhatDidNot(t *testing.T) {
 	tid, revive := s.start(server), function(s.main, "revive")
 	s.tell(&trace.KeyCreate{At: s.at(server), Key: 2, Destructor: revive})
 	for round := 1; round <= 4; round++ {
-		s.tell(&trace.Call{At: s.at(tid), Key: 2, Round: round, Function: revive}, &trace.Return{At: s.at(tid), Left: uint64(round / 4)})
+		s.tell(&trace.Call{At: s.at(tid), Key: 2, Round: round, Function: revive},
+			&trace.Return{At: s.at(tid), Left: uint64(round / 4)})
 	}
 	s.finish(tid)
 	s.churn(2)
@@ -237,6 +240,17 @@ func TestWhatWentWrongOutlastsWhatDidNot(t *testing.T) {
 	}
 	if kept.Processes[1].PID != crashed {
 		t.Error("the child that crashed was dropped")
+	}
+}
+
+func TestASignalAndAFailureOutlastTheirThread(t *testing.T) {
+	s := newStory(t, MinSize)
+	tid := s.start(server)
+	s.tell(&trace.Signal{At: s.at(tid), Number: 15, Step: trace.SignalHandled}, &trace.KeyCreate{At: s.at(tid), Errno: 11})
+	s.finish(tid)
+	s.until(1, func() { s.finish(s.start(server)) })
+	if kept, _ := s.end(); kept.Root().Stop == nil || len(kept.Root().FailedKeys) != 1 {
+		t.Errorf("the stop signal is %v, and the failed keys are %v", kept.Root().Stop, kept.Root().FailedKeys)
 	}
 }
 

@@ -27,6 +27,7 @@ type process struct {
 	// destroyed has the latest object of each type to be destroyed, under the id 0.
 	destroyed map[object]*life
 	latest    map[topic]int
+	current   map[topic]*life
 }
 
 type thread struct {
@@ -74,6 +75,7 @@ func (p *process) renew() {
 	p.threads = map[int]*thread{p.pid: {life: p.life}}
 	p.modules, p.keys, p.handlers = map[*trace.Module]*life{}, map[int]*life{}, map[handler][]*life{}
 	p.objects, p.destroyed, p.latest = map[object]*life{}, map[object]*life{}, map[topic]int{}
+	p.current = map[topic]*life{}
 }
 
 func (p *process) begin() *life {
@@ -103,6 +105,15 @@ func (p *process) update(kind string, which int) {
 		h.entries[previous].outdated = int32(h.now())
 	}
 	p.latest[topic{kind, which}] = h.now()
+}
+
+// succeed returns the life of an event that tells of the whole process.
+// It outlasts its thread, until the next on its topic.
+func (p *process) succeed(kind string, which int) *life {
+	key := topic{kind, which}
+	p.end(p.current[key])
+	p.current[key] = p.begin()
+	return p.current[key]
 }
 
 func (p *process) thread(tid int) *thread {
@@ -229,9 +240,9 @@ func (p *process) place(t *thread, event trace.Event) *life {
 		p.update("name", e.TID)
 		return t.life
 	case *trace.ThreadCreateFailed:
-		p.update("failed thread", 0)
+		return p.succeed("failed thread", 0)
 	case *trace.Signal:
-		p.update(trace.SignalName(e.Number), int(e.Step))
+		return p.succeed(trace.SignalName(e.Number), int(e.Step))
 
 	case *trace.Load:
 		return p.module(e.Module)
@@ -257,7 +268,7 @@ func (p *process) place(t *thread, event trace.Event) *life {
 		return p.moduleAt(e.Function)
 
 	case *trace.KeyCreate:
-		return p.createKey(t, e)
+		return p.createKey(e)
 	case *trace.KeyDelete:
 		if p.keys[e.Key] == nil {
 			p.keys[e.Key] = p.begin()
@@ -337,10 +348,9 @@ func (p *process) unload(t *thread, m *trace.Module) *life {
 	return p.module(m)
 }
 
-func (p *process) createKey(t *thread, e *trace.KeyCreate) *life {
+func (p *process) createKey(e *trace.KeyCreate) *life {
 	if e.Errno != 0 {
-		p.update("failed key", 0)
-		return t.scope()
+		return p.succeed("failed key", 0)
 	}
 	if old := p.keys[e.Key]; old == nil || !e.Recovered {
 		p.end(old)
