@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer"
-	"github.com/ortrace/ortrace/ui/text"
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/spf13/cobra"
 )
 
@@ -65,7 +65,7 @@ func (a *attachVerb) attach(ctx context.Context, opts tracer.Options) (tracer.Re
 func (a *attachVerb) announce(processes int) {
 	others := ""
 	if processes > 1 {
-		others = " and " + text.Count(processes-1, "other")
+		others = " and " + describe.Count(processes-1, "other")
 	}
 	fmt.Fprintf(os.Stderr, "ortrace: attached to process %d%s; Ctrl-C detaches\n", a.pid, others)
 }
@@ -77,9 +77,9 @@ func (a *attachVerb) statusText(p tracer.Progress) string {
 		a.announce(p.Processes)
 	}
 	line := fmt.Sprintf("%v: %s (%s alive), %s", time.Since(a.since).Truncate(time.Second),
-		text.Count(p.Threads, "thread"), text.Number(p.LiveThreads), text.Count(p.Destructors, "destructor call"))
+		describe.Count(p.Threads, "thread"), describe.Number(p.LiveThreads), describe.Count(p.Destructors, "destructor call"))
 	if p.LostEvents > 0 {
-		line += ", " + text.Count(p.LostEvents, "lost event")
+		line += ", " + describe.Count(p.LostEvents, "lost event")
 	}
 	if p.Activity != "" {
 		line += "; " + p.Activity

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer"
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/text"
@@ -74,7 +75,7 @@ func tryBackend(ctx context.Context, backend tracer.Backend) (*timeline.Timeline
 		return nil, err
 	}
 	if result.Outcome != (trace.Outcome{Kind: trace.OutcomeExit}) {
-		return nil, errors.New("a shell with nothing to do " + text.Outcome(result.Outcome))
+		return nil, errors.New("a shell with nothing to do " + describe.Outcome(result.Outcome))
 	}
 	return timeline.Decode(&recorded)
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/text"
 	"golang.org/x/term"
 )
@@ -24,7 +25,7 @@ func (s *statusLine) show(line string) {
 	line = text.Safe(line)
 	// A line that wrapped could not be erased.
 	if width, _, err := term.GetSize(int(os.Stderr.Fd())); err == nil && width > 4 {
-		line = text.Clip(line, width-1)
+		line = describe.Clip(line, width-1)
 	}
 	s.shown = true
 	fmt.Fprint(os.Stderr, "\r", line, "\x1b[K")

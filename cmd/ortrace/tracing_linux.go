@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/ortrace/ortrace/tracer"
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/otlp"
@@ -161,7 +162,7 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 		},
 	})
 	if err != nil && result.Outcome.Kind != trace.OutcomeUnknown {
-		return fmt.Errorf("%w; the program %s", err, text.Outcome(result.Outcome))
+		return fmt.Errorf("%w; the program %s", err, describe.Outcome(result.Outcome))
 	}
 	return errors.Join(err, failed)
 }
@@ -196,7 +197,7 @@ func (t *tracing) present(rec *recording, to *os.File) error {
 	}
 	if !t.quiet {
 		fmt.Fprintf(os.Stderr, "\nSee more: ortrace ui %s\n     or:  go tool pprof -http=: %s\n",
-			text.Safe(text.Command([]string{rec.path})), text.Safe(text.Command([]string{path})))
+			text.Safe(describe.Command([]string{rec.path})), text.Safe(describe.Command([]string{path})))
 	}
 	return unwritten
 }

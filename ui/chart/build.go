@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
@@ -68,7 +69,7 @@ func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 		b.addCrash(p, findings)
 	}
 	if len(b.Stacks) >= maxNodes {
-		b.Remarks = append(b.Remarks, "some stacks are left out: there are more than "+text.Count(maxNodes, "frame"))
+		b.Remarks = append(b.Remarks, "some stacks are left out: there are more than "+describe.Count(maxNodes, "frame"))
 	}
 	if p := b.protagonist(); p != nil {
 		b.Teardown = b.teardown(p)
@@ -82,7 +83,7 @@ func (b *builder) describe() {
 	if len(command) == 0 && tl.Root() != nil {
 		command = tl.Root().Command
 	}
-	b.Command, b.Outcome = text.Safe(text.Clip(text.Command(command), 500)), text.Outcome(tl.Outcome)
+	b.Command, b.Outcome = text.Safe(describe.Clip(describe.Command(command), 500)), describe.Outcome(tl.Outcome)
 	b.Failed = failed(tl.Outcome) || tl.Outcome.Code != 0
 	counts, recorded := tl.Counts, ""
 	if begin.UnixNano != 0 {
@@ -90,12 +91,12 @@ func (b *builder) describe() {
 	}
 	stopping := ""
 	if root := tl.Root(); root != nil && root.Stopping() > 0 {
-		stopping = text.Duration(root.Stopping())
+		stopping = describe.Duration(root.Stopping())
 	}
-	b.Facts = factLines("Length", text.Duration(tl.End), "Stopping", stopping,
-		"Processes", text.Number(counts.Processes), "Threads", text.Number(counts.Threads),
-		"Key destructors", text.Number(counts.KeyDestructors), "TLS destructors", text.Number(counts.TLSDestructors),
-		"Exit handlers", text.Number(counts.ExitHandlers), "Back end", begin.Backend, "Recorded", recorded)
+	b.Facts = factLines("Length", describe.Duration(tl.End), "Stopping", stopping,
+		"Processes", describe.Number(counts.Processes), "Threads", describe.Number(counts.Threads),
+		"Key destructors", describe.Number(counts.KeyDestructors), "TLS destructors", describe.Number(counts.TLSDestructors),
+		"Exit handlers", describe.Number(counts.ExitHandlers), "Back end", begin.Backend, "Recorded", recorded)
 	for _, note := range tl.Notes {
 		b.Remarks = append(b.Remarks, text.Safe(note.Text))
 	}
@@ -126,7 +127,7 @@ func (b *builder) placeProcess(p *timeline.Process) {
 	b.byPID[p.PID] = append(b.byPID[p.PID], p)
 	detail := "pid " + strconv.Itoa(p.PID)
 	if len(p.Command) > 1 {
-		detail += "  " + text.Clip(text.Command(p.Command[1:]), 200)
+		detail += "  " + describe.Clip(describe.Command(p.Command[1:]), 200)
 	}
 	if p.Forked {
 		detail += "  (forked)"
@@ -154,7 +155,7 @@ func (b *builder) groupThreads(p *timeline.Process) (labels []string, members ma
 	}
 	var routines map[start]string
 	routine := func(entry *trace.Location, created *trace.Stack) string {
-		return remember(&routines, start{entry, created}, func() string { return cmp.Or(text.Routine(entry, created), unknownRoutine) })
+		return remember(&routines, start{entry, created}, func() string { return cmp.Or(describe.Routine(entry, created), unknownRoutine) })
 	}
 	members = map[string][]Lane{}
 	add := func(label string, lane Lane) {
@@ -169,7 +170,7 @@ func (b *builder) groupThreads(p *timeline.Process) (labels []string, members ma
 		case t.IsMain():
 			add("", lane)
 		case t.Object != nil:
-			add(text.Object(t.Object), lane)
+			add(describe.Object(t.Object), lane)
 		default:
 			add(routine(t.Entry(), t.Created.Stack), lane)
 		}
@@ -185,7 +186,7 @@ func laneLabel(t *timeline.Thread) string {
 	if !t.IsMain() && t.Named && t.Name != "" {
 		return t.Name + " #" + strconv.Itoa(t.Number)
 	}
-	return text.Label(t)
+	return describe.Label(t)
 }
 
 // placeLone places a thread that needs no group, and reports whether it was one.
@@ -207,7 +208,7 @@ func (b *builder) placeGroup(label string, lanes []Lane, process int) {
 			threads += lane.Group.Count - 1
 		}
 	}
-	s := Section{Label: label, Detail: text.Count(threads, "thread"), Parent: process, Collapsed: len(lanes) > openLanes}
+	s := Section{Label: label, Detail: describe.Count(threads, "thread"), Parent: process, Collapsed: len(lanes) > openLanes}
 	b.section(s, func(section int) { b.place(lanes, section) })
 }
 
@@ -221,8 +222,8 @@ func (b *builder) place(lanes []Lane, section int) {
 }
 
 func (b *builder) foldedLane(g *timeline.Group) Lane {
-	name := text.Count(g.Count, "earlier thread")
-	note := b.note(b.stack(g.Stack), Origin{}, "Detail", "summed up to save memory", "Never joined", text.Number(g.Unjoined))
+	name := describe.Count(g.Count, "earlier thread")
+	note := b.note(b.stack(g.Stack), Origin{}, "Detail", "summed up to save memory", "Never joined", describe.Number(g.Unjoined))
 	return Lane{Group: g, Label: b.text(name), Note: note, Start: g.Start, End: g.End,
 		Bar: []Item{{g.Start, g.End, b.text(name + ", summed up"), note, kindFolded}}}
 }

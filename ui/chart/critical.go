@@ -1,9 +1,9 @@
 package chart
 
 import (
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // placeCritical gives a process that was slow to stop a lane with its critical path.
@@ -11,7 +11,7 @@ func (b *builder) placeCritical(p *timeline.Process, process int) {
 	if p.Stopping() < stopping.Slow || stopping.Crashed(p.Final()) {
 		return
 	}
-	index, took := len(b.Lanes), text.Duration(p.Stopping())
+	index, took := len(b.Lanes), describe.Duration(p.Stopping())
 	b.Lanes = append(b.Lanes, Lane{Section: process, Label: b.text("Critical path"), Detail: b.text(took)})
 	b.deferred = append(b.deferred, func() { b.fillCritical(p, &b.Lanes[index]) })
 }
@@ -20,7 +20,7 @@ func (b *builder) placeCritical(p *timeline.Process, process int) {
 func (b *builder) fillCritical(p *timeline.Process, lane *Lane) {
 	path := b.paths.Of(p)
 	summary := stopping.Account(path).Sentence()
-	lane.Note = b.note(0, Origin{}, "Stopping", text.Duration(p.Stopping()), "Longest", summary)
+	lane.Note = b.note(0, Origin{}, "Stopping", describe.Duration(p.Stopping()), "Longest", summary)
 	var run []stopping.Step
 	for s := range stopping.Leaves(path) {
 		if n := len(run) - 1; n >= 0 && !continues(run[n], s) {

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
@@ -47,8 +48,8 @@ func (b *builder) addCrash(p *timeline.Process, findings []trace.Finding) {
 	if stopping.Crashed(c) {
 		fate = "was killed by " + trace.SignalName(c.Signal)
 	}
-	if tc := c.Of(c.Thread); tc != nil && text.Site(tc.Stack) != "" {
-		fate += " in " + text.Site(tc.Stack)
+	if tc := c.Of(c.Thread); tc != nil && describe.Site(tc.Stack) != "" {
+		fate += " in " + describe.Site(tc.Stack)
 	}
 	b.Sections[b.processes[p]].Collapsed = false
 	b.Crashes = append(b.Crashes, Crash{text.Safe(fmt.Sprintf("%s (pid %d) %s", p.Name(), p.PID, fate)), b.teardown(p)})
@@ -147,7 +148,7 @@ func around(times []time.Duration) (from, to time.Duration) {
 func (b *builder) addFinding(f trace.Finding) {
 	placed := Finding{
 		Class: text.Safe(f.Class), Severity: f.Severity.String(), Confidence: f.Confidence.String(), Count: f.Count,
-		Process: text.Safe("pid " + strconv.Itoa(f.PID) + "  " + text.Clip(text.Command(f.Command), 120)),
+		Process: text.Safe("pid " + strconv.Itoa(f.PID) + "  " + describe.Clip(describe.Command(f.Command), 120)),
 		Title:   text.Safe(f.Title), Summary: text.Safe(f.Summary), Meanwhile: text.Safe(f.Meanwhile), Fix: text.Safe(f.Fix),
 		Focus: Focus{To: b.End, Lane: None},
 	}
@@ -165,7 +166,7 @@ func (b *builder) addFinding(f trace.Finding) {
 		involve(lane)
 		when = s.Time
 		placed.Steps = append(placed.Steps, Step{s.Time, lane, text.Safe(s.Thread), text.Safe(s.Text),
-			text.Safe(text.Source(s.Source.File, s.Source.Line)), b.stack(s.Stack)})
+			text.Safe(describe.Source(s.Source.File, s.Source.Line)), b.stack(s.Stack)})
 	}
 	if p := b.processAt(f.PID, when); p != nil {
 		placed.Focus = b.focusOn(p, placed.Steps)

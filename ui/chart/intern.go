@@ -3,6 +3,7 @@ package chart
 import (
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/text"
@@ -44,7 +45,7 @@ func remember[K comparable, V any](known *map[K]V, key K, compute func() V) V {
 func (b *builder) text(s string) Text { return intern(&b.strings, &b.Strings, text.Safe(s)) }
 
 func (b *builder) symbol(l *trace.Location) Text {
-	return remember(&b.symbols, l, func() Text { return b.text(text.Short(l.Symbol())) })
+	return remember(&b.symbols, l, func() Text { return b.text(describe.Short(l.Symbol())) })
 }
 
 // factLines joins labels and values, and leaves out the pairs without a value.
@@ -119,12 +120,12 @@ func (b *builder) framesOf(l *trace.Location) []int32 {
 		return nil
 	}
 	return remember(&b.locations, l, func() (indexes []int32) {
-		frames, system := text.Frames(l), l.Background()
+		frames, system := describe.Frames(l), l.Background()
 		for i, f := range frames {
 			indexes = append(indexes, intern(&b.frames, &b.Frames, Frame{
-				Function: text.Safe(text.Short(f.Function)), File: text.Safe(text.Tail(f.File)), Line: f.Line,
+				Function: text.Safe(describe.Short(f.Function)), File: text.Safe(text.Tail(f.File)), Line: f.Line,
 				Module:  text.Safe(text.Tail(l.Module.Name())),
-				System:  system && !l.Signal || text.Standard(f.Function, f.File),
+				System:  system && !l.Signal || describe.Standard(f.Function, f.File),
 				Inlined: i < len(frames)-1, Guessed: l.Guessed,
 			}))
 		}

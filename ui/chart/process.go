@@ -5,10 +5,10 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 func (b *builder) fillProcess(p *timeline.Process) {
@@ -35,9 +35,9 @@ func (b *builder) fillProcess(p *timeline.Process) {
 	for _, k := range p.Keys {
 		destructor := "none"
 		if k.Destructor != nil {
-			destructor = text.Short(k.Destructor.Symbol())
+			destructor = describe.Short(k.Destructor.Symbol())
 		}
-		b.mark(p, k.Created, "create key "+strconv.Itoa(k.Index), "Destructor", destructor, "Stored in", text.Short(k.Holder.Variable.Label()))
+		b.mark(p, k.Created, "create key "+strconv.Itoa(k.Index), "Destructor", destructor, "Stored in", describe.Short(k.Holder.Variable.Label()))
 	}
 	for _, k := range slices.Concat(p.Keys, p.StrayDeletes) {
 		if k.Deleted != nil {
@@ -51,7 +51,7 @@ func (b *builder) fillProcess(p *timeline.Process) {
 		b.mark(p, f.Act, "pthread_create failed with "+trace.ErrnoName(f.Errno))
 	}
 	for _, t := range p.Throws {
-		b.mark(p, t.Act, "throw "+text.Short(t.Type))
+		b.mark(p, t.Act, "throw "+describe.Short(t.Type))
 	}
 	b.markStops(p)
 	for _, c := range p.Captures {
@@ -70,13 +70,13 @@ func (b *builder) mark(p *timeline.Process, act timeline.Act, name string, facts
 
 func (b *builder) markRegistration(p *timeline.Process, r *timeline.Registration) {
 	if r.Thread != nil && r.Thread.Process == p {
-		b.mark(p, r.Act, "register "+b.Strings[b.symbol(r.Function)], "Kind", text.Kind(r.Kind), "Object", text.Short(r.Object.Variable.Label()))
+		b.mark(p, r.Act, "register "+b.Strings[b.symbol(r.Function)], "Kind", describe.Kind(r.Kind), "Object", describe.Short(r.Object.Variable.Label()))
 	}
 }
 
 func (b *builder) addCapture(p *timeline.Process, c *timeline.Capture) {
 	for _, t := range c.Threads {
-		name, facts := "last seen here", []string{"Doing", text.Wait(t)}
+		name, facts := "last seen here", []string{"Doing", describe.Wait(t)}
 		if c.Reason == trace.CaptureSignal && t.Thread == c.Thread {
 			name, facts = trace.SignalName(c.Signal), append(facts, "Message", c.Message, "Last words", c.LastWords)
 			if c.Code > 0 {
@@ -122,7 +122,7 @@ func (b *builder) placeObjects(p *timeline.Process, process int) {
 	if len(p.Objects) == 0 {
 		return
 	}
-	s := Section{Label: "Runtime objects", Detail: text.Number(len(p.Objects)), Parent: process, Collapsed: len(p.Objects) > openLanes}
+	s := Section{Label: "Runtime objects", Detail: describe.Number(len(p.Objects)), Parent: process, Collapsed: len(p.Objects) > openLanes}
 	b.section(s, func(section int) {
 		for _, o := range p.Objects {
 			index := len(b.Lanes)
@@ -139,13 +139,13 @@ func (b *builder) fillObject(p *timeline.Process, o *timeline.Object, lane *Lane
 		origin = b.origin("Created", o.Creations[0].Began())
 	}
 	if o.Owner != nil {
-		owner = text.Object(o.Owner)
+		owner = describe.Object(o.Owner)
 	}
-	lane.Note = b.note(0, origin, "Runtime", o.Runtime, "Owner", owner, "Threads", text.Number(len(o.Threads)),
-		"Creations", text.Number(len(o.Creations)), "Releases", text.Number(len(o.Releases)), "Destroyed", never(o.Destroyed))
+	lane.Note = b.note(0, origin, "Runtime", o.Runtime, "Owner", owner, "Threads", describe.Number(len(o.Threads)),
+		"Creations", describe.Number(len(o.Creations)), "Releases", describe.Number(len(o.Releases)), "Destroyed", never(o.Destroyed))
 	lane.Bar = []Item{{lane.Start, lane.End, lane.Label, lane.Note, kindObject}}
 	for _, use := range slices.Concat(o.Creations, o.Releases) {
-		b.mark(p, use.Began(), use.API, "Object", text.Object(o))
+		b.mark(p, use.Began(), use.API, "Object", describe.Object(o))
 		note := b.note(0, b.origin("Called", use.Began()))
 		lane.Marks = append(lane.Marks, Item{use.Since, use.Since, b.text(use.API), note, kindEvent})
 	}
@@ -171,7 +171,7 @@ func (b *builder) placeLibraries(p *timeline.Process, process int) {
 		if len(paths) == 0 {
 			return
 		}
-		b.section(Section{Label: label, Detail: text.Number(len(paths)), Parent: process, Collapsed: collapsed}, func(section int) {
+		b.section(Section{Label: label, Detail: describe.Number(len(paths)), Parent: process, Collapsed: collapsed}, func(section int) {
 			for _, path := range paths {
 				index := len(b.Lanes)
 				b.Lanes = append(b.Lanes, Lane{Section: section, Label: b.text(lives[path][0].Name())})

@@ -1,10 +1,10 @@
 package chart
 
 import (
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // shutdowns returns the phase that a stop signal put a thread in, its handlers and its shutdown calls.
@@ -35,14 +35,14 @@ func (b *builder) shutdowns(t *timeline.Thread) []Item {
 
 func signalFacts(p *timeline.Process, s *timeline.Signal) []string {
 	return []string{
-		"Signal", trace.SignalName(s.Number), "Sender", stopping.Sender(p, s), "Taken by", text.Short(stopping.Means(s)),
+		"Signal", trace.SignalName(s.Number), "Sender", stopping.Sender(p, s), "Taken by", describe.Short(stopping.Means(s)),
 	}
 }
 
 func callFacts(c *timeline.ShutdownCall) []string {
 	handle := ""
 	if c.Handle.Addr != 0 {
-		handle = text.Short(text.Data(c.Handle))
+		handle = describe.Short(describe.Data(c.Handle))
 	}
 	return []string{"Kind", "shutdown call", "Argument", handle, "Returned", never(c.Finished)}
 }

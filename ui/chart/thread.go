@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // fillThread fills a thread's lane. Its dlcloses and its call of exit, which may be nil, come from its process.
@@ -27,19 +27,19 @@ func (b *builder) fillThread(t *timeline.Thread, dlcloses []*timeline.Dlclose, e
 		if j.Finished && j.Target != nil && j.Target.End <= max(j.End, j.Time) {
 			b.arrow(Join, j.Target, j.Target.End, t, max(j.End, j.Time), "join")
 		}
-		b.mark(t.Process, j.Act, "join "+text.Label(j.Target))
+		b.mark(t.Process, j.Act, "join "+describe.Label(j.Target))
 	}
 	if !t.IsMain() {
-		b.mark(t.Process, t.Created, "create "+text.Label(t))
+		b.mark(t.Process, t.Created, "create "+describe.Label(t))
 	}
 	for _, r := range t.Registrations {
 		b.markRegistration(t.Process, r)
 	}
 	if t.DetachedBy != nil {
-		b.mark(t.Process, *t.DetachedBy, "detach "+text.Label(t))
+		b.mark(t.Process, *t.DetachedBy, "detach "+describe.Label(t))
 	}
 	if t.Cancelled != nil {
-		b.mark(t.Process, *t.Cancelled, "cancel "+text.Label(t))
+		b.mark(t.Process, *t.Cancelled, "cancel "+describe.Label(t))
 	}
 	if t.Quit != nil {
 		b.mark(t.Process, *t.Quit, "pthread_exit")
@@ -110,17 +110,17 @@ func (b *builder) states(t *timeline.Thread, last *timeline.ThreadCapture) []Ite
 		case s.Mixed != nil:
 			var facts []string
 			for state, d := range s.Mixed {
-				facts = append(facts, trace.State(state).String(), text.Duration(d))
+				facts = append(facts, trace.State(state).String(), describe.Duration(d))
 			}
 			item.Name, item.Note = b.text("mostly "+s.State.String()), b.note(0, Origin{}, facts...)
 		case i == waiting:
-			item.Name, item.Note = b.text(text.Wait(last)), b.note(b.stack(last.Stack), Origin{})
+			item.Name, item.Note = b.text(describe.Wait(last)), b.note(b.stack(last.Stack), Origin{})
 		case 0 <= waiting && waiting < i && s.Start <= last.Time && last.Time <= s.End:
-			item.Name, item.Note = b.text(s.State.String()+" while "+text.Wait(last)), b.note(b.stack(last.Stack), Origin{})
+			item.Name, item.Note = b.text(s.State.String()+" while "+describe.Wait(last)), b.note(b.stack(last.Stack), Origin{})
 		case s.Join != nil:
-			item.Name, item.Note = b.text("joining "+text.Label(s.Join.Target)), b.note(b.stack(s.Join.Stack), Origin{})
+			item.Name, item.Note = b.text("joining "+describe.Label(s.Join.Target)), b.note(b.stack(s.Join.Stack), Origin{})
 		case s.Futex.Variable != nil:
-			item.Name = b.text("waiting on " + text.Short(text.Data(s.Futex)))
+			item.Name = b.text("waiting on " + describe.Short(describe.Data(s.Futex)))
 		}
 		items = append(items, item)
 	}
@@ -169,7 +169,7 @@ func (b *builder) dlcloses(dlcloses []*timeline.Dlclose) []Item {
 		for _, m := range d.Unloaded {
 			unmapped = append(unmapped, m.Name())
 		}
-		note := b.note(b.stack(d.Stack), origin, "Unmapped", cmp.Or(text.List(unmapped, len(unmapped), 10), "nothing"), "Returned", never(d.Finished))
+		note := b.note(b.stack(d.Stack), origin, "Unmapped", cmp.Or(describe.List(unmapped, len(unmapped), 10), "nothing"), "Returned", never(d.Finished))
 		items = append(items, Item{d.Time, max(d.Time, d.End), b.text(name), note, kindDlclose})
 	}
 	return items
@@ -240,13 +240,13 @@ func (b *builder) describeCall(c callLook) Item {
 		origin = b.origin("Key created", c.key.Created)
 	}
 	if c.object != (trace.Pointer{}) {
-		object = text.Short(text.Data(c.object))
+		object = describe.Short(describe.Data(c.object))
 	}
 	name := b.symbol(c.function)
 	if c.kind != trace.KeyDestructor && c.object.Variable != nil && c.object.Variable.Name+c.object.Variable.Maker != "" {
 		name = b.text(b.Strings[name] + " on " + object)
 	}
-	note := b.ownNote(c.stack, origin, "Kind", text.Kind(c.kind), "Key", key, "Argument", object, "Returned", never(c.finished))
+	note := b.ownNote(c.stack, origin, "Kind", describe.Kind(c.kind), "Key", key, "Argument", object, "Returned", never(c.finished))
 	return Item{Name: name, Note: note, Kind: kind}
 }
 

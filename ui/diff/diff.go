@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/report"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // Trace is one side of a comparison.
@@ -69,7 +69,7 @@ type Change[T any] struct {
 func New(good, bad Trace) *Diff {
 	d := &Diff{
 		Version:  1,
-		Outcome:  Pair[string]{text.Outcome(good.Timeline.Outcome), text.Outcome(bad.Timeline.Outcome)},
+		Outcome:  Pair[string]{describe.Outcome(good.Timeline.Outcome), describe.Outcome(bad.Timeline.Outcome)},
 		Gaps:     Pair[int]{len(good.Timeline.Gaps), len(bad.Timeline.Gaps)},
 		Findings: Pair[[]report.Finding]{ownFindings(good, bad), ownFindings(bad, good)},
 		Programs: []Program{},

@@ -6,10 +6,10 @@ import (
 	"sort"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/report"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // steps returns a process's steps of teardown, each where it first came, and the time that each took in all.
@@ -33,7 +33,7 @@ func steps(p *timeline.Process) (order []string, times map[string]time.Duration)
 	names := map[callee]string{}
 	destructor := func(c callee, at, took time.Duration) {
 		if names[c] == "" {
-			names[c] = text.Kind(c.kind) + " " + function(c.function) + variable(c.object)
+			names[c] = describe.Kind(c.kind) + " " + function(c.function) + variable(c.object)
 		}
 		add(names[c], at)
 		times[names[c]] += took
@@ -72,7 +72,7 @@ func steps(p *timeline.Process) (order []string, times map[string]time.Duration)
 func function(l *trace.Location) string {
 	switch {
 	case l != nil && len(l.Frames) > 0:
-		return text.Short(l.Symbol())
+		return describe.Short(l.Symbol())
 	case l == nil || l.Module == nil:
 		return "in no known file"
 	case l.Module.Main:
@@ -85,7 +85,7 @@ func variable(v *trace.Variable) string {
 	if v == nil || v.Name+v.Maker == "" {
 		return ""
 	}
-	return " for " + text.Short(text.Data(trace.Pointer{Variable: v}))
+	return " for " + describe.Short(describe.Data(trace.Pointer{Variable: v}))
 }
 
 // threadsAtExit counts the other threads that were alive when exit was called or the process died, by what they ran.
@@ -102,8 +102,8 @@ func threadsAtExit(p *timeline.Process) map[string]int {
 			continue
 		}
 		name := function(t.Entry())
-		if l, _ := text.Caller(t.Created.Stack); l != nil && len(l.Frames) > 0 && text.Standard(name, "") {
-			name = text.Routine(t.Entry(), t.Created.Stack)
+		if l, _ := describe.Caller(t.Created.Stack); l != nil && len(l.Frames) > 0 && describe.Standard(name, "") {
+			name = describe.Routine(t.Entry(), t.Created.Stack)
 		}
 		counts[name]++
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/text"
 )
@@ -33,10 +34,10 @@ func (d *Diff) Text(w io.Writer) error {
 
 func ending(outcome string, shutdown time.Duration, gaps int) string {
 	if shutdown > 0 {
-		outcome += ", after stopping for " + text.Duration(shutdown)
+		outcome += ", after stopping for " + describe.Duration(shutdown)
 	}
 	if gaps > 0 {
-		outcome += "; the trace has " + text.Count(gaps, "gap")
+		outcome += "; the trace has " + describe.Count(gaps, "gap")
 	}
 	return outcome
 }
@@ -63,7 +64,7 @@ func (p *Program) write(b *strings.Builder, named bool) {
 	for _, c := range p.Times {
 		// Smaller changes come with every run.
 		if (c.Bad - c.Good).Abs() > max(time.Millisecond, c.Good/5) {
-			times = append(times, fmt.Sprintf("%8s -> %-8s  %s", text.Duration(c.Good), text.Duration(c.Bad), c.Name))
+			times = append(times, fmt.Sprintf("%8s -> %-8s  %s", describe.Duration(c.Good), describe.Duration(c.Bad), c.Name))
 		}
 	}
 	of := ""

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/report"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // Digest is what "ortrace report --format json" prints for many traces.
@@ -129,28 +129,28 @@ func (d *Digest) Totals() string {
 	var parts []string
 	for _, noun := range []string{"error", "failure", "warning", "note", "unreadable trace"} {
 		if counts[noun] > 0 {
-			parts = append(parts, text.Count(counts[noun], noun))
+			parts = append(parts, describe.Count(counts[noun], noun))
 		}
 	}
-	return cmp.Or(text.List(parts, len(parts), len(parts)), "no findings")
+	return cmp.Or(describe.List(parts, len(parts), len(parts)), "no findings")
 }
 
 // Frequency says how often a bug occurred, as in "5 times in 2 of 7 traces".
 func (d *Digest) Frequency(g *Group) string {
 	if !d.Many() {
-		return text.Count(g.Count, "time")
+		return describe.Count(g.Count, "time")
 	}
-	return fmt.Sprintf("%s in %s of %s", text.Count(g.Count, "time"), text.Number(len(g.Occurrences)), text.Count(len(d.Read()), "trace"))
+	return fmt.Sprintf("%s in %s of %s", describe.Count(g.Count, "time"), describe.Number(len(g.Occurrences)), describe.Count(len(d.Read()), "trace"))
 }
 
 // Places says where a bug occurred, one line for each trace. Beyond limit it counts the rest.
 func (g *Group) Places(limit int) []string {
 	var lines []string
 	for _, o := range g.Occurrences[:min(len(g.Occurrences), limit)] {
-		lines = append(lines, fmt.Sprintf("%s: %s, in %s (pid %d)", o.Trace, text.Count(o.Count, "time"), text.Clip(text.Command(o.Command), 120), o.PID))
+		lines = append(lines, fmt.Sprintf("%s: %s, in %s (pid %d)", o.Trace, describe.Count(o.Count, "time"), describe.Clip(describe.Command(o.Command), 120), o.PID))
 	}
 	if rest := len(g.Occurrences) - limit; rest > 0 {
-		lines = append(lines, "and "+text.Count(rest, "more trace"))
+		lines = append(lines, "and "+describe.Count(rest, "more trace"))
 	}
 	return lines
 }

@@ -4,6 +4,7 @@ import (
 	"io"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/report"
 	"github.com/ortrace/ortrace/ui/suppress"
 	"github.com/ortrace/ortrace/ui/text"
@@ -33,14 +34,14 @@ func (d *Digest) Describe(g *Group, options report.Options) string {
 // Text writes the digest of many traces for a person.
 func (d *Digest) Text(w io.Writer, options report.Options) error {
 	var b strings.Builder
-	b.WriteString(text.Count(len(d.Traces), "trace") + ": " + d.Totals() + ".")
+	b.WriteString(describe.Count(len(d.Traces), "trace") + ": " + d.Totals() + ".")
 	if d.Suppressed > 0 {
-		b.WriteString(" Suppressed " + text.Count(d.Suppressed, "finding") + ".")
+		b.WriteString(" Suppressed " + describe.Count(d.Suppressed, "finding") + ".")
 	}
 	b.WriteString("\n")
 	for i, g := range d.Findings {
 		if i == maxFindings {
-			b.WriteString("\n... and " + text.Count(len(d.Findings)-i, "more finding") + ", which the JSON report lists.\n")
+			b.WriteString("\n... and " + describe.Count(len(d.Findings)-i, "more finding") + ", which the JSON report lists.\n")
 			break
 		}
 		b.WriteString("\n" + d.Describe(g, options))

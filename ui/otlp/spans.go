@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/report"
@@ -110,7 +111,7 @@ func (b *batch) addEpisode(parent *tracepb.Span, e report.Episode) {
 		call := b.addSpan(around[len(around)-1], c.Text, c.Time, c.Duration)
 		call.Attributes = []*commonpb.KeyValue{word("ortrace.summary", c.Text), number("ortrace.count", c.Count)}
 		if f := c.Function; f != nil {
-			call.Name = text.Safe(text.Short(f.Function))
+			call.Name = text.Safe(describe.Short(f.Function))
 			call.Attributes = append(call.Attributes, word("code.function.name", f.Function))
 			if f.File != "" {
 				call.Attributes = append(call.Attributes, word("code.file.path", f.File), number("code.line.number", f.Line))

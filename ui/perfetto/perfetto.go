@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/chart"
 	"github.com/ortrace/ortrace/ui/text"
 )
@@ -117,7 +118,7 @@ func (w *writer) writeProcess(section int) {
 
 		if lane.Thread != nil {
 			// Perfetto shows a thread's id beside its name, which needs no number then.
-			name = text.Safe(text.Label(lane.Thread))
+			name = text.Safe(describe.Label(lane.Thread))
 			w.slice(event{track: t, Name: name, Category: "thread", Args: w.args(lane.Note)}, lane.Start, lane.End)
 			if lane.Section != section {
 				name += " (" + w.Sections[lane.Section].Label + ")"
@@ -222,7 +223,7 @@ func (w *writer) args(index int32) map[string]any {
 		args["stack"] = w.frames(note.Stack)
 	}
 	if note.Verb != 0 {
-		origin := map[string]any{"time": text.Time(note.Time), "stack": w.frames(note.By)}
+		origin := map[string]any{"time": describe.Time(note.Time), "stack": w.frames(note.By)}
 		if note.Lane != chart.None {
 			origin["thread"] = w.Strings[w.Lanes[note.Lane].Label]
 		}
@@ -235,7 +236,7 @@ func (w *writer) frames(stack chart.Stack) []string {
 	lines := []string{}
 	for ; stack != 0 && len(lines) < maxFrames; stack = w.Stacks[stack].Caller {
 		f := w.Frames[w.Stacks[stack].Frame]
-		lines = append(lines, strings.TrimSpace(f.Function+" "+cmp.Or(text.Source(f.File, f.Line), f.Module)))
+		lines = append(lines, strings.TrimSpace(f.Function+" "+cmp.Or(describe.Source(f.File, f.Line), f.Module)))
 	}
 	return lines
 }

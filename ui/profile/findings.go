@@ -6,10 +6,10 @@ import (
 
 	pprof "github.com/google/pprof/profile"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // The indexes of a sample's values.
@@ -51,7 +51,7 @@ func (b *builder) findingSamples(tl *timeline.Timeline, findings []trace.Finding
 	for _, p := range tl.Processes {
 		c := p.Final()
 		if stopping.Crashed(c) && c.Of(c.Thread) != nil && !stopping.Explained(p, findings) {
-			death := b.tree.named(b.processNode(p), text.Thread(c.Thread)+" took "+trace.SignalName(c.Signal))
+			death := b.tree.named(b.processNode(p), describe.Thread(c.Thread)+" took "+trace.SignalName(c.Signal))
 			add(death, c.Of(c.Thread).Stack)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	pprof "github.com/google/pprof/profile"
 	"github.com/klauspost/compress/gzip"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
@@ -145,12 +146,12 @@ func (b *builder) assignOwners(threads []*timeline.Thread) []*timeline.Thread {
 		}
 		object := ""
 		if t.Object != nil {
-			object = text.Object(t.Object)
+			object = describe.Object(t.Object)
 		}
 		if t.IsMain() || t.End-t.Start > shortest {
 			b.owners[t] = &owner{
-				root:   b.tree.named(b.processNode(t.Process), text.Thread(t)),
-				thread: text.Label(t), object: object, pid: t.Process.PID, tid: t.TID,
+				root:   b.tree.named(b.processNode(t.Process), describe.Thread(t)),
+				thread: describe.Label(t), object: object, pid: t.Process.PID, tid: t.TID,
 			}
 		} else {
 			b.owners[t] = b.share(t.Process, t.Entry(), t.Created.Stack, object)
@@ -161,7 +162,7 @@ func (b *builder) assignOwners(threads []*timeline.Thread) []*timeline.Thread {
 
 func (b *builder) share(p *timeline.Process, entry *trace.Location, created *trace.Stack, object string) *owner {
 	name := "other threads"
-	if routine := text.Routine(entry, created); routine != "" {
+	if routine := describe.Routine(entry, created); routine != "" {
 		name = "threads (" + routine + ")"
 	}
 	o := owner{root: b.tree.named(b.processNode(p), name), thread: name, object: object, pid: p.PID}
@@ -182,7 +183,7 @@ func (b *builder) callNode(phase *node, c *timeline.Call) *node {
 	}
 	// Many globals share one destructor, such as ~unique_ptr.
 	if v := c.Object.Variable; c.Kind != trace.KeyDestructor && v != nil && v.Name+v.Maker != "" {
-		parent = b.tree.named(parent, "destroy "+text.Short(text.Data(c.Object)))
+		parent = b.tree.named(parent, "destroy "+describe.Short(describe.Data(c.Object)))
 	}
 	return b.tree.function(parent, c.Function)
 }

@@ -6,6 +6,7 @@ import (
 
 	pprof "github.com/google/pprof/profile"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
@@ -123,7 +124,7 @@ func (t *tree) inside(parent *node, s stopping.Stretch) *node {
 		n = t.at(n, l, false)
 	}
 	if inside.System != "" && s.Span.Join == nil {
-		n = t.named(n, text.Short(inside.System))
+		n = t.named(n, describe.Short(inside.System))
 	}
 	t.insides[key] = n
 	return n
@@ -135,16 +136,16 @@ func (t *tree) at(parent *node, l *trace.Location, entry bool) *node {
 	}
 	key := codeKey{l, entry}
 	if t.code[key] == nil {
-		frames := text.Frames(l)
+		frames := describe.Frames(l)
 		// A function without a name is still one function, wherever in it the samples fell.
 		if len(l.Frames) == 0 && l.Entry != 0 && !l.Signal {
-			frames = text.Frames(&trace.Location{Module: l.Module, Addr: l.Entry})
+			frames = describe.Frames(&trace.Location{Module: l.Module, Addr: l.Entry})
 		}
 		if entry {
 			frames = frames[len(frames)-1:]
 		}
 		for i, f := range frames {
-			frames[i].Function = text.Short(f.Function)
+			frames[i].Function = describe.Short(f.Function)
 		}
 		if l.Module == nil {
 			t.code[key] = t.location(t.profile.Mapping[0], 0, frames)

@@ -7,9 +7,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 const (
@@ -164,7 +164,7 @@ func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration, tellin
 	}
 	noun := "destructor"
 	if oneKind {
-		noun = text.Kind(first.Kind)
+		noun = describe.Kind(first.Kind)
 	}
 	if oneFunction {
 		frame := entryFrame(first.Function)
@@ -172,20 +172,20 @@ func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration, tellin
 	}
 	switch {
 	case len(run) == 1 && (!line.System || telling):
-		if line.Text, line.Duration = text.Call(first), CallEnd(first)-first.Start; telling && own[first] >= slow {
+		if line.Text, line.Duration = describe.Call(first), CallEnd(first)-first.Start; telling && own[first] >= slow {
 			line.States = describeStates(first.Thread.Times(first.Start, CallEnd(first)))
 		}
 	case line.System:
-		line.Text, line.Function = text.Count(len(run), noun)+" of the C and C++ runtimes", nil
+		line.Text, line.Function = describe.Count(len(run), noun)+" of the C and C++ runtimes", nil
 	case oneFunction:
-		line.Text = fmt.Sprintf("%s %s, %s", noun, text.Brief(first.Function.Symbol()), text.Count(len(run), "time"))
+		line.Text = fmt.Sprintf("%s %s, %s", noun, describe.Brief(first.Function.Symbol()), describe.Count(len(run), "time"))
 		if rounds > 1 {
 			line.Text += fmt.Sprintf(", until round %d", rounds)
 		}
 	case len(modules) == 0:
-		line.Text = text.Count(len(run), noun)
+		line.Text = describe.Count(len(run), noun)
 	default:
-		line.Text = text.Count(len(run), noun) + " of " + text.List(modules, len(modules), 3)
+		line.Text = describe.Count(len(run), noun) + " of " + describe.List(modules, len(modules), 3)
 	}
 	return line
 }
@@ -197,7 +197,7 @@ func describeStates(times timeline.StateTimes) string {
 	var parts []string
 	for _, state := range states {
 		if times[state] >= times.Sum()/20 {
-			parts = append(parts, state.String()+" "+text.Duration(times[state]))
+			parts = append(parts, state.String()+" "+describe.Duration(times[state]))
 		}
 	}
 	return strings.Join(parts, ", ")

@@ -5,10 +5,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 const (
@@ -98,12 +98,12 @@ func (p *printer) criticalPath(process Process) {
 	if len(process.CriticalPath) == 0 {
 		return
 	}
-	p.heading("Critical path of " + text.Duration(process.Shutdown))
+	p.heading("Critical path of " + describe.Duration(process.Shutdown))
 	var rows [][]span
 	for _, c := range process.CriticalPath {
 		words := strings.Repeat("  ", c.Depth) + c.Text
-		notes := strings.TrimSpace(text.Source(c.File, c.Line) + parenthesis(c.States))
-		rows = append(rows, []span{{text: text.Duration(c.Duration)}, {text: words}, {dim, notes}})
+		notes := strings.TrimSpace(describe.Source(c.File, c.Line) + parenthesis(c.States))
+		rows = append(rows, []span{{text: describe.Duration(c.Duration)}, {text: words}, {dim, notes}})
 	}
 	p.table(2, []column{{limit: 12, right: true}, {limit: 76}, {}}, rows)
 }

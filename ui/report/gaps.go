@@ -5,8 +5,8 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // maxGaps is the number of gaps of one kind that a report lists.
@@ -54,7 +54,7 @@ func newGaps(gaps []*trace.Gap) []Gap {
 			for _, g := range group.Gaps[maxGaps:] {
 				rest.add(g)
 			}
-			rest.Text, rest.sums = text.Count(rest.Count, "other gap"), true
+			rest.Text, rest.sums = describe.Count(rest.Count, "other gap"), true
 		}
 		listed = append(listed, group.Gaps[:min(len(group.Gaps), maxGaps)]...)
 	}
@@ -103,7 +103,7 @@ func (p *printer) gaps() {
 		p.line(2, span{yellow, group.Title + ":"})
 		for _, gap := range group.Gaps {
 			if gap.Count > 1 && !gap.sums {
-				gap.Text += parenthesis(text.Count(gap.Count, "time"))
+				gap.Text += parenthesis(describe.Count(gap.Count, "time"))
 			}
 			p.prose(4, 2, span{}, span{text: gap.Text})
 		}
@@ -118,5 +118,5 @@ func andMore(gaps []Gap) string {
 	if total == 1 {
 		return ""
 	}
-	return "and " + text.Number(total-1) + " more"
+	return "and " + describe.Number(total-1) + " more"
 }

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -68,7 +69,7 @@ func (p *page) line(indent int, spans ...span) {
 // prose wraps a text after a label, which may be empty. The lines after the first are indented by hang more.
 func (p *page) prose(indent, hang int, label span, s span) {
 	const longest = 4000
-	for i, line := range text.Wrap(label.text+text.Safe(text.Clip(s.text, longest)), width-indent-hang) {
+	for i, line := range text.Wrap(label.text+text.Safe(describe.Clip(s.text, longest)), width-indent-hang) {
 		if rest, ok := strings.CutPrefix(line, label.text); i == 0 && ok {
 			p.line(indent, label, span{s.style, rest})
 		} else {

@@ -4,9 +4,9 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // Prove tells of the runs that --prove made.
@@ -28,12 +28,12 @@ func (r *Report) addProve(tl *timeline.Timeline) {
 	if rerun.Run == 1 {
 		return
 	}
-	again := newProcess(root, root.Outcome, text.Outcome(root.Outcome), tl.Begin.Verb)
+	again := newProcess(root, root.Outcome, describe.Outcome(root.Outcome), tl.Begin.Verb)
 	again.root, again.failed = true, rerun.Failed && root.Outcome.Kind != trace.OutcomeExit
 	if i := slices.IndexFunc(r.Processes, func(p Process) bool { return p.root }); i >= 0 {
 		r.Processes[i] = again
 	}
-	r.outcome = fmt.Sprintf("The command %s. In run %d, under observation, %s", text.Outcome(rerun.First), rerun.Run, again.Summary)
+	r.outcome = fmt.Sprintf("The command %s. In run %d, under observation, %s", describe.Outcome(rerun.First), rerun.Run, again.Summary)
 	r.stopping = ""
 }
 
@@ -50,6 +50,6 @@ func (p *printer) suggestProve() {
 		})
 	if unproven && p.Prove == nil && len(p.Command) > 0 {
 		p.paragraph()
-		p.line(0, span{bold, "To see who freed or overwrote the memory: "}, span{text: "ortrace run --prove -- " + text.Command(p.Command)})
+		p.line(0, span{bold, "To see who freed or overwrote the memory: "}, span{text: "ortrace run --prove -- " + describe.Command(p.Command)})
 	}
 }

@@ -7,10 +7,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // The bounds that keep a report readable, however large the trace.
@@ -141,7 +141,7 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 	others, shown, paths := map[string]int{}, map[string]bool{}, stopping.NewPaths(tl)
 	for _, p := range processes {
 		outcome := outcomeOf(tl, p)
-		fate := text.Outcome(outcome)
+		fate := describe.Outcome(outcome)
 		if p.Next != nil {
 			fate = "went on as " + p.Next.Name()
 		}
@@ -178,19 +178,19 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 // Account returns the account of any process, whether or not a report would give it one.
 func Account(tl *timeline.Timeline, p *timeline.Process) Process {
 	outcome := outcomeOf(tl, p)
-	return newProcess(p, outcome, text.Outcome(outcome), tl.Begin.Verb)
+	return newProcess(p, outcome, describe.Outcome(outcome), tl.Begin.Verb)
 }
 
 func newProcess(p *timeline.Process, outcome trace.Outcome, fate, verb string) Process {
 	out := Process{PID: p.PID, Name: p.Name(), Command: list(p.Command), Outcome: newOutcome(outcome), Objects: []Object{}}
 	if out.Summary = fmt.Sprintf("%s (pid %d) ", p.Name(), p.PID); verb == "snapshot" {
-		out.Summary += "has " + text.Count(len(p.Threads), "thread") + "."
+		out.Summary += "has " + describe.Count(len(p.Threads), "thread") + "."
 	} else {
 		first := p
 		for first.Previous != nil {
 			first = first.Previous
 		}
-		out.Summary += fate + " after " + text.Duration(p.End-first.Start) + "."
+		out.Summary += fate + " after " + describe.Duration(p.End-first.Start) + "."
 	}
 	if c := p.Final(); c != nil {
 		out.Message, out.Capture = strings.TrimSpace(cmp.Or(c.Message, c.LastWords)), newCapture(p, c)
@@ -225,7 +225,7 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 	if tc == nil || !slices.Contains(crashSignals, name) {
 		return ""
 	}
-	s := " T" + strings.TrimPrefix(text.Thread(tc.Thread), "t")
+	s := " T" + strings.TrimPrefix(describe.Thread(tc.Thread), "t")
 	if tc.Thread.IsMain() {
 		s = " The main thread"
 	}
@@ -248,7 +248,7 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 	if jumped {
 		stack = &trace.Stack{Locations: stack.Locations[1:]}
 	}
-	if site := text.Site(stack); site != "" {
+	if site := describe.Site(stack); site != "" {
 		s += " in " + site
 	}
 	if jumped {
@@ -260,7 +260,7 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 		case c.Code == siKernel:
 			s += ", on a malformed or misaligned address"
 		case c.Fault.Variable != nil:
-			s += fmt.Sprintf(", on address %#x in %s", c.Fault.Addr, text.Short(text.Data(c.Fault)))
+			s += fmt.Sprintf(", on address %#x in %s", c.Fault.Addr, describe.Short(describe.Data(c.Fault)))
 		case c.Fault.Addr < 4096:
 			s += fmt.Sprintf(", on a null pointer (address %#x)", c.Fault.Addr)
 		default:
@@ -268,7 +268,7 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 		}
 	}
 	if n := len(p.Throws); n > 0 && name == "SIGABRT" && p.Throws[n-1].Thread == tc.Thread && p.Throws[n-1].Call == tc.Call {
-		s += ", after " + cmp.Or(text.Site(p.Throws[n-1].Stack), "it") + " threw " + cmp.Or(text.Short(p.Throws[n-1].Type), "an exception")
+		s += ", after " + cmp.Or(describe.Site(p.Throws[n-1].Stack), "it") + " threw " + cmp.Or(describe.Short(p.Throws[n-1].Type), "an exception")
 	}
 	return s + "."
 }
@@ -289,18 +289,18 @@ func newObject(p *timeline.Process, o *timeline.Object) Object {
 			uses = slices.Concat(uses[:1], uses[len(uses)-maxHistory+1:])
 		}
 		for _, use := range uses {
-			e := Evidence{Time: use.Since, PID: p.PID, Thread: text.Label(use.Thread), Text: verb}
+			e := Evidence{Time: use.Since, PID: p.PID, Thread: describe.Label(use.Thread), Text: verb}
 			if e.Stack, _ = newFrames(use.Stack, nil); use.Thread != nil {
 				e.TID = use.Thread.TID
 			}
 			if l, f := user(use.Stack, o.Module); l != nil {
-				e.Text, e.File, e.Line = e.Text+" by "+text.Short(f.Function), f.File, f.Line
+				e.Text, e.File, e.Line = e.Text+" by "+describe.Short(f.Function), f.File, f.Line
 			}
 			if use.API != "" {
 				e.Text += " with " + use.API
 			}
 			if use.Call != nil {
-				e.Text += ", in " + text.Kind(use.Call.Kind) + " " + text.Short(use.Call.Function.Symbol())
+				e.Text += ", in " + describe.Kind(use.Call.Kind) + " " + describe.Short(use.Call.Function.Symbol())
 			}
 			if o.Destroyed && use.Time > o.End {
 				e.Text += ", after it was destroyed"
@@ -323,15 +323,15 @@ func user(s *trace.Stack, runtime *trace.Module) (*trace.Location, trace.Frame) 
 		return l == nil || l.Background() || l.Module != nil && l.Module == runtime && !runtime.Main
 	})}
 	if outside.Caller() == nil {
-		return text.Caller(s)
+		return describe.Caller(s)
 	}
 	for _, l := range outside.Locations {
 		for _, f := range l.Frames {
 			wrapper := strings.HasPrefix(path.Ext(f.File), ".h") || l.Interpreted && strings.Contains(f.File, "/onnxruntime/capi/")
-			if f.File != "" && !wrapper && !text.Standard(f.Function, f.File) {
+			if f.File != "" && !wrapper && !describe.Standard(f.Function, f.File) {
 				return l, f
 			}
 		}
 	}
-	return text.Caller(outside)
+	return describe.Caller(outside)
 }

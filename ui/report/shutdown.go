@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 	"github.com/ortrace/ortrace/ui/internal/stopping"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // describeStopping says how long a process took to stop, from what, and what took longest. It may return "".
@@ -21,14 +21,14 @@ func describeStopping(p *timeline.Process, account *stopping.Part) string {
 	if p.Stop != nil {
 		began = trace.SignalName(p.Stop.Number)
 	} else if i >= 0 && p.Shutdowns[i].Time < stopping.Until(p) {
-		began = text.Brief(p.Shutdowns[i].Function.Symbol())
+		began = describe.Brief(p.Shutdowns[i].Function.Symbol())
 	}
-	s := fmt.Sprintf("Stopping took %s from %s", text.Duration(took), began)
+	s := fmt.Sprintf("Stopping took %s from %s", describe.Duration(took), began)
 	parts := account.Parts
 	if len(parts) == 0 {
 		return s + "."
 	}
-	return fmt.Sprintf("%s; longest was %s (%s).", s, parts[0].Text, text.Duration(parts[0].Duration()))
+	return fmt.Sprintf("%s; longest was %s (%s).", s, parts[0].Text, describe.Duration(parts[0].Duration()))
 }
 
 // shutdownEpisodes returns an episode for the stop signal, and one for each of the slowest shutdown functions.
@@ -56,7 +56,7 @@ func shutdownEpisodes(p *timeline.Process) (account []Episode, omitted int) {
 	}
 	for i, c := range slowestCalls {
 		account[i].Meanwhile = []string{}
-		account[i].Text = who(c.Thread) + " called " + text.Brief(c.Function.Symbol())
+		account[i].Text = who(c.Thread) + " called " + describe.Brief(c.Function.Symbol())
 		if c.Stack != nil && len(c.Stack.Locations) > 0 {
 			account[i].Text += from(&trace.Stack{Locations: c.Stack.Locations[1:]})
 		}
@@ -91,7 +91,7 @@ func signalEpisode(p *timeline.Process) Episode {
 		e.Text += " from " + sender
 	}
 	if means := stopping.Means(s); means != "" {
-		e.Text += ", " + text.Thread(s.Thread) + " took it by " + text.Short(means)
+		e.Text += ", " + describe.Thread(s.Thread) + " took it by " + describe.Short(means)
 	}
 	parts := stopping.Account(stopping.Own(p.Stopper(), s.Time, until)).Parts
 	parts = parts[:min(len(parts), 2*slowest)]

@@ -6,9 +6,9 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 const (
@@ -21,7 +21,7 @@ const (
 )
 
 func newFrame(l *trace.Location, f trace.Frame) Frame {
-	out := Frame{Function: text.Clip(f.Function, maxFunctionName), File: f.File, Line: f.Line}
+	out := Frame{Function: describe.Clip(f.Function, maxFunctionName), File: f.File, Line: f.Line}
 	if l != nil {
 		out.Module, out.System = l.Module.Name(), l.Background()
 		out.Guessed, out.Signal = l.Guessed, l.Signal
@@ -35,7 +35,7 @@ func newFrame(l *trace.Location, f trace.Frame) Frame {
 
 // entryFrame describes the function that starts at l.
 func entryFrame(l *trace.Location) Frame {
-	frames := text.Frames(l)
+	frames := describe.Frames(l)
 	return newFrame(l, frames[len(frames)-1])
 }
 
@@ -49,7 +49,7 @@ func newFrames(s *trace.Stack, unloaded map[*trace.Module]bool) (frames []Frame,
 		cycle, turns := recursion(rest)
 		before := len(frames)
 		for _, l := range rest[:cycle] {
-			inlined := text.Frames(l)
+			inlined := describe.Frames(l)
 			for i, f := range inlined {
 				if len(frames) == maxFrames {
 					return frames, false
@@ -162,13 +162,13 @@ func newCapture(p *timeline.Process, c *timeline.Capture) *Capture {
 		if slices.ContainsFunc(group, func(tc *timeline.ThreadCapture) bool { return tc.Wait.On.Addr != first.Wait.On.Addr }) {
 			first.Wait.On.Addr = 0
 		}
-		s := Stack{Count: len(group), Cause: first.Thread == c.Thread, Phase: first.Phase.String(), State: first.State.String(), Wait: text.Wait(&first)}
+		s := Stack{Count: len(group), Cause: first.Thread == c.Thread, Phase: first.Phase.String(), State: first.State.String(), Wait: describe.Wait(&first)}
 		if s.Frames, s.Complete = newFrames(first.Stack, unloaded); first.Call != nil {
-			s.Destructor = text.Call(first.Call)
+			s.Destructor = describe.Call(first.Call)
 		}
 		for _, tc := range group[:min(len(group), maxStackThreads)] {
 			t := tc.Thread
-			s.Threads = append(s.Threads, Thread{t.Number, t.TID, t.Name, routine(t), text.Thread(t)})
+			s.Threads = append(s.Threads, Thread{t.Number, t.TID, t.Name, routine(t), describe.Thread(t)})
 		}
 		out.Stacks = append(out.Stacks, s)
 	}
@@ -179,5 +179,5 @@ func routine(t *timeline.Thread) string {
 	if t.IsMain() {
 		return ""
 	}
-	return text.Routine(t.Entry(), t.Created.Stack)
+	return describe.Routine(t.Entry(), t.Created.Stack)
 }

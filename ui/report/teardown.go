@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 const (
@@ -156,11 +156,11 @@ func newTeardown(p *timeline.Process) (account []Episode, omitted int) {
 
 func foldedEpisode(g *timeline.Group) Episode {
 	out := Episode{Kind: "thread-exit", Time: g.Start, Finished: true, Count: g.Count, Meanwhile: []string{},
-		Text: text.Count(g.Count, "early thread") + parenthesis(text.Routine(g.Entry(), g.Stack)) + " ended, and only their totals are kept"}
+		Text: describe.Count(g.Count, "early thread") + parenthesis(describe.Routine(g.Entry(), g.Stack)) + " ended, and only their totals are kept"}
 	for _, c := range g.Calls[:min(len(g.Calls), maxLines)] {
 		frame := entryFrame(c.Function)
 		line := Calls{Time: g.Start, Count: c.Count, Finished: true, Function: &frame, System: frame.System,
-			Text: text.Kind(c.Kind) + " " + text.Brief(frame.Function) + ", " + text.Count(c.Count, "time")}
+			Text: describe.Kind(c.Kind) + " " + describe.Brief(frame.Function) + ", " + describe.Count(c.Count, "time")}
 		for _, times := range c.Times {
 			line.Duration += times.Sum()
 		}
@@ -177,11 +177,11 @@ func parenthesis(s string) string {
 }
 
 // who names a thread with its routine.
-func who(t *timeline.Thread) string { return text.Thread(t) + parenthesis(routine(t)) }
+func who(t *timeline.Thread) string { return describe.Thread(t) + parenthesis(routine(t)) }
 
 // from says where a call came from, or returns "".
 func from(s *trace.Stack) string {
-	if site := text.Site(s); site != "" {
+	if site := describe.Site(s); site != "" {
 		return " from " + site
 	}
 	return ""
@@ -201,14 +201,14 @@ func (e episode) describe() string {
 		case len(names) == 1 && d.Unloaded[0] == d.Module:
 			return s + ", which unmapped it"
 		case len(names) > 0:
-			return s + ", which unmapped " + text.List(names, len(names), 4)
+			return s + ", which unmapped " + describe.List(names, len(names), 4)
 		case d.Finished:
 			return s + ", which unmapped nothing"
 		}
 		return s
 	case e.exit != nil:
 		// When main returns, libc calls exit itself, and only _start is left of the program.
-		if l, f := text.Caller(e.exit.Stack); t.IsMain() && e.exit.Stack != nil && e.exit.Stack.Complete &&
+		if l, f := describe.Caller(e.exit.Stack); t.IsMain() && e.exit.Stack != nil && e.exit.Stack.Complete &&
 			(l == nil || f.Function == "_start" || l == e.exit.Stack.Locations[len(e.exit.Stack.Locations)-1]) {
 			return fmt.Sprintf("main returned %d", e.exit.Status)
 		}
@@ -218,7 +218,7 @@ func (e episode) describe() string {
 	case t.Quit != nil:
 		return who(t) + " called pthread_exit" + from(t.Quit.Stack)
 	case t.Cancelled != nil:
-		return who(t) + " ended, after " + text.Thread(t.Cancelled.Thread) + " cancelled it"
+		return who(t) + " ended, after " + describe.Thread(t.Cancelled.Thread) + " cancelled it"
 	}
 	return who(t) + " returned"
 }
@@ -261,11 +261,11 @@ func meanwhile(p *timeline.Process, e episode) []string {
 		case g.count == 1:
 			lines = append(lines, who(g.first)+" "+g.doing)
 		default:
-			lines = append(lines, text.Count(g.count, "thread")+parenthesis(routine(g.first))+" "+strings.Replace(g.doing, "was ", "were ", 1))
+			lines = append(lines, describe.Count(g.count, "thread")+parenthesis(routine(g.first))+" "+strings.Replace(g.doing, "was ", "were ", 1))
 		}
 	}
 	if rest > 0 {
-		lines = append(lines, "and "+text.Count(rest, "more thread"))
+		lines = append(lines, "and "+describe.Count(rest, "more thread"))
 	}
 	return lines
 }
@@ -282,7 +282,7 @@ func activity(t *timeline.Thread, e episode) string {
 			// Threads that wait on different nameless words still read alike.
 			wait := *tc
 			wait.Wait.On.Addr = 0
-			return "was " + text.Wait(&wait)
+			return "was " + describe.Wait(&wait)
 		}
 		m, times = t.At(start+(c.Time-start)/2), t.Times(start, c.Time)
 	}
@@ -291,9 +291,9 @@ func activity(t *timeline.Thread, e episode) string {
 	case m.Join != nil && m.Join.Target == e.thread:
 		return "was waiting to join it"
 	case m.Join != nil:
-		return "was joining " + text.Thread(m.Join.Target)
+		return "was joining " + describe.Thread(m.Join.Target)
 	case m.Call != nil:
-		return "was in " + text.Kind(m.Call.Kind) + " " + text.Brief(m.Call.Function.Symbol())
+		return "was in " + describe.Kind(m.Call.Kind) + " " + describe.Brief(m.Call.Function.Symbol())
 	case m.Phase.Teardown() && m.Phase != timeline.Shutdown:
 		return "was in phase " + m.Phase.String()
 	case times[trace.Stopped] > times.Sum()/2:
@@ -306,7 +306,7 @@ func activity(t *timeline.Thread, e episode) string {
 	case m.Span.Futex.Variable != nil && m.Span.Futex.Variable.Name == "_rtld_global":
 		return "was waiting for the loader lock"
 	case m.Span.Futex.Variable != nil:
-		return "was waiting on " + text.Brief(text.Data(m.Span.Futex))
+		return "was waiting on " + describe.Brief(describe.Data(m.Span.Futex))
 	case active > times.Sum()/20:
 		return "was running at times"
 	}

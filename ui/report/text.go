@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/text"
 )
 
@@ -78,7 +79,7 @@ func (r *Report) Text(w io.Writer, options Options) error {
 		p.heading("Other processes")
 		var rows [][]span
 		for _, o := range r.Others {
-			rows = append(rows, []span{{text: text.Number(o.Count)}, {text: o.text}})
+			rows = append(rows, []span{{text: describe.Number(o.Count)}, {text: o.text}})
 		}
 		p.table(2, []column{{limit: 12, right: true}, {}}, rows)
 	}
@@ -114,7 +115,7 @@ func (p *printer) findings(withProcess bool) {
 			marks = append(marks, f.Confidence)
 		}
 		if f.Count > 1 {
-			marks = append(marks, text.Count(f.Count, "time"))
+			marks = append(marks, describe.Count(f.Count, "time"))
 		}
 		short := p.brief && f.Severity == "note"
 		if !short || i > 0 && shown[i-1].Severity != "note" {
@@ -126,7 +127,7 @@ func (p *printer) findings(withProcess bool) {
 			continue
 		}
 		if p.paragraph(); withProcess {
-			p.line(2, span{text: fmt.Sprintf("In pid %d: %s", f.PID, text.Clip(text.Command(f.Command), 2*width))})
+			p.line(2, span{text: fmt.Sprintf("In pid %d: %s", f.PID, describe.Clip(describe.Command(f.Command), 2*width))})
 		}
 		if f.Test != "" {
 			p.prose(2, 0, span{bold, "Test: "}, span{text: f.Test})
@@ -143,14 +144,14 @@ func (p *printer) findings(withProcess bool) {
 	}
 	if rest := len(p.Findings) - len(shown); rest > 0 {
 		p.paragraph()
-		p.line(0, span{text: "... and " + text.Count(rest, "more finding") + ", which the JSON report lists."})
+		p.line(0, span{text: "... and " + describe.Count(rest, "more finding") + ", which the JSON report lists."})
 	}
 }
 
 func (p *printer) evidence(indent int, steps []Evidence) {
 	var rows [][]span
 	for _, e := range steps {
-		rows = append(rows, []span{{dim, text.Time(e.Time)}, {bold, text.Clip(e.Thread, 24)}, {text: e.Text}, {dim, text.Source(e.File, e.Line)}})
+		rows = append(rows, []span{{dim, describe.Time(e.Time)}, {bold, describe.Clip(e.Thread, 24)}, {text: e.Text}, {dim, describe.Source(e.File, e.Line)}})
 	}
 	p.table(indent, []column{{limit: 16, right: true}, {limit: 24}, {limit: 76, wrap: true}, {}}, rows)
 }
@@ -223,13 +224,13 @@ func (p *printer) totals() {
 		{c.Threads, "thread"}, {c.KeyDestructors, "key destructor"}, {c.TLSDestructors, "thread_local destructor"}, {c.ExitHandlers, "exit handler"},
 	} {
 		if part.n > 0 || part.noun == "thread" {
-			parts = append(parts, text.Count(part.n, part.noun))
+			parts = append(parts, describe.Count(part.n, part.noun))
 		}
 	}
 	if c.Processes > 1 {
-		parts = slices.Insert(parts, 0, text.Count(c.Processes, "process"))
+		parts = slices.Insert(parts, 0, describe.Count(c.Processes, "process"))
 	}
-	s := "Traced " + text.List(parts, len(parts), len(parts))
+	s := "Traced " + describe.List(parts, len(parts), len(parts))
 	if p.Backend != "" {
 		s += " with " + p.Backend
 	}
@@ -237,10 +238,10 @@ func (p *printer) totals() {
 		s = ""
 	}
 	if c.LostEvents > 0 {
-		s += " Lost " + text.Count(c.LostEvents, "event") + "."
+		s += " Lost " + describe.Count(c.LostEvents, "event") + "."
 	}
 	if p.Suppressed > 0 {
-		s += " Suppressed " + text.Count(p.Suppressed, "finding") + "."
+		s += " Suppressed " + describe.Count(p.Suppressed, "finding") + "."
 	}
 	if s != "" {
 		p.prose(0, 2, span{}, span{text: s})
@@ -261,7 +262,7 @@ func (p *printer) totals() {
 			}
 		}
 		if len(names) > 0 {
-			p.prose(0, 2, span{}, span{text: "Also killed by a signal: " + text.List(names, crashes, 3) + "."})
+			p.prose(0, 2, span{}, span{text: "Also killed by a signal: " + describe.List(names, crashes, 3) + "."})
 		}
 	}
 	unused := p.UnusedSuppressions
@@ -269,7 +270,7 @@ func (p *printer) totals() {
 		p.line(0, span{dim, "Unused suppression: "}, span{text: line})
 	}
 	if rest := len(unused) - p.limits.remarks; rest > 0 {
-		p.line(0, span{dim, "... and " + text.Count(rest, "more unused line") + ", which the JSON report lists."})
+		p.line(0, span{dim, "... and " + describe.Count(rest, "more unused line") + ", which the JSON report lists."})
 	}
 	notes := slices.DeleteFunc(slices.Clone(p.Notes), func(n Note) bool { return n.routine && p.brief })
 	if p.BackendReason != "" && (!p.brief || p.Backend == "ptrace") {
@@ -285,7 +286,7 @@ func (p *printer) process(process Process) {
 	c := process.Capture
 	stacks := c != nil && len(c.Stacks) > 0 && (c.Reason != "exit" || c.Threads > 1)
 	if !process.root || p.Counts.Processes > 1 && (stacks || !p.brief && len(process.Teardown)+len(process.Objects) > 0) {
-		p.heading(fmt.Sprintf("== pid %d: %s", process.PID, text.Clip(cmp.Or(text.Command(process.Command), process.Name), width)))
+		p.heading(fmt.Sprintf("== pid %d: %s", process.PID, describe.Clip(cmp.Or(describe.Command(process.Command), process.Name), width)))
 	}
 	if !process.root {
 		p.prose(0, 2, span{}, span{text: process.Summary + " " + process.Stopping})
@@ -308,45 +309,45 @@ func (p *printer) teardown(process Process) {
 	}
 	clock := 0
 	for _, e := range process.Teardown {
-		clock = max(clock, length(text.Time(e.Time+e.Duration)))
+		clock = max(clock, length(describe.Time(e.Time+e.Duration)))
 	}
 	for i, e := range process.Teardown {
 		if i > 0 {
 			p.paragraph()
 		}
-		head := e.Text + ", and teardown took " + text.Duration(e.Duration)
+		head := e.Text + ", and teardown took " + describe.Duration(e.Duration)
 		switch {
 		case e.TID == 0:
 			head = e.Text
 		case e.Kind == "shutdown" && e.Finished:
-			head = e.Text + ", and shutdown took " + text.Duration(e.Duration)
+			head = e.Text + ", and shutdown took " + describe.Duration(e.Duration)
 		case e.Kind == "shutdown-call" && !e.Finished:
 			head = e.Text + ", which never returned"
 		case e.Kind == "shutdown-call":
-			head = e.Text + ", which took " + text.Duration(e.Duration)
+			head = e.Text + ", which took " + describe.Duration(e.Duration)
 		case e.Kind == "shutdown":
-			head = e.Text + ", and " + text.Duration(e.Duration) + " later exit had not been called"
+			head = e.Text + ", and " + describe.Duration(e.Duration) + " later exit had not been called"
 		case !e.Finished:
 			head = e.Text + ", and teardown never finished"
 		case e.Kind == "dlclose":
-			head = e.Text + " and took " + text.Duration(e.Duration)
+			head = e.Text + " and took " + describe.Duration(e.Duration)
 		}
 		if e.Count > 1 && e.TID != 0 {
-			head += fmt.Sprintf(" (the slowest of %s alike, which took %s in all)", text.Number(e.Count), text.Duration(e.Total))
+			head += fmt.Sprintf(" (the slowest of %s alike, which took %s in all)", describe.Number(e.Count), describe.Duration(e.Total))
 		}
 		for i, line := range text.Wrap(text.Safe(head), width-clock-4) {
 			if i == 0 {
-				p.line(2, span{dim, fmt.Sprintf("%*s", clock, text.Time(e.Time))}, span{text: "  " + line})
+				p.line(2, span{dim, fmt.Sprintf("%*s", clock, describe.Time(e.Time))}, span{text: "  " + line})
 			} else {
 				p.line(clock+4, span{text: line})
 			}
 		}
 		var rows [][]span
 		for _, c := range e.Calls {
-			row := []span{{text: text.Duration(c.Duration)}, {text: strings.Repeat("  ", c.Depth) + c.Text}, {dim, ""}, {yellow, c.States}}
+			row := []span{{text: describe.Duration(c.Duration)}, {text: strings.Repeat("  ", c.Depth) + c.Text}, {dim, ""}, {yellow, c.States}}
 			if f := c.Function; f != nil && !strings.HasPrefix(f.Function, f.Module+"+") {
-				if row[2].text = f.Module; f.File != "" && !text.Standard("", f.File) {
-					row[2].text = text.Source(f.File, f.Line)
+				if row[2].text = f.Module; f.File != "" && !describe.Standard("", f.File) {
+					row[2].text = describe.Source(f.File, f.Line)
 				}
 			}
 			if c.System {
@@ -364,7 +365,7 @@ func (p *printer) teardown(process Process) {
 	}
 	if process.OmittedEpisodes > 0 {
 		p.paragraph()
-		p.line(2, span{dim, "... and " + text.Number(process.OmittedEpisodes) + " more, which ortrace ui shows."})
+		p.line(2, span{dim, "... and " + describe.Number(process.OmittedEpisodes) + " more, which ortrace ui shows."})
 	}
 }
 
@@ -378,10 +379,10 @@ func (p *printer) objects(process Process) {
 			facts[0] = "still alive at the end"
 		}
 		if o.Creations > 1 || o.Releases > o.Creations {
-			facts = append(facts, "created "+text.Count(o.Creations, "time")+" and released "+text.Count(o.Releases, "time"))
+			facts = append(facts, "created "+describe.Count(o.Creations, "time")+" and released "+describe.Count(o.Releases, "time"))
 		}
 		if o.Threads > 0 {
-			facts = append(facts, "owned "+text.Count(o.Threads, "thread")+", "+text.Number(o.Joined)+" joined")
+			facts = append(facts, "owned "+describe.Count(o.Threads, "thread")+", "+describe.Number(o.Joined)+" joined")
 		}
 		name := fmt.Sprintf("%s %s %d", o.Runtime, o.Type, o.Number)
 		if o.Owner != "" {
@@ -391,7 +392,7 @@ func (p *printer) objects(process Process) {
 		p.evidence(4, o.History)
 	}
 	if process.OmittedObjects > 0 {
-		p.line(2, span{dim, "... and " + text.Count(process.OmittedObjects, "more object") + "."})
+		p.line(2, span{dim, "... and " + describe.Count(process.OmittedObjects, "more object") + "."})
 	}
 }
 
@@ -411,11 +412,11 @@ func (p *printer) stacks(process Process) {
 	}
 	if rest > 0 {
 		p.paragraph()
-		p.line(2, span{dim, "... and " + text.Count(rest, "more thread") + "."})
+		p.line(2, span{dim, "... and " + describe.Count(rest, "more thread") + "."})
 	}
 	if c.Missed > 0 {
 		p.paragraph()
-		p.line(2, span{yellow, "Alive but not captured: " + text.Count(c.Missed, "thread") + "."})
+		p.line(2, span{yellow, "Alive but not captured: " + describe.Count(c.Missed, "thread") + "."})
 	}
 }
 
@@ -427,7 +428,7 @@ func (p *printer) stackHeading(s Stack, reason, signal string) {
 		for _, t := range s.Threads {
 			labels = append(labels, strings.TrimPrefix(t.label, "thread "))
 		}
-		name, details = text.Count(s.Count, "thread"), text.List(labels, s.Count, 4)
+		name, details = describe.Count(s.Count, "thread"), describe.List(labels, s.Count, 4)
 	} else if first.Routine != "" {
 		details = first.Routine + ", " + details
 	}
@@ -455,7 +456,7 @@ func (p *printer) frames(s Stack) {
 	if n := len(frames); s.Complete && n > 2 && frames[n-2].System && strings.HasPrefix(frames[n-1].Function, frames[n-1].Module+"+") {
 		frames = frames[:n-1] // This is _start, in a stripped program.
 	}
-	if own := func(f Frame) bool { return !f.System && !text.Standard(f.Function, f.File) }; s.Complete && slices.ContainsFunc(frames, own) {
+	if own := func(f Frame) bool { return !f.System && !describe.Standard(f.Function, f.File) }; s.Complete && slices.ContainsFunc(frames, own) {
 		for !own(frames[len(frames)-1]) {
 			frames = frames[:len(frames)-1]
 		}
@@ -465,18 +466,18 @@ func (p *printer) frames(s Stack) {
 	for i := 0; i < len(frames); i++ {
 		f := frames[i]
 		if len(rows) >= p.limits.frames {
-			rows, whole = append(rows, []span{{}, {dim, "... " + text.Count(len(frames)-i, "more frame")}}), false
+			rows, whole = append(rows, []span{{}, {dim, "... " + describe.Count(len(frames)-i, "more frame")}}), false
 			break
 		}
 		// Of a long way through the system's libraries, only the two ends say much.
 		if n := slices.IndexFunc(frames[i:], telling) - 1; p.brief && n > 2 && i > 0 && !telling(frames[i-1]) {
-			rows, i = append(rows, []span{{}, {dim, "... " + text.Count(n, "system frame")}}), i+n-1
+			rows, i = append(rows, []span{{}, {dim, "... " + describe.Count(n, "system frame")}}), i+n-1
 			continue
 		}
-		name, place := span{text: text.Short(f.Function)}, []string{text.Source(f.File, f.Line), f.Module}
+		name, place := span{text: describe.Short(f.Function)}, []string{describe.Source(f.File, f.Line), f.Module}
 		if f.Signal {
 			name.style, place[1] = yellow, ""
-		} else if f.System || text.Standard(f.Function, f.File) {
+		} else if f.System || describe.Standard(f.Function, f.File) {
 			name.style = dim
 		}
 		if f.Inlined {
@@ -498,7 +499,7 @@ func (p *printer) frames(s Stack) {
 		}
 		rows = append(rows, []span{{dim, "#" + strconv.Itoa(i)}, name, {dim, place[0] + place[1]}, {yellow, strings.Join(marks, ", ")}})
 		if f.Repeats > 0 {
-			rows = append(rows, []span{{}, {yellow, "... the last " + strings.TrimPrefix(text.Count(f.Cycle, "frame"), "1 ") + ", " + text.Count(f.Repeats, "more time")}})
+			rows = append(rows, []span{{}, {yellow, "... the last " + strings.TrimPrefix(describe.Count(f.Cycle, "frame"), "1 ") + ", " + describe.Count(f.Repeats, "more time")}})
 		}
 	}
 	if len(frames) == 0 {

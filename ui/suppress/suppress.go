@@ -16,9 +16,9 @@ import (
 	encoding "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // Crash is the class of a child process that crashed with no finding.
@@ -91,11 +91,11 @@ func parseRule(line string) (rule, error) {
 	known := r.class == "*" || slices.Contains(classes, r.class)
 	switch {
 	case strings.ContainsRune(line, 0):
-		return r, fmt.Errorf("%q is not text; save the file as UTF-8", text.Clip(line, 20))
+		return r, fmt.Errorf("%q is not text; save the file as UTF-8", describe.Clip(line, 20))
 	case !found || r.class == "" || strings.HasPrefix(pattern, ":") && !known:
-		return r, fmt.Errorf("%q is not of the form class:pattern, such as static-order:Logger", text.Clip(line, 80))
+		return r, fmt.Errorf("%q is not of the form class:pattern, such as static-order:Logger", describe.Clip(line, 80))
 	case !known:
-		return r, fmt.Errorf("unknown class %q; the nearest is %q", text.Clip(strings.TrimSpace(class), 80), Nearest(r.class, classes))
+		return r, fmt.Errorf("unknown class %q; the nearest is %q", describe.Clip(strings.TrimSpace(class), 80), Nearest(r.class, classes))
 	case strings.TrimSuffix(strings.TrimPrefix(r.pattern, "^"), "$") == "":
 		return r, fmt.Errorf("the pattern is empty; to match every finding of the class, write %s:*", r.class)
 	}
@@ -104,7 +104,7 @@ func parseRule(line string) (rule, error) {
 
 // Nearest returns the class that a misspelt or partial name most likely means.
 func Nearest(name string, classes []string) string {
-	name = strings.ToLower(text.Clip(name, 80))
+	name = strings.ToLower(describe.Clip(name, 80))
 	distance := func(class string) int {
 		if strings.Contains(class, name) {
 			return 0
@@ -158,7 +158,7 @@ func names(f trace.Finding) []string {
 	// A report shows names shortened, and people copy them from there.
 	add := func(name string) {
 		if name != "" {
-			all = append(all, name, text.Short(name))
+			all = append(all, name, describe.Short(name))
 		}
 	}
 	for _, party := range f.Parties {

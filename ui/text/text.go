@@ -1,16 +1,15 @@
-// Package text turns what a trace holds into words and figures, and makes text
-// from a traced program safe to print. It is internal to ortrace.
+// Package text makes text from a traced program safe to print, and lays it out. It is internal to ortrace.
 //
 // Only [Safe], [Line], [Section] and [WriteJSON] escape. Call one last, on whatever goes to a terminal or a log.
 package text
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
+
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 )
 
 // logCommand starts a command to GitHub's runner anywhere in a line of a job's log.
@@ -48,19 +47,6 @@ func Safe(s string) string {
 	return b.String()
 }
 
-// Clip cuts s to at most limit characters, which must be 4 or more, and ends it with "..." if it did.
-func Clip(s string, limit int) string {
-	n, cut := 0, 0
-	for i := range s {
-		if n++; n == limit-2 {
-			cut = i
-		} else if n > limit {
-			return s[:cut] + "..."
-		}
-	}
-	return s
-}
-
 // Tail returns the end of a path, if it is longer than any real one.
 func Tail(path string) string {
 	const longest = 512
@@ -84,77 +70,6 @@ func Wrap(s string, width int) []string {
 	return append(lines, line)
 }
 
-// Duration formats a length of time with two or three significant digits, as in "1.2 ms".
-func Duration(d time.Duration) string {
-	switch ms := float64(d) / 1e6; {
-	case d < time.Microsecond:
-		return fmt.Sprintf("%d ns", d)
-	case ms < 0.9995:
-		return fmt.Sprintf("%.0f µs", ms*1000)
-	case ms < 99.95:
-		return fmt.Sprintf("%.1f ms", ms)
-	case ms < 999.5:
-		return fmt.Sprintf("%.0f ms", ms)
-	case ms < 9995:
-		return fmt.Sprintf("%.2f s", ms/1000)
-	case d < 2*time.Minute:
-		return fmt.Sprintf("%.1f s", ms/1000)
-	}
-	return d.Round(time.Second).String()
-}
-
-// Time formats a moment of a trace. Teardown is often a millisecond at the end of
-// a long run, so it keeps its resolution however late it is.
-func Time(t time.Duration) string {
-	if t < 10*time.Second {
-		return fmt.Sprintf("%.2f ms", float64(t)/1e6)
-	}
-	return fmt.Sprintf("%.5f s", t.Seconds())
-}
-
-// Number formats a count with thousands separators.
-func Number(n int) string {
-	s := strconv.Itoa(n)
-	for i := len(s) - 3; i > 0 && s[i-1] != '-'; i -= 3 {
-		s = s[:i] + "," + s[i:]
-	}
-	return s
-}
-
-// Count formats a count with its noun, as in "1 thread" and "5,000 processes".
-func Count(n int, noun string) string {
-	switch {
-	case n == 1:
-	case strings.HasSuffix(noun, "s"):
-		noun += "es"
-	default:
-		noun += "s"
-	}
-	return Number(n) + " " + noun
-}
-
-// List joins items as in "a, b and c". Beyond limit it counts the rest of total.
-func List(items []string, total, limit int) string {
-	if shown := min(len(items), limit); shown < total {
-		items = append(items[:shown:shown], Number(total-shown)+" more")
-	}
-	if n := len(items); n > 1 {
-		return strings.Join(items[:n-1], ", ") + " and " + items[n-1]
-	}
-	return strings.Join(items, "")
-}
-
-// Command formats a command line, with quotes around the arguments that a shell would split.
-func Command(args []string) string {
-	quoted := make([]string, len(args))
-	for i, arg := range args {
-		if quoted[i] = arg; arg == "" || strings.ContainsAny(arg, " \t\n'\"\\$&|;<>()*?`") {
-			quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
-}
-
 // Section writes a titled list, safe to print, unless it is empty. It leaves the end of a long one to JSON.
 func Section(b *strings.Builder, title string, lines []string) {
 	const maxLines = 50
@@ -165,6 +80,6 @@ func Section(b *strings.Builder, title string, lines []string) {
 		b.WriteString(Line("  "+line) + "\n")
 	}
 	if len(lines) > maxLines {
-		b.WriteString("  ... and " + Number(len(lines)-maxLines) + " more, which the JSON report lists.\n")
+		b.WriteString("  ... and " + describe.Number(len(lines)-maxLines) + " more, which the JSON report lists.\n")
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	pprof "github.com/google/pprof/profile"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/profile"
 	"github.com/ortrace/ortrace/ui/text"
 )
@@ -103,12 +104,12 @@ func wayBack(filter profile.Filter) string {
 	address, name := "/", "the whole trace"
 	if filter.End > 0 {
 		address = fmt.Sprintf("/#time=%[1]d_%[2]d&range=%[1]d_%[2]d", filter.Start, filter.End)
-		name = text.Time(filter.Start) + " to " + text.Time(filter.End)
+		name = describe.Time(filter.Start) + " to " + describe.Time(filter.End)
 	}
 	if n := len(filter.Threads); n == 1 && len(filter.Groups) == 0 {
-		name = text.Thread(filter.Threads[0]) + ", " + name
+		name = describe.Thread(filter.Threads[0]) + ", " + name
 	} else if n+len(filter.Groups) > 0 {
-		name = text.Count(n+len(filter.Groups), "lane") + ", " + name
+		name = describe.Count(n+len(filter.Groups), "lane") + ", " + name
 	}
 	return fmt.Sprintf(`<a id="timeline" href="%s">Timeline: %s</a>`,
 		html.EscapeString(address), html.EscapeString(text.Safe(name)))

@@ -12,8 +12,8 @@ import (
 
 	pprof "github.com/google/pprof/profile"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/profile"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // pprof opens a source file by whatever name the profile gives, and looks for a
@@ -115,7 +115,7 @@ func (s *server) findSources(p *pprof.Profile) map[string]string {
 
 func isSystemSource(compiled string) bool {
 	installed := strings.HasPrefix(compiled, "/usr/include/") || strings.HasPrefix(compiled, "/usr/lib/")
-	return installed || text.Standard("", compiled)
+	return installed || describe.Standard("", compiled)
 }
 
 // findSource splits a path at the longest end of it that is a file under Sources.

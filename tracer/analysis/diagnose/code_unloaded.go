@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -86,7 +87,7 @@ func (p *process) unloading(m *timeline.Module, what string) *draft {
 		return name == "main" || strings.Contains(s.Text, name) || strings.Contains(name, "+0x")
 	})
 	if len(callers) > 0 {
-		s.Text += ", under " + list(callers, len(callers))
+		s.Text += ", under " + describe.Some(callers, len(callers))
 	}
 	d.add(s)
 	d.Parties = append(d.Parties, p.who(u.Dlclose.Act))
@@ -103,7 +104,7 @@ func (p *process) sinceUnload(m *timeline.Module) string {
 	if p.victim.Time <= m.Unloaded.Time {
 		return "as " + m.Name() + " was being unmapped"
 	}
-	return fmt.Sprintf("%s after %s was unmapped", duration(p.victim.Time-m.Unloaded.Time), m.Name())
+	return fmt.Sprintf("%s after %s was unmapped", describe.Duration(p.victim.Time-m.Unloaded.Time), m.Name())
 }
 
 // unloadedDestructor: libc called a destructor whose library is gone. Another may have been mapped in its place.

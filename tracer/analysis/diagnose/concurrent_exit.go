@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -26,7 +27,7 @@ func concurrentExit(p *process) []*draft {
 	d.identity = []string{innermost(first.Stack).stable(), innermost(second.Stack).stable()}
 	slices.Sort(d.identity)
 	d.Summary = fmt.Sprintf("%s called exit %s after %s had",
-		capital(thread(second.Thread)), duration(second.Time-first.Time), thread(first.Thread))
+		capital(thread(second.Thread)), describe.Duration(second.Time-first.Time), thread(first.Thread))
 	d.add(p.exiting(first), p.exiting(second))
 	d.Fix = "let one thread exit, and have the others ask it to or call _exit."
 	d.Parties = []string{innermost(second.Stack).name(), routine(second.Thread),

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -100,7 +101,7 @@ func crashInTeardown(p *process) []*draft {
 func (p *process) duringShutdown(d *draft) string {
 	c := p.victim.Thread.ShutdownAt(p.victim.Time)
 	if c == nil && p.Stop != nil {
-		return fmt.Sprintf(" %s after %s had asked the process to stop", duration(p.victim.Time-p.Stop.Time), trace.SignalName(p.Stop.Number))
+		return fmt.Sprintf(" %s after %s had asked the process to stop", describe.Duration(p.victim.Time-p.Stop.Time), trace.SignalName(p.Stop.Number))
 	}
 	if c == nil {
 		return " during shutdown"
@@ -128,7 +129,7 @@ func (p *process) lead() string {
 			names = append(names, function(c.Function))
 		}
 		if len(names) > 0 {
-			return fmt.Sprintf(" It used a block of the heap that had been freed, after %s had run.", list(names, 4))
+			return fmt.Sprintf(" It used a block of the heap that had been freed, after %s had run.", describe.Some(names, 4))
 		}
 		return " It used a block of the heap that had been freed."
 	}

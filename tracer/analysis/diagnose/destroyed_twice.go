@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -243,7 +244,7 @@ func secondRelease(p *process, o *timeline.Object) *draft {
 		d.cite(judgement("no reference was taken in the gap"))
 	}
 	d.Summary = fmt.Sprintf("%s called %s on the %s %s that %s had already released. It had %s and %s.", capital(again), extra.API,
-		o.Runtime, o.Type, p.client(o, last.Act).name(), count(n, "creation"), count(len(o.Releases), "release"))
+		o.Runtime, o.Type, p.client(o, last.Act).name(), describe.Count(n, "creation"), describe.Count(len(o.Releases), "release"))
 	d.add(p.called(o, o.Creations[n-1], ""), p.called(o, last, ""), p.called(o, extra, " again"))
 	d.Fix = "give the handle one owner: after releasing it by hand, take it out of the wrapper that would release it too."
 	d.Parties = []string{p.client(o, extra.Act).name(), extra.API, p.client(o, last.Act).name(), o.Module.Name()}

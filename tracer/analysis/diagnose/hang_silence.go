@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -70,7 +71,7 @@ func (p *process) tellUnwoken(d *draft, h hang) {
 	signalsIt := slices.ContainsFunc(signalled, func(on trace.Pointer) bool {
 		return last.Wait.On.Addr-on.Addr < conditionSize
 	})
-	flag := cmp.Or(list(p.names(set), 2), "its stop flag")
+	flag := cmp.Or(describe.Some(p.names(set), 2), "its stop flag")
 
 	d.Fix = "wake the thread after telling it to stop, and before joining it."
 	if last.Wait.Kind == trace.WaitSyscall {
@@ -96,7 +97,7 @@ func (p *process) tellUnwoken(d *draft, h hang) {
 			"but the signal went to another waiter or came too early.", flag)
 		d.Fix = "set the flag under the lock, and wake every waiter with a broadcast."
 	case len(set) > 0 && len(p.names(signalled)) > 0:
-		d.say("The wake-up was lost: teardown sets %s, but signals only %s.", flag, list(p.names(signalled), 2))
+		d.say("The wake-up was lost: teardown sets %s, but signals only %s.", flag, describe.Some(p.names(signalled), 2))
 	case len(set) > 0:
 		d.say("The wake-up was lost: teardown sets %s, but the thread cannot see that until it is woken.", flag)
 	case woke && len(p.names(tested)) > 0:
@@ -113,7 +114,7 @@ func (p *process) tellUnwoken(d *draft, h hang) {
 func (p *process) flagValues(c *timeline.ThreadCapture) string {
 	var flags []string
 	for _, cue := range evidenceOf[*trace.Cue](p, c.Thread) {
-		name := list(p.names([]trace.Pointer{cue.Data}), 1)
+		name := describe.Some(p.names([]trace.Pointer{cue.Data}), 1)
 		if cue.Kind != trace.CueTested || name == "" {
 			continue
 		}
@@ -122,7 +123,7 @@ func (p *process) flagValues(c *timeline.ThreadCapture) string {
 		}
 		flags = append(flags, name)
 	}
-	return list(flags, 3)
+	return describe.Some(flags, 3)
 }
 
 // tellLastWakeup says since when a thread has waited, and who woke it before that.
@@ -139,7 +140,7 @@ func (p *process) tellLastWakeup(d *draft, c *timeline.ThreadCapture, wokeInTear
 				briefly(waker), briefly(c.Thread)))
 		}
 	}
-	waited := duration(c.Time - p.waitingSince(c))
+	waited := describe.Duration(c.Time - p.waitingSince(c))
 	if wokeInTeardown {
 		d.say("it ran during the teardown, and has now waited for %s%s.", waited, by)
 	} else {
@@ -251,5 +252,5 @@ func (d *draft) describe(threads []*timeline.Thread) string {
 		names[i] = thread(t)
 		d.Parties = append(d.Parties, routine(t))
 	}
-	return list(names, shown)
+	return describe.Some(names, shown)
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -112,7 +113,7 @@ func (p *process) stuck(c *timeline.ThreadCapture, s stopping) string {
 		return fmt.Sprintf("%s on %s", s.function.placed(), thread(c.Thread))
 	case s.sign == afterSignal:
 		return fmt.Sprintf("%s after %s, %s",
-			duration(c.Time-s.since), trace.SignalName(p.Stop.Number), thread(c.Thread))
+			describe.Duration(c.Time-s.since), trace.SignalName(p.Stop.Number), thread(c.Thread))
 	case s.sign == inDestructor:
 		return "a destructor on " + thread(c.Thread)
 	case s.phase == "":
@@ -160,7 +161,7 @@ func (p *process) parked(c *timeline.ThreadCapture) string {
 	if len(sources) == 0 {
 		return waiting(c)
 	}
-	return waiting(c) + " on " + list(sources, 3)
+	return waiting(c) + " on " + describe.Some(sources, 3)
 }
 
 // names returns the names of the data that have any.
@@ -206,7 +207,7 @@ func (p *process) waits(c *timeline.ThreadCapture) trace.Step {
 		text += " blocked " + p.parked(c)
 	}
 	if len(names) > 0 {
-		text += ", under " + list(names, len(names))
+		text += ", under " + describe.Some(names, len(names))
 	}
 	return step(c.Thread, p.waitingSince(c), firstOf(found).frame, c.Stack, "%s", text)
 }
@@ -233,7 +234,7 @@ func (p *process) tellLoop(d *draft, who string, c *timeline.ThreadCapture) {
 			"as if the library still counted something as in use.", who, p.parked(c))
 		d.Fix = "release everything that the library has handed out before shutting it down."
 	case len(names) > 0:
-		d.say("%s goes round a loop that waits for %s to change, and nothing changes it.", who, list(names, 2))
+		d.say("%s goes round a loop that waits for %s to change, and nothing changes it.", who, describe.Some(names, 2))
 	default:
 		d.say("%s goes round a loop that it cannot end by itself.", who)
 	}

@@ -100,7 +100,7 @@ func TestWhichHalfOfStoppingWasLeftOut(t *testing.T) {
 		s.seen(worker, s.in("pthread_cond_wait", loop), trace.Wait{Kind: trace.WaitCondition, On: spooler})
 		s.add(&trace.Member{At: s.last(worker), Addr: spooler.Addr, Name: "spooler.wanted"})
 		s.add(&trace.Cue{At: s.last(worker), Kind: trace.CueTested, Data: quit})
-		says := []string{c.says, "on the condition variable spooler.wanted", "waited for 1.0 s"}
+		says := []string{c.says, "on the condition variable spooler.wanted", "waited for 1.00 s"}
 		if c.sets {
 			s.add(&trace.Cue{At: s.last(s.main), Kind: trace.CueWritten, Data: quit})
 		}

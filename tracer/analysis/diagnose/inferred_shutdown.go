@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -63,7 +64,7 @@ func afterLibraryHandlers(p *process) *draft {
 		d.cite(c, judgement("the library failed for want of what its handlers had destroyed"))
 		d.Title = "a library was used after exit had torn it down"
 		d.Summary = fmt.Sprintf("%s used %s%s %s after %s had begun.%s What exactly it missed is not known. %s", capital(p.victimAmong(users)),
-			m.Name(), p.enteredBy(m), duration(p.victim.Time-c.Start), introduce(c), whyFirst(c, p.victim.Call), p.died())
+			m.Name(), p.enteredBy(m), describe.Duration(p.victim.Time-c.Start), introduce(c), whyFirst(c, p.victim.Call), p.died())
 		d.add(p.registered(c), p.began(c), ran(c, "%s ran", destructor(c)))
 		d.Fix = fmt.Sprintf("stop and join the thread before exit, or keep %s from cleaning up at exit.", m.Name())
 		if running := p.victim.Call; running != nil && c.Thread == p.victim.Thread {

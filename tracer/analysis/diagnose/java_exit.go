@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -49,14 +50,14 @@ func parkedJavaThreads(p *process) *draft {
 			"shutdown hooks.")
 		d.add(step(c.Thread, p.waitingSince(c), trace.Frame{}, c.Stack, "DestroyJavaVM began to wait"))
 	} else {
-		d.say("the JVM has not ended %s after SIGTERM.", duration(p.end.Time-p.Stop.Time))
+		d.say("the JVM has not ended %s after SIGTERM.", describe.Duration(p.end.Time-p.Stop.Time))
 	}
 	var names []string
 	for _, c := range parked {
 		names, d.Parties = append(names, briefly(c.Thread)), append(d.Parties, c.Thread.Name)
 	}
 	d.say("Every Java thread of the program is parked with no time limit, so none can wake another: %s.",
-		list(names, 3))
+		describe.Some(names, 3))
 	d.add(p.stopStep(),
 		step(first.Thread, p.waitingSince(first), trace.Frame{}, first.Stack, "%s parked", briefly(first.Thread)))
 	d.Fix = "shut each executor down, or make its threads daemons. jstack shows their Java frames."

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -125,7 +126,7 @@ func creator(who spot, stack *trace.Stack) string {
 	if len(callers) == 0 {
 		return who.placed()
 	}
-	return fmt.Sprintf("%s, called from %s,", who.placed(), list(callers, 2))
+	return fmt.Sprintf("%s, called from %s,", who.placed(), describe.Some(callers, 2))
 }
 
 // ranOut adds a failed creation to a draft, and blames it if the process then failed.

@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
 // since returns how long after the harm the data was used.
 func (p *process) since(l *link) string {
 	if l.by != p.victim.Call {
-		return duration(l.by.Start - l.culprit.End)
+		return describe.Duration(l.by.Start - l.culprit.End)
 	}
-	return duration(p.victim.Time - l.culprit.End)
+	return describe.Duration(p.victim.Time - l.culprit.End)
 }
 
 // diedOf is the sentence on how the process died of a link.

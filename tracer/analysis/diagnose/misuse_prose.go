@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -167,7 +168,7 @@ func (p *process) account(m *misuse) string {
 	culprit := p.cleaner(m.culprit)
 	text := fmt.Sprintf("%s %s", capital(user), m.use(m.subject()))
 	if m.report == nil && m.waiter == nil {
-		text += " " + duration(m.user.Time-m.culprit.Time)
+		text += " " + describe.Duration(m.user.Time-m.culprit.Time)
 	}
 	text += fmt.Sprintf(" after %s had %s it", culprit, m.verb())
 	if t := m.culprit.Thread; t != m.user.Thread && t != nil {
@@ -193,7 +194,7 @@ func (p *process) cleaner(a timeline.Act) string {
 		for _, s := range slices.Backward(calledCleanups(a)) {
 			names = append(names, s.name())
 		}
-		return aside(who, fmt.Sprintf("through %s in %s", list(names, 3), path.Base(means.frame.File)))
+		return aside(who, fmt.Sprintf("through %s in %s", describe.Some(names, 3), path.Base(means.frame.File)))
 	}
 	return aside(who, "through "+means.name())
 }
@@ -205,7 +206,7 @@ func (m *misuse) unallocated() string {
 	case m.data.Variable != nil:
 		return declared(m.data) + ", which is a static and no block of the heap"
 	case m.size > 0:
-		return "a member in the middle of a block of " + count(int(m.size), "byte")
+		return "a member in the middle of a block of " + describe.Count(int(m.size), "byte")
 	}
 	return "an object on the stack, in the frame of " + cmp.Or(owner, "a function without a name")
 }
@@ -284,7 +285,7 @@ func route(found []spot) string {
 	if len(names) < 2 {
 		return strings.Join(names, "")
 	}
-	return aside(names[0], "under "+list(names[1:], shown))
+	return aside(names[0], "under "+describe.Some(names[1:], shown))
 }
 
 // verb says what the culprit did.
@@ -323,7 +324,7 @@ func (m *misuse) use(what string) string {
 func (m *misuse) subject() string {
 	if !m.isFree() {
 		if m.data.Variable == nil && m.size > 0 {
-			return "a field in a block of " + count(int(m.size), "byte")
+			return "a field in a block of " + describe.Count(int(m.size), "byte")
 		} else if m.data.Variable == nil {
 			return fmt.Sprintf("the field at %#x", m.data.Addr)
 		}
@@ -331,9 +332,9 @@ func (m *misuse) subject() string {
 	}
 	block := "a block of the heap"
 	if m.kind == trace.HarmUnmapped {
-		block = "a mapping of " + count(int(m.size), "byte")
+		block = "a mapping of " + describe.Count(int(m.size), "byte")
 	} else if m.size > 0 {
-		block = "a block of " + count(int(m.size), "byte")
+		block = "a block of " + describe.Count(int(m.size), "byte")
 	}
 	if v := m.holder.Variable; v != nil && (v.Name != "" || v.Maker != "") {
 		return aside(block, "held in "+variable(m.holder))

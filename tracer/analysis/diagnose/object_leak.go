@@ -1,6 +1,10 @@
 package diagnose
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
+)
 
 // objectLeak: an Env or a session was never released, so its threads were alive while exit tore the runtime down.
 func objectLeak(p *process) []*draft {
@@ -20,7 +24,7 @@ func objectLeak(p *process) []*draft {
 		d.Summary = fmt.Sprintf("The %s %s made by %s was still alive when the process ended",
 			o.Runtime, o.Type, made.API)
 		if len(o.Threads) > 0 {
-			d.Summary += ", with " + count(len(o.Threads), "thread")
+			d.Summary += ", with " + describe.Count(len(o.Threads), "thread")
 		}
 		d.Summary += "."
 		d.add(p.called(o, made, ""))

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -19,36 +20,6 @@ func capital(text string) string {
 		}
 	}
 	return text
-}
-
-func duration(d time.Duration) string {
-	switch d = max(d, 0); {
-	case d < 100*time.Microsecond:
-		return fmt.Sprintf("%d µs", d.Microseconds())
-	case d < 100*time.Millisecond:
-		return fmt.Sprintf("%.1f ms", d.Seconds()*1000)
-	case d < time.Second:
-		return fmt.Sprintf("%d ms", d.Milliseconds())
-	}
-	return fmt.Sprintf("%.1f s", d.Seconds())
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
-
-// list joins up to limit items with commas and "and".
-func list(items []string, limit int) string {
-	if len(items) > limit {
-		items = append(slices.Clone(items[:limit]), fmt.Sprintf("%d more", len(items)-limit))
-	}
-	if len(items) < 2 {
-		return strings.Join(items, "")
-	}
-	return strings.Join(items[:len(items)-1], ", ") + " and " + items[len(items)-1]
 }
 
 func step(t *timeline.Thread, at time.Duration, where trace.Frame, stack *trace.Stack, format string, args ...any) trace.Step {
@@ -269,7 +240,7 @@ func (p *process) crashed() trace.Step {
 	if len(found) > 0 {
 		where, text = found[0].frame, text+" in "+names[0]
 		if len(names) > 1 {
-			text += ", under " + list(names[1:], len(names))
+			text += ", under " + describe.Some(names[1:], len(names))
 		}
 	} else if v.Call != nil {
 		where, text = source(v.Call.Function), text+" in "+function(v.Call.Function)
@@ -399,7 +370,7 @@ func (p *process) meanwhile(except ...*timeline.Thread) string {
 		}
 	}
 	if rest > 0 {
-		parts = append(parts, count(rest, "more thread")+" lived")
+		parts = append(parts, describe.Count(rest, "more thread")+" lived")
 	}
 	if len(parts) == 0 {
 		return ""

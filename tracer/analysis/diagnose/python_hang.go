@@ -3,6 +3,7 @@ package diagnose
 import (
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -150,7 +151,7 @@ func threadNeverStops(p *process, h hang) *draft {
 		d.say("%s is one, and is blocked in %s %s.", who, inPython(c), p.parked(c))
 		d.add(p.waits(c))
 	} else {
-		d.say("%s is one, and has done little but sleep and go round in %s for %s.", who, inPython(c), duration(c.Time-h.since))
+		d.say("%s is one, and has done little but sleep and go round in %s for %s.", who, inPython(c), describe.Duration(c.Time-h.since))
 		d.add(step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still looping"))
 	}
 	d.say("Nothing tells it to stop.")

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -77,7 +78,7 @@ func (p *process) twiceShutDown(first, second *timeline.ShutdownCall) *draft {
 		who = fmt.Sprintf("On %s, %s", thread(second.Thread), who)
 	}
 	d.Summary = fmt.Sprintf("%s called %s %s after %s had %s with %s. %s", capital(who), function(second.Function),
-		duration(second.Time-first.Time), p.shutter(first), what, function(first.Function), p.died())
+		describe.Duration(second.Time-first.Time), p.shutter(first), what, function(first.Function), p.died())
 	d.add(p.shutdownStep(first, ""), p.shutdownStep(second, ", a second time"))
 	if second.Call != nil {
 		d.add(p.began(second.Call))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -117,7 +118,7 @@ func lateRelease(p *process) []*draft {
 	d.cite(release, judgement("the release used one of the statics"))
 	d.Title = "a runtime object was released after its runtime had been torn down"
 	d.Summary = fmt.Sprintf("%s called %s after exit had destroyed %s of %s. %s", capital(introduce(release.Call)), release.API,
-		count(len(gone), "static object"), o.Module.Name(), p.died())
+		describe.Count(len(gone), "static object"), o.Module.Name(), p.died())
 	d.add(p.registered(release.Call), ran(gone[0], "the statics of %s began to be destroyed", o.Module.Name()), p.called(o, release, ""))
 	d.Fix = fmt.Sprintf("release the %s before main returns, and not from a static's destructor.", o.Type)
 	d.Parties = []string{release.API, o.Module.Name()}

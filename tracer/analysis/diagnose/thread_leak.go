@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -79,7 +80,7 @@ func threadLeak(p *process) []*draft {
 		d.Title = "finished threads pile up, never joined or detached"
 		d.cite(first, last)
 		d.Summary = fmt.Sprintf("%s started %s that finished and were never joined or detached. Each keeps its stack.",
-			creator(who, first.Created.Stack), aside(count(l.size(), "thread"), routine(first)))
+			creator(who, first.Created.Stack), aside(describe.Count(l.size(), "thread"), routine(first)))
 		d.add(p.started(first), leftUnjoined(first), p.started(last))
 		d.Fix = "join each thread, or create it detached."
 		d.Parties = []string{who.name(), routine(first), who.module().Name()}

@@ -42,7 +42,7 @@ func TestJoinableThreadDestroyed(t *testing.T) {
 	for thrown, verdict := range map[bool]string{false: "error joinable-thread-destroyed", true: "error crash-in-teardown"} {
 		s := newStory()
 		scheduler, destroy, ticker := s.global(s.app, "scheduler"), s.fn(s.app, "Scheduler::~Scheduler"), s.spawn(s.fn(s.app, "tick_loop"))
-		destroy.Frames[0].File = "" // With debug information, an inlined ~thread would show.
+		destroy.Frames[0].File, destroy.Frames[0].Line = "", 0 // With debug information, an inlined ~thread would show.
 		s.exit(s.main)
 		s.enter(s.main, trace.ExitHandler, destroy, scheduler)
 		says := "tick_loop"

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -39,7 +40,7 @@ func usedAfterShutdown(p *process) []*draft {
 		d.Fix = fmt.Sprintf("build or register what calls %s before its users, so that it runs after them, or leave the call out.", function(c.Function))
 		d.add(p.registered(c.Call), p.registered(p.victim.Call))
 	}
-	when := fmt.Sprintf("%s after %s had called %s", duration(p.victim.Time-c.End), p.shutter(c), function(c.Function))
+	when := fmt.Sprintf("%s after %s had called %s", describe.Duration(p.victim.Time-c.End), p.shutter(c), function(c.Function))
 	if !c.Finished {
 		when = fmt.Sprintf("while %s was in %s", p.shutter(c), function(c.Function))
 	}
@@ -127,7 +128,7 @@ func lineage(found []spot) string {
 	case 1:
 		return names[0]
 	}
-	return aside(names[0], "under "+list(names[1:], shown))
+	return aside(names[0], "under "+describe.Some(names[1:], shown))
 }
 
 // victimAmong names who made a late use, given its functions.
@@ -229,7 +230,7 @@ func sessionWithoutEnv(p *process) *draft {
 		d.cite(release, judgement("the runtime was working for the object whose owner had gone"))
 		d.Title = fmt.Sprintf("a %s was used after its %s had been released", o.Type, owner.Type)
 		d.Summary = fmt.Sprintf("%s crashed in %s %s after %s had called %s on the %s, while a %s of that was still alive. %s",
-			capital(p.victimAmong(users)), o.Runtime, duration(p.victim.Time-owner.End),
+			capital(p.victimAmong(users)), o.Runtime, describe.Duration(p.victim.Time-owner.End),
 			cmp.Or(p.client(owner, release.Act).name(), "the program"), release.API, owner.Type, o.Type, p.died())
 		if len(o.Creations) > 0 {
 			d.add(p.called(o, o.Creations[0], ""))

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
 	"github.com/ortrace/ortrace/ui/report"
@@ -114,7 +115,7 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 }
 
 func commandName(prefix string, command []string) string {
-	return text.Line(prefix + text.Clip(text.Command(command), 200))
+	return text.Line(prefix + describe.Clip(describe.Command(command), 200))
 }
 
 // findingCase gives a bug a name without pids or times, by which a CI system follows it from run to run.

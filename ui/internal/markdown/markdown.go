@@ -6,10 +6,10 @@ import (
 	"io"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
 	"github.com/ortrace/ortrace/ui/report"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // The page shows this much. JSON has everything.
@@ -30,7 +30,7 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 	p := &page{digest: d, root: root}
 	p.add("## ortrace: %s", d.Totals())
 	if d.Many() {
-		p.add("Read %s.", text.Count(len(d.Read()), "trace"))
+		p.add("Read %s.", describe.Count(len(d.Read()), "trace"))
 	} else if t := d.Traces[0]; len(t.Command) > 0 {
 		p.add("%s: %s", command(t.Command), prose(t.Text))
 	}
@@ -60,7 +60,7 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 	p.list("### Not read", unreadable)
 	if d.Suppressed+len(d.UnusedSuppressions) > 0 {
 		p.add("### Suppressions")
-		p.add("Suppressed %s.", text.Count(d.Suppressed, "finding"))
+		p.add("Suppressed %s.", describe.Count(d.Suppressed, "finding"))
 	}
 	for _, line := range d.UnusedSuppressions {
 		unused = append(unused, code(line))
@@ -83,7 +83,7 @@ func (p *page) add(format string, args ...any) {
 
 func (p *page) more(n int, noun string) {
 	if n > 0 {
-		p.add("The JSON report lists %s.", text.Count(n, noun))
+		p.add("The JSON report lists %s.", describe.Count(n, noun))
 	}
 }
 
@@ -94,7 +94,7 @@ func (p *page) list(title string, items []string) {
 	}
 }
 
-func command(args []string) string { return code(text.Clip(text.Command(args), 200)) }
+func command(args []string) string { return code(describe.Clip(describe.Command(args), 200)) }
 
 func (p *page) finding(g *digest.Group) {
 	p.add("### %s: %s (%s)", g.Severity, prose(g.Title), code(g.Class))
@@ -109,11 +109,11 @@ func (p *page) finding(g *digest.Group) {
 	p.add("%s", prose(g.Summary))
 	var steps []string
 	for i, e := range g.Evidence {
-		step := fmt.Sprintf("%d. At %s, on %s: %s", i+1, text.Time(e.Time), code(e.Thread), prose(e.Text))
+		step := fmt.Sprintf("%d. At %s, on %s: %s", i+1, describe.Time(e.Time), code(e.Thread), prose(e.Text))
 		if at := p.root.Step(e); at.Inside && at.Line > 0 {
 			step += " (" + code(fmt.Sprintf("%s:%d", at.File, at.Line)) + ")"
 		} else if at.File != "" {
-			step += " (" + code(text.Source(at.File, at.Line)) + ")"
+			step += " (" + code(describe.Source(at.File, at.Line)) + ")"
 		}
 		steps = append(steps, step)
 	}
@@ -132,7 +132,7 @@ func (p *page) finding(g *digest.Group) {
 	if p.digest.Many() {
 		var places []string
 		for _, o := range g.Occurrences {
-			places = append(places, fmt.Sprintf("%s: %s, in %s", code(o.Trace), text.Count(o.Count, "time"), command(o.Command)))
+			places = append(places, fmt.Sprintf("%s: %s, in %s", code(o.Trace), describe.Count(o.Count, "time"), command(o.Command)))
 		}
 		p.list("Seen "+p.digest.Frequency(g)+":", places)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/diagnose"
 	"github.com/ortrace/ortrace/ui/checkout"
 	"github.com/ortrace/ortrace/ui/digest"
@@ -73,7 +74,7 @@ func newInvocation(d *digest.Digest) invocation {
 }
 
 func newResult(d *digest.Digest, g *digest.Group, rule int, root checkout.Root) result {
-	sentences := []string{g.Summary, fmt.Sprintf("In pid %d: %s.", g.PID, text.Clip(text.Command(g.Command), 200))}
+	sentences := []string{g.Summary, fmt.Sprintf("In pid %d: %s.", g.PID, describe.Clip(describe.Command(g.Command), 200))}
 	if g.Fix != "" {
 		sentences = append(sentences, "Fix: "+g.Fix)
 	}

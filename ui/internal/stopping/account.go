@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
-	"github.com/ortrace/ortrace/ui/text"
 )
 
 // Part is a node of the tree that sums a critical path up: a place in which a thread spent time, or a function there.
@@ -76,7 +76,7 @@ func (a accountant) add(parent *Part, s Step, waiter *timeline.Thread) {
 	for i, l := range inside.Frames {
 		frames := a.name(l)
 		for j, f := range frames {
-			isPlace := i+j == 0 && inside.Anchored && f.Function == text.Brief(l.Symbol())
+			isPlace := i+j == 0 && inside.Anchored && f.Function == describe.Brief(l.Symbol())
 			if !isPlace && (!part.Code || part.Text != f.Function) {
 				part = part.add(f.Function, s)
 				part.Code, part.Source, part.inlined = true, cmp.Or(part.Source, f), j > 0
@@ -84,7 +84,7 @@ func (a accountant) add(parent *Part, s Step, waiter *timeline.Thread) {
 		}
 	}
 	if inside.System != "" {
-		part.add(text.Brief(inside.System), s).Code = true
+		part.add(describe.Brief(inside.System), s).Code = true
 	}
 }
 
@@ -95,8 +95,8 @@ func (a accountant) name(l *trace.Location) []trace.Frame {
 		return frames
 	}
 	for _, f := range slices.Backward(l.Frames) {
-		if f.Function != "" && !text.Standard(f.Function, f.File) {
-			f.Function = text.Brief(f.Function)
+		if f.Function != "" && !describe.Standard(f.Function, f.File) {
+			f.Function = describe.Brief(f.Function)
 			frames = append(frames, f)
 		}
 	}
@@ -136,11 +136,11 @@ func (s Step) exits() bool {
 func (s Stretch) Place() string {
 	switch n := len(s.Spans); {
 	case n > 0 && s.Spans[n-1].Signal != nil:
-		return "signal handler " + text.Brief(s.Function().Symbol())
+		return "signal handler " + describe.Brief(s.Function().Symbol())
 	case n > 0:
-		return text.Brief(s.Function().Symbol())
+		return describe.Brief(s.Function().Symbol())
 	case s.Call != nil:
-		return text.Call(s.Call)
+		return describe.Call(s.Call)
 	}
 	return ""
 }
@@ -149,7 +149,7 @@ func (s Stretch) Place() string {
 func (s Step) wait() string {
 	switch {
 	case s.Span.Join != nil:
-		return "joining " + text.Thread(s.Awaited)
+		return "joining " + describe.Thread(s.Awaited)
 	case s.Awaited == nil:
 		return ""
 	case s.Inferred:
@@ -163,11 +163,11 @@ func Who(t *timeline.Thread, in *timeline.Process) string {
 	process := fmt.Sprintf("%s (pid %d)", t.Process.Name(), t.Process.PID)
 	switch {
 	case t.Process == in:
-		return text.Thread(t)
+		return describe.Thread(t)
 	case t.IsMain():
 		return process
 	}
-	return text.Thread(t) + " of " + process
+	return describe.Thread(t) + " of " + process
 }
 
 // describe puts the place of a step into words. Waiter is the thread that waits for it, or nil.
@@ -185,7 +185,7 @@ func (s Step) describe(waiter *timeline.Thread) string {
 	case s.exits():
 		words = "exit itself"
 	case waiter == nil:
-		return text.Thread(s.Thread) + " before exit"
+		return describe.Thread(s.Thread) + " before exit"
 	default:
 		return Who(s.Thread, waiter.Process)
 	}
@@ -226,9 +226,9 @@ func (p *Part) Sentence() string {
 		return ""
 	}
 	part := p.Parts[0]
-	s := text.Thread(part.Step.Thread)
+	s := describe.Thread(part.Step.Thread)
 	for ; part.Step.wait() != ""; part = part.Parts[0] {
-		s += " waited " + text.Duration(part.Duration()) + " " + part.Step.wait()
+		s += " waited " + describe.Duration(part.Duration()) + " " + part.Step.wait()
 		if len(part.Parts) == 0 {
 			return s + "."
 		}
@@ -240,7 +240,7 @@ func (p *Part) Sentence() string {
 	}
 	where, took := part.Hot()
 	if where == "" {
-		return s + " took " + text.Duration(took) + "."
+		return s + " took " + describe.Duration(took) + "."
 	}
-	return s + " spent " + text.Duration(took) + " in " + where + "."
+	return s + " spent " + describe.Duration(took) + " in " + where + "."
 }
