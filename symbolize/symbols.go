@@ -196,7 +196,10 @@ func (b *Binary) indexSymbols(kind Kind, symtab symbolTable) symbolIndex {
 	}
 	for n, t := range x.tables {
 		for i := range t.count() {
-			if e := t.entry(i); (e.kind() == kind || kind == Func && t.isCodeLabel(e)) && e.defined() && e.section != elf.SHN_ABS && e.name != 0 {
+			e := t.entry(i)
+			ofKind := e.kind() == kind || kind == Func && t.isCodeLabel(e)
+			inFile := e.defined() && e.section != elf.SHN_ABS
+			if ofKind && inFile && e.name != 0 {
 				x.spans = append(x.spans, symbolSpan{start: e.addr, end: e.addr + e.size, index: uint32(i), table: uint8(n)})
 			}
 		}

@@ -114,7 +114,10 @@ func lacking(address any) *trace.Module {
 	switch a := address.(type) {
 	case *trace.Location:
 		named := len(a.Frames) > 0
-		if a.Module != nil && !a.Interpreted && (!named || !a.Module.System && a.Frames[0].File == "") {
+		if a.Module == nil || a.Interpreted {
+			return nil
+		}
+		if !named || !a.Module.System && a.Frames[0].File == "" {
 			return a.Module
 		}
 	case *trace.Variable:

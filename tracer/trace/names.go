@@ -150,7 +150,8 @@ func (s *Stack) Exported(m *Module) string {
 		return ""
 	}
 	for _, l := range s.Locations {
-		if l != nil && l.Module == m && !l.Guessed && len(l.Frames) > 0 && l.Frames[len(l.Frames)-1].Function != "" {
+		inModule := l != nil && l.Module == m && !l.Guessed
+		if inModule && len(l.Frames) > 0 && l.Frames[len(l.Frames)-1].Function != "" {
 			return l.Symbol()
 		}
 	}

@@ -136,7 +136,9 @@ func (b *builder) phases(t *timeline.Thread, exit *timeline.Exit) []Item {
 			continue
 		}
 		kind := kindTLS + Kind(s.Phase-timeline.TLSDestructors)
-		if n := len(items) - 1; n >= 0 && items[n].End == s.Start && (kind == kindDlclose || kind == items[n].Kind || inCall(t, s.Start)) {
+		n := len(items) - 1
+		adjoins := n >= 0 && items[n].End == s.Start
+		if adjoins && (kind == kindDlclose || kind == items[n].Kind || inCall(t, s.Start)) {
 			items[n].End = s.End
 		} else if kind != kindDlclose {
 			item := Item{Start: s.Start, End: s.End, Name: b.text(s.Phase.String()), Kind: kind}

@@ -147,7 +147,8 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 		}
 		// One healthy run of a program stands for the rest.
 		key := p.Name() + " " + fate
-		if p == root || len(r.Processes) < maxProcesses && (ranks[p] < rankOther || size(p) > 1 && !shown[key]) {
+		telling := ranks[p] < rankOther || !shown[key] && size(p) > 1
+		if p == root || telling && len(r.Processes) < maxProcesses {
 			account := newProcess(p, outcome, fate, tl.Begin.Verb)
 			account.addStopping(p, outcome, paths.Of(p))
 			account.root, account.failed, shown[key] = p == root, ranks[p] <= rankFailed, true

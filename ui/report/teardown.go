@@ -208,8 +208,11 @@ func (e episode) describe() string {
 		return s
 	case e.exit != nil:
 		// When main returns, libc calls exit itself, and only _start is left of the program.
-		if l, f := describe.Caller(e.exit.Stack); t.IsMain() && e.exit.Stack != nil && e.exit.Stack.Complete &&
-			(l == nil || f.Function == "_start" || l == e.exit.Stack.Locations[len(e.exit.Stack.Locations)-1]) {
+		stack := e.exit.Stack
+		l, f := describe.Caller(stack)
+		onlyStart := l == nil || f.Function == "_start" || l == stack.Locations[len(stack.Locations)-1]
+		whole := stack != nil && stack.Complete
+		if t.IsMain() && whole && onlyStart {
 			return fmt.Sprintf("main returned %d", e.exit.Status)
 		}
 		return fmt.Sprintf("%s called exit(%d)%s", who(t), e.exit.Status, from(e.exit.Stack))

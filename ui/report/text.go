@@ -285,7 +285,8 @@ func (p *printer) process(process Process) {
 	// An exit that leaves no other thread behind has no stack worth reading.
 	c := process.Capture
 	stacks := c != nil && len(c.Stacks) > 0 && (c.Reason != "exit" || c.Threads > 1)
-	if !process.root || p.Counts.Processes > 1 && (stacks || !p.brief && len(process.Teardown)+len(process.Objects) > 0) {
+	hasBody := stacks || !p.brief && len(process.Teardown)+len(process.Objects) > 0
+	if !process.root || hasBody && p.Counts.Processes > 1 {
 		p.heading(fmt.Sprintf("== pid %d: %s", process.PID, describe.Clip(cmp.Or(describe.Command(process.Command), process.Name), width)))
 	}
 	if !process.root {

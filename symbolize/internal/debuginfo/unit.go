@@ -117,7 +117,9 @@ func (d *Info) readUnit(offset uint64) *unit {
 			c.Uint(8)
 		}
 	}
-	if c.Failed || u.version < 2 || u.version > 5 || u.addrSize != 4 && u.addrSize != 8 {
+	knownVersion := u.version >= 2 && u.version <= 5
+	knownSize := u.addrSize == 4 || u.addrSize == 8
+	if c.Failed || !knownVersion || !knownSize {
 		return nil
 	}
 	if !parse(d.abbrev, abbreviations, 4096, u.readAbbreviations) {

@@ -114,7 +114,11 @@ func (p *process) duringShutdown(d *draft) string {
 // selfJoin returns the victim's attempt to join itself in its running destructor, if it aborted after one.
 func (p *process) selfJoin() *timeline.Join {
 	t := p.victim.Thread
-	if n := len(t.Joins); n > 0 && p.end.Signal == sigABRT && p.victim.Call != nil && t.Joins[n-1].Target == t && t.Joins[n-1].Call == p.victim.Call {
+	n := len(t.Joins)
+	if n == 0 || p.end.Signal != sigABRT || p.victim.Call == nil {
+		return nil
+	}
+	if t.Joins[n-1].Target == t && t.Joins[n-1].Call == p.victim.Call {
 		return t.Joins[n-1]
 	}
 	return nil

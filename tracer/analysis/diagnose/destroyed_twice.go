@@ -85,7 +85,8 @@ func secondFree(p *process) *draft {
 		l = p.sameBlockOwner(c)
 	}
 	if l != nil && !l.guessed {
-		if l.harm != freedBlock || !l.own() || c.Object.Addr == 0 || c.Held[0] < firstPage || c.Held[0] != l.culprit.Held[0] {
+		ownBlock := l.harm == freedBlock && l.own()
+		if !ownBlock || c.Object.Addr == 0 || !p.sharesBlock(l.culprit) {
 			return nil
 		}
 		d.Summary = fmt.Sprintf("%s and %s both owned the block at %#x, and the destructor of each freed it. %s", declared(l.culprit.Object), declared(c.Object), c.Held[0], p.died())
@@ -133,7 +134,9 @@ func (p *process) sameBlockOwner(c *timeline.Call) *link {
 // freed. Such a handler may well be registered twice, so nothing less is held against it.
 func (p *process) repeats(l *link) bool {
 	first, second := l.culprit, p.victim.Call
-	if second == nil || first.Object.Addr != 0 || second.Object.Addr != 0 || l.harm != freed && l.harm != freedBlock {
+	noObjects := second != nil && first.Object.Addr == 0 && second.Object.Addr == 0
+	wasFreed := l.harm == freed || l.harm == freedBlock
+	if !noObjects || !wasFreed {
 		return false
 	}
 	return sameCode(first.Function, second.Function) ||

@@ -52,7 +52,9 @@ func afterLibraryHandlers(p *process) *draft {
 	}
 	for _, c := range slices.Backward(p.suspects()) {
 		m := moduleOf(c.Function)
-		if c.Kind != trace.ExitHandler || c.Dlclose != nil || c.Parent != nil || library(m) == "" || m.System || !p.failedBy(m) {
+		runByExit := c.Kind == trace.ExitHandler && c.Dlclose == nil && c.Parent == nil
+		ofLibrary := library(m) != "" && !m.System
+		if !runByExit || !ofLibrary || !p.failedBy(m) {
 			continue
 		}
 		// A library's own later destructors fail for reasons of their own too.

@@ -76,7 +76,11 @@ func (l *link) step() trace.Step {
 	if l.through != nil {
 		return ran(l.culprit, "%s ran, and made calls through pointers", destructor(l.culprit))
 	}
-	if l.own() && (!named(l.culprit.Function) || generated.MatchString(who) || isPlumbing(source(l.culprit.Function)) && l.culprit.Object.Variable != nil && l.culprit.Object.Variable.Type != "") {
+	// Where the function's name tells the user nothing, the object is the subject.
+	v := l.culprit.Object.Variable
+	unnamed := !named(l.culprit.Function) || generated.MatchString(who)
+	standard := isPlumbing(source(l.culprit.Function)) && v != nil && v.Type != ""
+	if l.own() && (unnamed || standard) {
 		return ran(l.culprit, "%s was destroyed", variable(l.subject()))
 	}
 	return ran(l.culprit, "%s %s %s", who, l.verb(), variable(l.subject()))
@@ -89,7 +93,8 @@ func (l *link) draft() *draft {
 	d.cite(l)
 	d.add(l.step())
 	for _, c := range l.culprit.Thread.Shutdowns {
-		if c.Call == l.culprit && c.Parent == nil && !c.Frequent && codeOf(c.Function) != codeOf(l.culprit.Function) && len(d.Evidence) < 3 {
+		madeByCulprit := c.Call == l.culprit && c.Parent == nil && codeOf(c.Function) != codeOf(l.culprit.Function)
+		if madeByCulprit && !c.Frequent && len(d.Evidence) < 3 {
 			d.add(step(c.Thread, c.Time, trace.Frame{}, c.Stack, "it called %s", function(c.Function)))
 		}
 	}
@@ -106,7 +111,12 @@ func (p *process) user(l *link) string {
 	if p.thrown() != nil {
 		found = p.failing()
 	}
-	if len(found) == 0 || l.by != p.victim.Call || p.victim.Call != nil && found[0].name() == function(p.victim.Call.Function) || found[0].name() == cmp.Or(routine(p.victim.Thread), "main") {
+	if len(found) == 0 || l.by != p.victim.Call {
+		return ""
+	}
+	isDestructor := p.victim.Call != nil && found[0].name() == function(p.victim.Call.Function)
+	isRoutine := found[0].name() == cmp.Or(routine(p.victim.Thread), "main")
+	if isDestructor || isRoutine {
 		return ""
 	}
 	return fmt.Sprintf(", in %s,", found[0].name())

@@ -51,7 +51,8 @@ func (p *process) classOf(m *misuse) string {
 // One destructor serves many objects, so for those the function is not enough.
 func (p *process) repeatsCleanup(m *misuse) bool {
 	first, second := m.culprit.Call, m.user.Call
-	if first != nil && second != nil && first != second && first.Kind != trace.KeyDestructor && !wrapped(first) {
+	twoCalls := first != nil && second != nil && first != second
+	if twoCalls && first.Kind != trace.KeyDestructor && !wrapped(first) {
 		if first.Object.Addr == second.Object.Addr && sameCode(first.Function, second.Function) {
 			return true
 		}

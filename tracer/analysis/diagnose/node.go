@@ -30,7 +30,9 @@ func (p *process) nodeCrash() *draft {
 	}
 	addon, entry := p.Module(all[i].Module), all[i-1]
 	for _, c := range slices.Backward(p.Shutdowns) {
-		if addon == nil || !endsEnvironment(c) || entry.Module != c.Function.Module || c.Thread == p.victim.Thread && !c.Finished {
+		victimInside := c.Thread == p.victim.Thread && !c.Finished
+		endedItsHost := endsEnvironment(c) && entry.Module == c.Function.Module
+		if addon == nil || !endedItsHost || victimInside {
 			continue
 		}
 		// Node runs other environments' code on other threads, and an addon may have a bug of its own there.
@@ -75,7 +77,8 @@ func addonFix(use timeline.Act) string {
 func (p *process) nodeHang(hangs []hang) *draft {
 	for _, h := range hangs {
 		full := blocked(h.last()) && under(h.last().Stack, oneOf("napi_call_threadsafe_function"))
-		if h.call == nil || !endsEnvironment(h.call) || len(h.threads) < 2 || !full || !p.stalled(h) {
+		hookWaits := h.call != nil && endsEnvironment(h.call) && len(h.threads) >= 2
+		if !hookWaits || !full || !p.stalled(h) {
 			continue
 		}
 		hook, producer := h.head(), h.last()

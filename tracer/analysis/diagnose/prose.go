@@ -221,7 +221,8 @@ func telling(found []spot) []string {
 			own++
 		}
 		wanted := len(names) < innermost || entry || s.module().Main && own <= innermost
-		if wanted && (i == 0 || s.frame.Function != "") && len(names) < shown && !slices.Contains(names, s.name()) {
+		tells := (i == 0 || s.frame.Function != "") && !slices.Contains(names, s.name())
+		if wanted && tells && len(names) < shown {
 			names = append(names, s.name())
 		}
 	}

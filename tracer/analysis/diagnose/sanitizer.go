@@ -74,7 +74,9 @@ func (p *process) sanitizedMisuse() *misuse {
 	}
 	// The sanitizer numbers threads as they start, and so does the timeline. TSan's own thread has no number.
 	threads := slices.DeleteFunc(slices.Clone(p.Threads), isSanitizerThread)
-	if r.Freer < len(threads) && r.Freer >= 0 && len(p.Groups) == 0 && !p.Forked || r.Freer == 0 {
+	numbersAgree := len(p.Groups) == 0 && !p.Forked
+	known := r.Freer >= 0 && r.Freer < len(threads)
+	if r.Freer == 0 || known && numbersAgree {
 		m.culprit.Thread = threads[r.Freer]
 	}
 	if m.culprit.Thread == nil {
@@ -147,7 +149,9 @@ func isSanitizerThread(t *timeline.Thread) bool {
 func sanitizerStop(p *process) []*draft {
 	reports := p.sanitizerReports()
 	// A fault that the sanitizer only caught is a crash like any other.
-	if len(reports) == 0 || !reports[0].fatal || !p.inTeardown(reports[0].act) || p.victim != nil && p.victim.Interrupted > 0 {
+	stoppedTeardown := len(reports) > 0 && reports[0].fatal && p.inTeardown(reports[0].act)
+	onlyCaught := p.victim != nil && p.victim.Interrupted > 0
+	if !stoppedTeardown || onlyCaught {
 		return nil
 	}
 	r := reports[0]

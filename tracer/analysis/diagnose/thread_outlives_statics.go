@@ -59,7 +59,8 @@ func idleInRuins(p *process) []*draft {
 	var drafts []*draft
 	for _, call := range p.end.Thread.Calls {
 		v := call.Object.Variable
-		if len(waiters) == 0 || v == nil || !call.Finished || call.Kind != trace.ExitHandler || len(waiters[place{v.Module, v.Addr}]) == 0 {
+		destroyedStatic := v != nil && call.Finished && call.Kind == trace.ExitHandler
+		if !destroyedStatic || len(waiters[place{v.Module, v.Addr}]) == 0 {
 			continue
 		}
 		idle := waiters[place{v.Module, v.Addr}]

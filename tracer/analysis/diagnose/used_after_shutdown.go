@@ -222,7 +222,8 @@ func sessionWithoutEnv(p *process) *draft {
 	}
 	for _, o := range slices.Backward(p.Objects) {
 		owner := o.Owner
-		if o.Destroyed || owner == nil || !owner.Destroyed || len(owner.Releases) == 0 || !p.crashedIn(o.Module) {
+		ownerReleased := owner != nil && owner.Destroyed && len(owner.Releases) > 0
+		if o.Destroyed || !ownerReleased || !p.crashedIn(o.Module) {
 			continue
 		}
 		release, users := owner.Releases[len(owner.Releases)-1], p.usersOf(o.Module)

@@ -67,7 +67,8 @@ func (b *Builder) check() {
 		b.mergeGaps()
 	}
 	finished, spans, records := b.measure()
-	if finished > maxThreads || finished > 2*recentThreads && (b.overflowed || b.droppedRecords > 0 || records > maxRecords) {
+	shortOfRoom := b.overflowed || b.droppedRecords > 0 || records > maxRecords
+	if finished > maxThreads || shortOfRoom && finished > 2*recentThreads {
 		b.overflowed = true
 		b.foldThreads(finished - recentThreads)
 		_, spans, records = b.measure()
@@ -295,7 +296,9 @@ func (b *Builder) dropProcesses(records int) int {
 	for _, quietOnly := range []bool{true, false} {
 		b.tl.Processes = slices.DeleteFunc(b.tl.Processes, func(p *Process) bool {
 			exited := p.Outcome.Kind == trace.OutcomeExit || p.Next != nil
-			if records <= maxRecords*3/4 || !exited || p.PID == root || quietOnly && (len(p.Threads) > 1 || p.Outcome.Code != 0) {
+			quiet := len(p.Threads) <= 1 && p.Outcome.Code == 0
+			mayGo := exited && p.PID != root && (quiet || !quietOnly)
+			if records <= maxRecords*3/4 || !mayGo {
 				return false
 			}
 			records -= p.records()

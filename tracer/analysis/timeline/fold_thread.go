@@ -90,7 +90,8 @@ func (p *Process) find(tid int, handle uint64) *Thread {
 func (b *Builder) create(p *Process, at trace.At, e *trace.ThreadCreate) {
 	act := b.recovered(p, at, e.Stack, e.Recovered)
 	t := p.running(e.Child)
-	if t != nil && !t.live.implied && !e.Recovered && !t.Recovered && !t.IsMain() {
+	seenCreated := t != nil && !t.live.implied && !t.Recovered
+	if seenCreated && !e.Recovered && !t.IsMain() {
 		t.end(act.Time, Finished) // Its id is in use again, so its exit was lost.
 		t = nil
 	}
@@ -199,7 +200,10 @@ func (t *Thread) push(next Span) {
 		last.End = next.Start
 	}
 	if len(t.States) > 0 {
-		if last := t.span(); last.Mixed == nil && next.Mixed == nil && last.State == next.State && last.Join == next.Join && last.Futex == next.Futex {
+		last := t.span()
+		sameWait := last.Join == next.Join && last.Futex == next.Futex
+		unmixed := last.Mixed == nil && next.Mixed == nil
+		if unmixed && last.State == next.State && sameWait {
 			return
 		}
 	}
@@ -367,7 +371,8 @@ func (b *Builder) call(p *Process, at trace.At, e *trace.Call) {
 		b.tl.Counts.ELFDestructors++
 	}
 	// A thread whose own destructors have begun never goes back to running.
-	if c.Parent == nil && c.Dlclose == nil && (live.exiting || e.Kind == trace.KeyDestructor || e.Kind == trace.TLSDestructor) {
+	ending := live.exiting || e.Kind == trace.KeyDestructor || e.Kind == trace.TLSDestructor
+	if ending && c.Parent == nil && c.Dlclose == nil {
 		live.base = phaseOf[e.Kind]
 	}
 	if t.Calls == nil {

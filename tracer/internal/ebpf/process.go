@@ -227,7 +227,9 @@ func (b *Backend) onFork(parent *process, at backend.At, h *bpf.RawHeader) {
 // seize starts to hold a descendant of the command, so that what it does next is exact.
 // If that fails the process is still followed, only later.
 func (b *Backend) seize(p *process) {
-	if b.launched && !b.detached && !p.sanitizer && !p.debugged && !p.ended() {
+	holding := b.launched && !b.detached
+	needsPtraceItself := p.sanitizer || p.debugged
+	if holding && !needsPtraceItself && !p.ended() {
 		_, err := b.loop.Seize(p.pid)
 		p.held = err == nil
 	}

@@ -104,7 +104,11 @@ func (c *collector) finalizesWith(im *addrspace.Image, function uint64) bool {
 // binding emits a symbol that a module defines, if what it reached is different code in another module.
 func (c *collector) binding(t *Thread, from *addrspace.Image, symbol string, bound uint64, frame int) bool {
 	to := c.Space.Loaded(bound)
-	if from == nil || to == nil || from == to || from.Binary == nil || to.Binary == nil || from.Module.System {
+	readable := func(im *addrspace.Image) bool { return im != nil && im.Binary != nil }
+	if !readable(from) || !readable(to) {
+		return false
+	}
+	if from == to || from.Module.System {
 		return false
 	}
 	own, defined := from.Binary.Exported(symbol)

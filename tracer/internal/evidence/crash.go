@@ -40,8 +40,9 @@ func (c *collector) crash(t *Thread, path []*scope) {
 	c.gather(t, path, u)
 	failing := path
 	// By the time an exception ends in abort, the frames that threw it may be gone.
-	if throw := t.Throw; throw != nil && throw.Stack != nil && c.Capture.Signal == int(unix.SIGABRT) &&
-		(len(t.Running) == 0 || throw.Time >= t.Running[len(t.Running)-1].Time) {
+	throw := t.Throw
+	abortedAfterThrow := throw != nil && throw.Stack != nil && c.Capture.Signal == int(unix.SIGABRT)
+	if abortedAfterThrow && (len(t.Running) == 0 || throw.Time >= t.Running[len(t.Running)-1].Time) {
 		frames := make([]unwind.Frame, len(throw.Stack.Locations))
 		for i, l := range throw.Stack.Locations {
 			frames[i] = unwind.Frame{PC: l.Addr, Exact: i == 0}

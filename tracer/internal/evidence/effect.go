@@ -105,7 +105,9 @@ func (c *collector) effects(victim *Thread, u *uses) (heap []uint64) {
 			// A block that went back to the kernel is known by the fault, however large it was.
 			unmapped := touch.Value != 0 && c.Capture.Fault-touch.Value < 1<<30 && !c.readable(touch.Value)
 			foreign := touch.Data.Addr-call.Object.Addr >= effect.Reach && within(destroyed, touch.Data.Addr)
-			if len(effect.Touches) < maxTouches && (within(used, touch.Data.Addr) || touch.Value != 0 && within(used, touch.Value) || unmapped || foreign) {
+			inUse := within(used, touch.Data.Addr) || touch.Value != 0 && within(used, touch.Value)
+			matters := inUse || unmapped || foreign
+			if matters && len(effect.Touches) < maxTouches {
 				touch.Data = c.pointer(victim, touch.Data.Addr)
 				effect.Touches, heap = append(effect.Touches, touch), append(heap, touch.Value, touch.Data.Addr)
 			}
@@ -136,7 +138,9 @@ func (c *collector) touches(victim *Thread, call *trace.Call, fn *disasm.Functio
 			a &= disasm.Free // Other writes leave the variable itself as it was.
 		}
 		local := ref.Data.Base == disasm.ThreadLocal || ref.Data.Base == disasm.ThreadPointer
-		if a == 0 || local && call.TID != victim.TID || ref.Data.Base == disasm.Argument && call.Object.Addr == 0 {
+		ofAnotherThread := local && call.TID != victim.TID
+		ofNoObject := ref.Data.Base == disasm.Argument && call.Object.Addr == 0
+		if a == 0 || ofAnotherThread || ofNoObject {
 			continue
 		}
 		tr := c.evaluate(victim, &scope{call: call}, ref.Data)

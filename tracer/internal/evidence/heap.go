@@ -59,7 +59,8 @@ func (c *collector) formerOwner(t *Thread, history []*trace.Call, target uint64)
 		looked++
 		block := c.freeBlock(word)
 		// The last block of a list has no link, so a step on the way need only be on the heap.
-		if block == 0 && c.allocator == withLinks && word >= 1<<16 && !c.Mapped(word) && c.readable(word) {
+		onHeap := func() bool { return word >= 1<<16 && !c.Mapped(word) && c.readable(word) }
+		if block == 0 && c.allocator == withLinks && onHeap() {
 			block = word
 		}
 		if block != 0 && !seen[block] && len(seen) < maxBlocks {

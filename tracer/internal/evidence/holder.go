@@ -20,7 +20,9 @@ func (h *holders) check(word, where uint64, route trace.Route) {
 	const maxHolders = 64
 	// A thread's own pthread_t is its thread pointer, which turns up everywhere.
 	tid, ok := h.Handles[word]
-	if !ok || h.seen[tid] || len(h.seen) >= maxHolders || tid == h.thread.TID && route != trace.RouteOperand {
+	ownID := tid == h.thread.TID && route != trace.RouteOperand
+	isNew := ok && !h.seen[tid]
+	if !isNew || ownID || len(h.seen) >= maxHolders {
 		return
 	}
 	h.seen[tid] = true

@@ -57,7 +57,8 @@ func (c *collector) imbalance(t *Thread) {
 		}
 		if entry, ok := c.evaluate(t, &scope{}, target).value(); ok && c.own(entry) {
 			fn := c.reader.Function(entry, destructorBudget)
-			if fn.Pops > 0 && (direct && caller.Drift == fn.Pops || !direct && caller.Drift == 0) {
+			explainsDrift := direct && caller.Drift == fn.Pops || !direct && caller.Drift == 0
+			if fn.Pops > 0 && explainsDrift {
 				emit(fn, c.Space.Caller(ret))
 				return
 			}

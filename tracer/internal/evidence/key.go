@@ -42,8 +42,11 @@ func (c *collector) keyReads(victim *Thread) {
 				}
 			}
 		}
-		if key.Destructor == nil || !c.own(key.Destructor.Addr) || key.Holder.Variable != nil ||
-			root.call == nil && (seen[key.Destructor] || len(seen) >= maxKeys || !c.small(key.Destructor)) {
+		if key.Destructor == nil || !c.own(key.Destructor.Addr) || key.Holder.Variable != nil {
+			continue
+		}
+		// A destructor that is not running is read only once, and only if that is cheap.
+		if root.call == nil && (seen[key.Destructor] || len(seen) >= maxKeys || !c.small(key.Destructor)) {
 			continue
 		}
 		seen[key.Destructor] = true

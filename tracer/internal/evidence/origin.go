@@ -207,7 +207,8 @@ func (c *collector) testedBefore(s *scope) (found []*trace.Origin) {
 	for _, ref := range s.site.Before {
 		cell, exact := ref.Data.Exact()
 		isNew := !slices.ContainsFunc(found, func(o *trace.Origin) bool { return o.Cell.Addr == cell })
-		if exact && isNew && ref.Access&disasm.Test != 0 && ref.Depth <= maxAccessorDepth && c.writable(cell) {
+		tested := exact && ref.Access&disasm.Test != 0 && ref.Depth <= maxAccessorDepth
+		if tested && isNew && c.writable(cell) {
 			found = append(found, &trace.Origin{Kind: trace.OriginTested, Cell: trace.Pointer{Addr: cell}, Size: c.flagSize(cell)})
 		}
 	}

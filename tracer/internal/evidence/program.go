@@ -162,7 +162,8 @@ func (p *program) readSlot(im *addrspace.Image, at uint64) slot {
 	case r.Kind == symbolize.Address || r.Kind == symbolize.JumpSlot:
 		// Until its first call, a lazy slot leads back into the PLT.
 		live, ok := p.word(bias + at)
-		if ok && (r.Kind == symbolize.Address || !im.Contains(live) || r.Defined && live == bias+r.Value) {
+		bound := r.Kind == symbolize.Address || !im.Contains(live) || r.Defined && live == bias+r.Value
+		if ok && bound {
 			s.value = disasm.Number(live)
 		} else if owner, addr := p.definition(im, r); owner != nil {
 			s.value = disasm.Number(owner.Module.Bias + addr + uint64(r.Addend))

@@ -37,7 +37,8 @@ func (c *collector) releases(t *Thread, path []*scope, u *uses) {
 	s, searched := &search{collector: c}, 0
 	for _, use := range u.list {
 		v := use.Data.Variable
-		if use.Route != trace.RouteOperand || v == nil || v.TLS || c.constant(use.Data) || searched >= maxVariables {
+		staticOperand := use.Route == trace.RouteOperand && v != nil && !v.TLS
+		if !staticOperand || c.constant(use.Data) || searched >= maxVariables {
 			continue
 		}
 		searched++
@@ -119,7 +120,9 @@ func (s *search) referrers(im *addrspace.Image, addr uint64) []uint64 {
 	s.scanned += uint64(len(code))
 	var entries []uint64
 	for _, at := range s.reader.Mentions(code, start, targets) {
-		if entry, _, ok := s.Extent(at); ok && s.own(entry) && entry != addr && len(entries) < maxReferrers && !slices.Contains(entries, entry) {
+		entry, _, ok := s.Extent(at)
+		isNew := ok && entry != addr && !slices.Contains(entries, entry)
+		if isNew && s.own(entry) && len(entries) < maxReferrers {
 			entries = append(entries, entry)
 		}
 	}

@@ -219,7 +219,9 @@ func (c *collector) result(t *Thread, in *scope, values []disasm.Value) {
 		}
 		// What is known of a result is a number that differs by path, or a variable of the library.
 		root, exact := v.Root().Exact()
-		if !v.Known() || exact && (library.Contains(root) || v.Vague && !c.Mapped(root)) {
+		ofLibrary := exact && library.Contains(root)
+		differsByPath := exact && v.Vague && !c.Mapped(root)
+		if !v.Known() || ofLibrary || differsByPath {
 			c.emit(&trace.Result{At: t.Event.At, Function: c.Space.Function(callee)})
 			return
 		}

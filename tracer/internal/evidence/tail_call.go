@@ -21,7 +21,9 @@ func WithTailCalls(scene *Scene, frames []unwind.Frame, freed uint64) []unwind.F
 		if i > 0 {
 			callee = &frames[i-1]
 		}
-		if (i > 0 || freed != 0) && i < maxFrames && !frame.Exact && !frame.Guessed && c.own(inside(&frame)) {
+		knownCallee := i > 0 || freed != 0
+		atCall := !frame.Exact && !frame.Guessed
+		if knownCallee && atCall && i < maxFrames && c.own(inside(&frame)) {
 			for _, jump := range slices.Backward(c.jumpsBetween(frame, callee, freed)) {
 				whole = append(whole, unwind.Frame{PC: jump})
 			}

@@ -57,8 +57,13 @@ func (p *Process) writer(addr uint64) int {
 		id = 28
 	}
 	for _, lock := range []uint64{addr - 8, addr - 12} {
-		if lock%p.word == 0 && p.intAt(addr) == waiting && p.intAt(lock)&(writePhase|writeLocked) == writePhase|writeLocked &&
-			p.intAt(lock+8)|2 == waiting && p.intAt(lock+12)|2 == waiting && p.intAt(lock+16) == 0 && p.intAt(lock+20) == 0 {
+		if lock%p.word != 0 || p.intAt(addr) != waiting {
+			continue
+		}
+		heldByWriter := p.intAt(lock)&(writePhase|writeLocked) == writePhase|writeLocked
+		futexesSet := p.intAt(lock+8)|2 == waiting && p.intAt(lock+12)|2 == waiting
+		paddingClear := p.intAt(lock+16) == 0 && p.intAt(lock+20) == 0
+		if heldByWriter && futexesSet && paddingClear {
 			return p.intAt(lock + id)
 		}
 	}

@@ -50,7 +50,9 @@ func New(mem io.ReaderAt, a *arch.Arch, images []Image) *Process {
 	for _, image := range images {
 		b := image.Binary
 		stem, _, _ := strings.Cut(b.Soname(), ".")
-		if stem == "libc" || stem == "libpthread" || strings.HasPrefix(stem, "ld-linux") || stem == "" && b.Interp() == "" && len(b.Needed()) == 0 {
+		partOfLibc := stem == "libc" || stem == "libpthread" || strings.HasPrefix(stem, "ld-linux")
+		standsAlone := stem == "" && b.Interp() == "" && len(b.Needed()) == 0
+		if partOfLibc || standsAlone {
 			p.libc = append(p.libc, image)
 		}
 	}

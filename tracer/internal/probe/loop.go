@@ -39,7 +39,11 @@ func (f *finder) tlsLoop(s site) bool {
 	fn, before := s.call.Function(), len(f.Probes)
 	first, next, walks := s.call.ListWalk(s.slot)
 	word, rotation, guard, mangled := s.call.Callee.Demangled()
-	if !walks || !mangled || word.From() != s.slot || s.object.From() != fn.Plus(s.slot, f.word) || guard.From() == nil {
+	if !walks || !mangled {
+		return false
+	}
+	fromEntry := word.From() == s.slot && s.object.From() == fn.Plus(s.slot, f.word)
+	if !fromEntry || guard.From() == nil {
 		return false
 	}
 	wide := f.word == 8

@@ -26,8 +26,10 @@ func (b *Backend) captureSignal(t *thread, info tracee.Siginfo, now int64) {
 	signal, f := t.Signal(), t.fault
 	c := backend.Capture{At: backend.At{TID: t.TID}, Reason: trace.CaptureSignal, Signal: int(signal), Code: int(info.Code)}
 	// Runtimes handle faults as a matter of course, so an old one explains nothing.
-	if f.signal != 0 && (isFault(signal) || signal == unix.SIGABRT) &&
-		(signal == f.signal || t.Mask()&tracee.Bit(f.signal) != 0 || now-f.time < int64(crashReport)) {
+	mayFollowFault := f.signal != 0 && (isFault(signal) || signal == unix.SIGABRT)
+	inItsHandler := func() bool { return t.Mask()&tracee.Bit(f.signal) != 0 }
+	recent := now-f.time < int64(crashReport)
+	if mayFollowFault && (signal == f.signal || recent || inItsHandler()) {
 		c.Code, c.Fault = f.code, f.addr
 	}
 	t.process().died = true
@@ -82,7 +84,8 @@ func (b *Backend) capture(p *process, c backend.Capture) {
 // truePC returns where a stopped thread would be if there were no breakpoints.
 func (c *code) truePC(t *thread) uint64 {
 	pc := t.Regs().PC()
-	if s := c.sites[pc-trapAdvance]; s != nil && (s.length > trapAdvance || t.Signal() == unix.SIGTRAP && t.Unreported() || t.TrapPending()) {
+	trapped := func() bool { return t.Signal() == unix.SIGTRAP && t.Unreported() || t.TrapPending() }
+	if s := c.sites[pc-trapAdvance]; s != nil && (s.length > trapAdvance || trapped()) {
 		return s.addr
 	}
 	pc, _, _ = c.original(pc)

@@ -147,7 +147,9 @@ func (b *Backend) signalled(t *thread, now int64) {
 
 func (b *Backend) exiting(t *thread, status unix.WaitStatus) {
 	killed := t.Killed()
-	if p := t.process(); killed && !p.exited && !p.died && !p.replaced && b.killed == nil {
+	p := t.process()
+	captured := p.exited || p.died || b.killed != nil
+	if killed && !captured && !p.replaced {
 		b.captureEnd(p, status)
 	}
 	b.states.name(t, clock())

@@ -70,7 +70,9 @@ func (p *process) notAllocated(scene *evidence.Scene, heap *quarantine.Heap, add
 	}
 	for _, t := range scene.Threads {
 		for i, f := range t.Frames {
-			if sp, known := f.Regs.Get(p.space.Arch.SP); known && !f.Signal && !f.Guessed && sp <= addr && addr < f.CFA {
+			sp, known := f.Regs.Get(p.space.Arch.SP)
+			hasBounds := known && !f.Signal && !f.Guessed
+			if hasBounds && sp <= addr && addr < f.CFA {
 				harm.Made = p.heldStack(scene, t, t.Frames[i:])
 				return harm
 			}

@@ -30,7 +30,8 @@ func (r *Recorder) Signal(s *backend.Signal) {
 		Number: s.Number, Step: s.Step, Sender: s.Sender, SenderName: s.SenderName, Handler: p.space.Function(s.Handler),
 	})
 	t, im := p.threads[s.TID], p.space.Loaded(s.Handler)
-	if t == nil || im == nil || im.Binary == nil || im.Binary.IsGo() || p.placer == nil {
+	probeable := im != nil && im.Binary != nil && !im.Binary.IsGo()
+	if t == nil || !probeable || p.placer == nil {
 		return
 	}
 	t.handling = s.Number

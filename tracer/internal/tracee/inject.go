@@ -62,7 +62,9 @@ func (t *Thread) report() {
 func (t *Thread) syscall(c call, args ...uint64) error {
 	// Leaving a vfork takes as long as the child likes, and a stop that is yet to be shown would be lost.
 	e := event(t.status)
-	if t.Regs() == nil || e == unix.PTRACE_EVENT_VFORK || e == unix.PTRACE_EVENT_EXIT || t.queued && e != unix.PTRACE_EVENT_STOP {
+	cannotRun := e == unix.PTRACE_EVENT_VFORK || e == unix.PTRACE_EVENT_EXIT
+	unshown := t.queued && e != unix.PTRACE_EVENT_STOP
+	if t.Regs() == nil || cannotRun || unshown {
 		return errDisturbed
 	}
 	at, err := t.Process.findSyscall(t.regs.compat())

@@ -31,7 +31,8 @@ func prose(s string) string {
 func plainWord(word string) bool {
 	number := strings.Trim(word, "0123456789.,") == ""
 	for i, r := range word {
-		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && (i == 0 || !number && r != '-' && r != '\'') {
+		joiner := i > 0 && (number || r == '-' || r == '\'')
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && !joiner {
 			return false
 		}
 	}

@@ -225,7 +225,8 @@ func (v *view) holding(anchor uint64, native []unwind.Frame, complete bool) int 
 	var inner uint64
 	for i, f := range native {
 		// A signal's frame may reach from one stack to another.
-		if anchor >= inner && anchor < f.CFA && !f.Signal && v.module.contains(f.PC) && !f.Guessed {
+		holds := anchor >= inner && anchor < f.CFA && !f.Signal
+		if holds && v.module.contains(f.PC) && !f.Guessed {
 			return i
 		}
 		if f.CFA != 0 {
