@@ -25,7 +25,8 @@ func readDynamic(m *elfimage.Image) *dynamic {
 		if tag == elf.DT_NULL {
 			break
 		}
-		if d.tags[tag] = value; tag == elf.DT_NEEDED {
+		d.tags[tag] = value
+		if tag == elf.DT_NEEDED {
 			d.needed = append(d.needed, value)
 		}
 	}

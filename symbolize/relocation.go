@@ -126,7 +126,8 @@ func (b *Binary) Relocation(addr uint64) (Relocation, bool) {
 	if index != 0 {
 		d := b.dynamic()
 		s := d.entry(index)
-		if r.Symbol, r.Defined = d.name(uint64(s.name)), s.defined(); r.Defined {
+		r.Symbol, r.Defined = d.name(uint64(s.name)), s.defined()
+		if r.Defined {
 			r.Value = s.addr
 		}
 	}

@@ -129,7 +129,8 @@ func (t symbolTable) named(name string) iter.Seq[symbolEntry] {
 		var offsets []uint32
 		for from := 0; name != ""; from++ {
 			i := bytes.Index(t.names[from:], []byte(name))
-			if from += i; i < 0 || from+len(name) == len(t.names) {
+			from += i
+			if i < 0 || from+len(name) == len(t.names) {
 				break
 			}
 			if next := t.names[from+len(name)]; next == 0 || next == '@' {

@@ -223,7 +223,8 @@ func (o Options) trace(ctx context.Context, job agent.Job) (Result, error) {
 				o.Checkpointed()
 			}
 		case update.Started != 0:
-			if result.PID = update.Started; o.Started != nil {
+			result.PID = update.Started
+			if o.Started != nil {
 				o.Started(result.PID)
 			}
 			fallthrough

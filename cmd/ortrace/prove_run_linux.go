@@ -89,7 +89,8 @@ func (p *prover) attempt(opts tracer.Options, number int) (a *attempt, err error
 	progress := opts.Progress
 	opts.Output, opts.Finished = a.trace.File, nil
 	opts.Progress = func(now tracer.Progress) {
-		if now.Finishing = false; number > 1 {
+		now.Finishing = false
+		if number > 1 {
 			now.Activity = fmt.Sprintf("run %d, observing memory", number)
 		}
 		progress(now)
@@ -126,7 +127,8 @@ func (p *prover) rerun(opts tracer.Options, how plan, number int) (*attempt, err
 	}
 	opts.Started = nil
 	a, err := p.attempt(opts, number)
-	if a.plan = how; err == nil && len(p.interrupted) == 0 {
+	a.plan = how
+	if err == nil && len(p.interrupted) == 0 {
 		return a, nil
 	}
 	if a.trace != nil {

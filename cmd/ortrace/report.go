@@ -83,7 +83,8 @@ func (r *reportVerb) run(args []string) error {
 				continue
 			}
 		}
-		if l.line.clear(); single {
+		l.line.clear()
+		if single {
 			return err
 		}
 		d.AddUnreadable(path, err)

@@ -91,7 +91,8 @@ func (r *runVerb) run(ctx context.Context, args []string) error {
 				}
 				return nil
 			}
-			if status = commandStatus(rec.Outcome); passed {
+			status = commandStatus(rec.Outcome)
+			if passed {
 				status = r.status(rec.timeline, rec.findings)
 			}
 			if r.repeat > 1 && !r.quiet {
@@ -133,7 +134,8 @@ func (r *runVerb) starter(ctx context.Context) func(tracer.Options) (tracer.Resu
 			return result, err
 		}
 		// A signal to the whole group can end the agent or the command while they start. Stop waits for its delivery.
-		if signal.Stop(r.interrupted); len(r.interrupted) > 0 {
+		signal.Stop(r.interrupted)
+		if len(r.interrupted) > 0 {
 			err = exitWith(statusSignal + int((<-r.interrupted).(syscall.Signal)))
 		}
 		return result, err

@@ -23,7 +23,8 @@ func (s *byteSize) Set(value string) error {
 	if err != nil || scale == 0 {
 		return errors.New("give a size such as 5MB, 500kB or 1GiB")
 	}
-	if *s = byteSize(min(number*scale, 1<<62)); *s < tracer.MinSize {
+	*s = byteSize(min(number*scale, 1<<62))
+	if *s < tracer.MinSize {
 		return fmt.Errorf("it has to be at least %dkB", tracer.MinSize/1000)
 	}
 	return nil

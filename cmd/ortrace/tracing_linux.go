@@ -116,7 +116,8 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 		return err
 	}
 	defer out.close()
-	if out.replaced = t.maxSize != 0; out.replaced && out.stream != nil {
+	out.replaced = t.maxSize != 0
+	if out.replaced && out.stream != nil {
 		return fmt.Errorf("--max-size needs a file that it can replace, which %s is not", t.output)
 	}
 	defer t.line.clear()
@@ -153,7 +154,8 @@ func (t *tracing) record(name string, start func(tracer.Options) (tracer.Result,
 			finishing()
 			t.line.clear()
 			tl, findings, err := loadTrace(out.content(), t.quiet)
-			if failed = errors.Join(failed, err); failed != nil {
+			failed = errors.Join(failed, err)
+			if failed != nil {
 				return
 			}
 			rec := &recording{Result: result, path: out.path, timeline: tl}

@@ -52,7 +52,8 @@ func newUICommand() *cobra.Command {
 			if !address.IP.IsLoopback() {
 				cmd.PrintErrln("ortrace: the connection is not encrypted: whoever can watch the network can read the trace and its source files")
 			}
-			if host = address.IP.String(); address.IP.IsUnspecified() {
+			host = address.IP.String()
+			if address.IP.IsUnspecified() {
 				host = "localhost"
 			}
 			url := "http://" + net.JoinHostPort(host, strconv.Itoa(address.Port)) + "/?token=" + options.Token

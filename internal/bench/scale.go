@@ -41,7 +41,8 @@ func (b *bench) crowds() {
 		out, _ := cmd.CombinedOutput() // The status is that of the kill.
 		killed := time.Since(begun)
 		cancel()
-		if b.expect(counts{Threads: 10_001}); !strings.Contains(string(out), "10,000 threads (") {
+		b.expect(counts{Threads: 10_001})
+		if !strings.Contains(string(out), "10,000 threads (") {
 			log.Panicf("the report does not group the threads:\n%s", out)
 		}
 		begun = time.Now()

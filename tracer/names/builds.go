@@ -142,7 +142,8 @@ func (b *Build) open(cache *symbolize.Cache, files []symbolize.DebugFile) {
 			paths = append(paths, file.Path)
 		}
 	}
-	if b.binary = cache.OpenBuild(id, name, paths, b.Shown); b.binary != nil {
+	b.binary = cache.OpenBuild(id, name, paths, b.Shown)
+	if b.binary != nil {
 		b.File = b.binary.Path()
 		return
 	}

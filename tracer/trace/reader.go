@@ -96,7 +96,8 @@ func (r *Reader) damaged(format string, args ...any) {
 }
 
 func (r *Reader) fill(buf []byte) bool {
-	if _, r.err = io.ReadFull(r.in, buf); errors.Is(r.err, io.EOF) || errors.Is(r.err, errCut) {
+	_, r.err = io.ReadFull(r.in, buf)
+	if errors.Is(r.err, io.EOF) || errors.Is(r.err, errCut) {
 		r.err = &DamageError{r.offset, errCut}
 	}
 	return r.err == nil
@@ -123,7 +124,8 @@ func (r *Reader) readBlock() {
 	}
 	r.next += blockHeader + int64(size)
 	if size == 0 {
-		if _, r.err = r.in.ReadByte(); r.err == nil {
+		_, r.err = r.in.ReadByte()
+		if r.err == nil {
 			r.err = &DamageError{r.next, errors.New("data follows the end of the trace")}
 		}
 		return
@@ -133,10 +135,12 @@ func (r *Reader) readBlock() {
 	for i := range r.columns {
 		unpacked := rest.uvarint()
 		r.columns[i] = cursor{data: rest.bytes()}
-		if r.check(&rest); unpacked > room {
+		r.check(&rest)
+		if unpacked > room {
 			r.damaged("a block of %d bytes unpacks to more than the limit of %d", size, limit)
 		}
-		if room -= unpacked; r.err == nil && unpacked != uint64(len(r.columns[i].data)) {
+		room -= unpacked
+		if r.err == nil && unpacked != uint64(len(r.columns[i].data)) {
 			r.unpack(i, int(unpacked))
 		}
 	}
@@ -168,7 +172,8 @@ func (c *cursor) more() bool   { return c.next < len(c.data) }
 func (c *cursor) failed() bool { return c.next > len(c.data) }
 
 func (c *cursor) byte() byte {
-	if c.next++; c.failed() {
+	c.next++
+	if c.failed() {
 		return 0
 	}
 	return c.data[c.next-1]
@@ -177,7 +182,8 @@ func (c *cursor) byte() byte {
 func (c *cursor) uvarint() (value uint64) {
 	for shift := 0; ; shift += 7 {
 		b := c.byte()
-		if value |= uint64(b&0x7f) << (shift & 63); b < 0x80 {
+		value |= uint64(b&0x7f) << (shift & 63)
+		if b < 0x80 {
 			return value
 		}
 	}
@@ -205,7 +211,8 @@ func (r *Reader) readRecord() Event {
 	records, low, high := &r.columns[columnRecords], &r.columns[columnTimeLow], &r.columns[columnTimeHigh]
 	number := records.uvarint()
 	body := cursor{data: records.bytes()}
-	if r.check(records); number < firstEvent {
+	r.check(records)
+	if number < firstEvent {
 		r.define(int(number), &body)
 		return nil
 	}
@@ -248,7 +255,8 @@ func (r *Reader) define(number int, body *cursor) {
 		r.damaged("a name of %d bytes is beyond the limit of %d", len(body.data), maxString)
 		return
 	}
-	if r.cost += tableCost(number, len(body.data)); r.cost > maxTables {
+	r.cost += tableCost(number, len(body.data))
+	if r.cost > maxTables {
 		r.damaged("names and stacks are beyond the limit of %d MiB", maxTables>>20)
 		return
 	}
@@ -297,7 +305,8 @@ func (r *Reader) decode(fields []field, base unsafe.Pointer, body *cursor) {
 			*(*byte)(p) = body.byte()
 		case asInteger:
 			value := r.previous[f.slot] + unzigzag(body.uvarint())
-			if f.store(p, value); f.slot != 0 {
+			f.store(p, value)
+			if f.slot != 0 {
 				r.previous[f.slot] = value
 			}
 		case asString:
@@ -339,7 +348,8 @@ func (r *Reader) decodeList(f *field, p unsafe.Pointer, body *cursor) {
 			return
 		}
 		entry := list.Index(i)
-		if r.decode(f.fields, entry.Addr().UnsafePointer(), body); f.fields[0].encoding == asReference && entry.IsNil() {
+		r.decode(f.fields, entry.Addr().UnsafePointer(), body)
+		if f.fields[0].encoding == asReference && entry.IsNil() {
 			r.damaged("a stack or list has an empty entry")
 		}
 	}

@@ -110,7 +110,8 @@ func (w *Writer) Close() error {
 	if errors.Is(w.err, errClosed) {
 		return nil
 	}
-	if w.flush(true); w.err != nil {
+	w.flush(true)
+	if w.err != nil {
 		return w.err
 	}
 	w.err = errClosed
@@ -244,7 +245,8 @@ func (w *Writer) intern(table int, p unsafe.Pointer) uint64 {
 func (w *Writer) define(table int, body []byte) uint64 {
 	id := uint64(len(w.byContent[table]) + 1)
 	w.byContent[table][string(body)] = id
-	if w.cost += tableCost(table, len(body)); w.cost > maxTables && w.err == nil {
+	w.cost += tableCost(table, len(body))
+	if w.cost > maxTables && w.err == nil {
 		w.err = fmt.Errorf("one event refers to more than %d MiB of names and stacks", maxTables>>21)
 	}
 	w.emit(table, body)
@@ -254,7 +256,8 @@ func (w *Writer) define(table int, body []byte) uint64 {
 func (w *Writer) emit(number int, body []byte) {
 	records := binary.AppendUvarint(w.columns[columnRecords], uint64(number))
 	records = append(binary.AppendUvarint(records, uint64(len(body))), body...)
-	if w.columns[columnRecords] = records; len(records) >= fullBlock {
+	w.columns[columnRecords] = records
+	if len(records) >= fullBlock {
 		w.flush(false)
 	}
 }
@@ -305,7 +308,8 @@ func (w *Writer) pack(column []byte) []byte {
 		w.zstd, _ = zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1),
 			zstd.WithEncoderCRC(false), zstd.WithWindowSize(128<<10), zstd.WithAllLitEntropyCompression(true), zstd.WithLowerEncoderMem(true))
 	}
-	if w.packed = w.zstd.EncodeAll(column, w.packed[:0]); len(w.packed) < len(column) {
+	w.packed = w.zstd.EncodeAll(column, w.packed[:0])
+	if len(w.packed) < len(column) {
 		return w.packed
 	}
 	return column

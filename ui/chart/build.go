@@ -214,7 +214,8 @@ func (b *builder) placeGroup(label string, lanes []Lane, process int) {
 
 func (b *builder) place(lanes []Lane, section int) {
 	for _, lane := range lanes {
-		if lane.Section = section; lane.Thread != nil {
+		lane.Section = section
+		if lane.Thread != nil {
 			b.lanes[lane.Thread] = len(b.Lanes)
 		}
 		b.Lanes = append(b.Lanes, lane)
@@ -243,7 +244,8 @@ func (b *builder) addGap(gap *trace.Gap) {
 	g := Gap{From: min(gap.Since, gap.Time), To: gap.Time, Section: None, Text: text.Safe(gap.Text),
 		HidesEvents: gap.Kind != trace.GapDetail && gap.Kind != trace.GapStates && gap.Kind != trace.GapMemory}
 	if p := b.processAt(gap.PID, gap.Time); p != nil {
-		if g.Section = b.processes[p]; gap.Kind == trace.GapProbe {
+		g.Section = b.processes[p]
+		if gap.Kind == trace.GapProbe {
 			g.To = max(g.To, p.End)
 		}
 	}

@@ -186,7 +186,8 @@ func (b *builder) focusOn(p *timeline.Process, steps []Step) Focus {
 	var times []time.Duration
 	for _, s := range steps {
 		at := min(s.Time, last)
-		if times = append(times, at); s.Lane == None {
+		times = append(times, at)
+		if s.Lane == None {
 			continue
 		}
 		focus.Lane = s.Lane

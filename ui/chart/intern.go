@@ -34,7 +34,8 @@ func add[I ~int32, V any](table *[]V, value V) I {
 func remember[K comparable, V any](known *map[K]V, key K, compute func() V) V {
 	value, ok := (*known)[key]
 	if !ok {
-		if value = compute(); *known == nil {
+		value = compute()
+		if *known == nil {
 			*known = map[K]V{}
 		}
 		(*known)[key] = value

@@ -206,7 +206,8 @@ func (b *builder) calls(t *timeline.Thread, exit *timeline.Exit, last *timeline.
 			look.stack = b.stack(last.Stack)
 		}
 		item := remember(&b.looks, look, func() Item { return b.describeCall(look) })
-		if item.Start, item.End = c.Start, max(c.Start, c.End); c.Registration != nil {
+		item.Start, item.End = c.Start, max(c.Start, c.End)
+		if c.Registration != nil {
 			item.Note = b.withOrigin(item.Note, b.origin("Registered", c.Registration.Act))
 		}
 		items = append(items, item)
@@ -229,7 +230,8 @@ func (b *builder) describeCall(c callLook) Item {
 	kind, origin, key, object := kindELF, Origin{}, "", ""
 	switch c.kind {
 	case trace.KeyDestructor:
-		if kind, key = kindKey, "unknown"; c.keyIndex >= 0 {
+		kind, key = kindKey, "unknown"
+		if c.keyIndex >= 0 {
 			key = strconv.Itoa(c.keyIndex)
 		}
 		key += ", round " + strconv.Itoa(c.round)

@@ -135,7 +135,8 @@ func pairs(name string) (map[string]string, error) {
 		}
 		key, escaped, found := strings.Cut(pair, "=")
 		value, err := url.PathUnescape(strings.TrimSpace(escaped))
-		if key = strings.TrimSpace(key); !found || key == "" || err != nil {
+		key = strings.TrimSpace(key)
+		if !found || key == "" || err != nil {
 			return nil, fmt.Errorf("%s has to be a list such as key=value,other=a%%20b", name)
 		}
 		values[key] = value

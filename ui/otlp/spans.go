@@ -27,7 +27,8 @@ const (
 func (b *batch) addShutdowns(r *report.Report) {
 	wrong, problems := map[int]bool{}, map[int]string{}
 	for _, f := range slices.Backward(r.Findings) {
-		if wrong[f.PID] = wrong[f.PID] || f.Severity != "note"; f.Severity == "error" {
+		wrong[f.PID] = wrong[f.PID] || f.Severity != "note"
+		if f.Severity == "error" {
 			problems[f.PID] = f.Title
 		}
 	}

@@ -150,7 +150,8 @@ func (w *writer) writeItems(t track, lane chart.Lane) {
 			for len(cuts) > 0 && cuts[0] <= start {
 				cuts = cuts[1:]
 			}
-			if end = item.End; len(cuts) > 0 {
+			end = item.End
+			if len(cuts) > 0 {
 				end = min(end, cuts[0])
 			}
 			w.slice(describe(item), start, end)

@@ -265,7 +265,8 @@ func moment(t *timeline.Thread, at time.Duration) (timeline.Phase, trace.State) 
 
 func (b *builder) addTimes(k key, start time.Duration, value int, times timeline.StateTimes) {
 	for state, d := range times {
-		if k.state = trace.State(state); d > 0 {
+		k.state = trace.State(state)
+		if d > 0 {
 			b.samples.add(k, start, value, int64(d))
 		}
 	}
@@ -293,12 +294,14 @@ func (b *builder) addEvents(p *timeline.Process) {
 		b.addEvent(p, r.Act, kindRegister, "")
 	}
 	for _, k := range p.Keys {
-		if b.addEvent(p, k.Created, kindKeyCreate, "pthread_key_create"); k.Deleted != nil {
+		b.addEvent(p, k.Created, kindKeyCreate, "pthread_key_create")
+		if k.Deleted != nil {
 			b.addEvent(p, *k.Deleted, kindKeyDelete, "pthread_key_delete")
 		}
 	}
 	for _, m := range p.Modules {
-		if b.addEvent(p, m.Loaded, kindLoad, "load "+m.Name()); m.Unloaded != nil {
+		b.addEvent(p, m.Loaded, kindLoad, "load "+m.Name())
+		if m.Unloaded != nil {
 			b.addEvent(p, m.Unloaded.Act, kindUnload, "unload "+m.Name())
 		}
 	}

@@ -65,7 +65,8 @@ const (
 func collapse(calls []*timeline.Call) []Calls {
 	own := make(map[*timeline.Call]time.Duration, len(calls))
 	for _, c := range calls {
-		if own[c] += CallEnd(c) - c.Start; c.Parent != nil {
+		own[c] += CallEnd(c) - c.Start
+		if c.Parent != nil {
 			own[c.Parent] -= CallEnd(c) - c.Start
 		}
 	}
@@ -172,7 +173,8 @@ func newCalls(run []*timeline.Call, own map[*timeline.Call]time.Duration, tellin
 	}
 	switch {
 	case len(run) == 1 && (!line.System || telling):
-		if line.Text, line.Duration = describe.Call(first), CallEnd(first)-first.Start; telling && own[first] >= slow {
+		line.Text, line.Duration = describe.Call(first), CallEnd(first)-first.Start
+		if telling && own[first] >= slow {
 			line.States = describeStates(first.Thread.Times(first.Start, CallEnd(first)))
 		}
 	case line.System:

@@ -50,7 +50,8 @@ func criticalLines(account *stopping.Part) []Critical {
 				Depth: depth, Duration: part.Duration(), PID: t.Process.PID, TID: t.TID,
 				Text: words, File: source.File, Line: source.Line,
 			})
-			if list(last, depth+1); len(lines) == at+1 {
+			list(last, depth+1)
+			if len(lines) == at+1 {
 				lines[at].States = describeStates(part.Times)
 			}
 		}
@@ -65,7 +66,8 @@ func chain(first *stopping.Part) (words string, source trace.Frame, last *stoppi
 	names := []string{first.Text}
 	for first.Code && len(last.Parts) > 0 && last.Parts[0].Duration() >= first.Duration()-first.Duration()/leastShare {
 		last = last.Parts[0]
-		if names = append(names, last.Text); last.Source.File != "" {
+		names = append(names, last.Text)
+		if last.Source.File != "" {
 			source = last.Source
 		}
 	}

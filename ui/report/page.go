@@ -108,7 +108,8 @@ func (p *page) table(indent int, columns []column, rows [][]span) {
 				cell.text, hang = cell.text[:lead]+lines[0], offset+lead+2
 			}
 			pad := span{text: strings.Repeat(" ", max(widths[i]-length(cell.text), 0))}
-			if offset += widths[i] + 2; columns[i].right {
+			offset += widths[i] + 2
+			if columns[i].right {
 				spans = append(spans, pad, cell, span{text: "  "})
 			} else {
 				spans = append(spans, cell, pad, span{text: "  "})

@@ -152,7 +152,8 @@ func (r *Report) addProcesses(tl *timeline.Timeline, findings []trace.Finding) {
 			account := newProcess(p, outcome, fate, tl.Begin.Verb)
 			account.addStopping(p, outcome, paths.Of(p))
 			account.root, account.failed, shown[key] = p == root, ranks[p] <= rankFailed, true
-			if r.Processes = append(r.Processes, account); p == root {
+			r.Processes = append(r.Processes, account)
+			if p == root {
 				r.outcome, r.stopping = account.Summary, account.Stopping
 				r.Shutdown = account.Shutdown
 			}
@@ -184,7 +185,8 @@ func Account(tl *timeline.Timeline, p *timeline.Process) Process {
 
 func newProcess(p *timeline.Process, outcome trace.Outcome, fate, verb string) Process {
 	out := Process{PID: p.PID, Name: p.Name(), Command: list(p.Command), Outcome: newOutcome(outcome), Objects: []Object{}}
-	if out.Summary = fmt.Sprintf("%s (pid %d) ", p.Name(), p.PID); verb == "snapshot" {
+	out.Summary = fmt.Sprintf("%s (pid %d) ", p.Name(), p.PID)
+	if verb == "snapshot" {
 		out.Summary += "has " + describe.Count(len(p.Threads), "thread") + "."
 	} else {
 		first := p
@@ -291,7 +293,8 @@ func newObject(p *timeline.Process, o *timeline.Object) Object {
 		}
 		for _, use := range uses {
 			e := Evidence{Time: use.Since, PID: p.PID, Thread: describe.Label(use.Thread), Text: verb}
-			if e.Stack, _ = newFrames(use.Stack, nil); use.Thread != nil {
+			e.Stack, _ = newFrames(use.Stack, nil)
+			if use.Thread != nil {
 				e.TID = use.Thread.TID
 			}
 			if l, f := user(use.Stack, o.Module); l != nil {

@@ -134,7 +134,8 @@ func newCapture(p *timeline.Process, c *timeline.Capture) *Capture {
 	for _, tc := range threads {
 		k := key{ids.of(tc.Stack), tc.Thread == c.Thread, tc.Phase, tc.State, tc.Wait}
 		// The workers of a pool often wait in the same place, each on a nameless word of its own.
-		if k.wait.On.Addr = 0; tc.State != trace.Blocked {
+		k.wait.On.Addr = 0
+		if tc.State != trace.Blocked {
 			k.state = trace.OnCPU
 		}
 		if _, ok := index[k]; !ok {
@@ -163,7 +164,8 @@ func newCapture(p *timeline.Process, c *timeline.Capture) *Capture {
 			first.Wait.On.Addr = 0
 		}
 		s := Stack{Count: len(group), Cause: first.Thread == c.Thread, Phase: first.Phase.String(), State: first.State.String(), Wait: describe.Wait(&first)}
-		if s.Frames, s.Complete = newFrames(first.Stack, unloaded); first.Call != nil {
+		s.Frames, s.Complete = newFrames(first.Stack, unloaded)
+		if first.Call != nil {
 			s.Destructor = describe.Call(first.Call)
 		}
 		for _, tc := range group[:min(len(group), maxStackThreads)] {

@@ -57,7 +57,8 @@ func episodes(p *timeline.Process, yield func(episode)) {
 			}
 		}
 		if len(own.calls) > 0 {
-			if own.start = own.calls[0].Start; last.exit != nil {
+			own.start = own.calls[0].Start
+			if last.exit != nil {
 				own.end, own.finished = last.exit.Time, own.calls[len(own.calls)-1].Finished
 			}
 			yield(own)

@@ -126,7 +126,8 @@ func (p *printer) findings(withProcess bool) {
 		if short {
 			continue
 		}
-		if p.paragraph(); withProcess {
+		p.paragraph()
+		if withProcess {
 			p.line(2, span{text: fmt.Sprintf("In pid %d: %s", f.PID, describe.Clip(describe.Command(f.Command), 2*width))})
 		}
 		if f.Test != "" {
@@ -135,7 +136,8 @@ func (p *printer) findings(withProcess bool) {
 		p.prose(2, 0, span{}, span{text: f.Summary})
 		p.paragraph()
 		p.evidence(4, f.Evidence)
-		if p.paragraph(); f.Meanwhile != "" {
+		p.paragraph()
+		if f.Meanwhile != "" {
 			p.prose(2, 0, span{bold, "Meanwhile: "}, span{text: f.Meanwhile})
 		}
 		if f.Fix != "" {
@@ -163,7 +165,8 @@ func (p *printer) outcome() {
 			continue
 		}
 		if process.failed && !p.hasError(process.PID) {
-			if label = (span{red, "crash: "}); process.Outcome.Kind == "timeout" {
+			label = (span{red, "crash: "})
+			if process.Outcome.Kind == "timeout" {
 				label.text = "timeout: "
 			} else if !slices.Contains(crashSignals, process.Outcome.Signal) {
 				label = span{}
@@ -234,7 +237,8 @@ func (p *printer) totals() {
 	if p.Backend != "" {
 		s += " with " + p.Backend
 	}
-	if s += "."; p.Verb == "snapshot" {
+	s += "."
+	if p.Verb == "snapshot" {
 		s = ""
 	}
 	if c.LostEvents > 0 {
@@ -347,7 +351,8 @@ func (p *printer) teardown(process Process) {
 		for _, c := range e.Calls {
 			row := []span{{text: describe.Duration(c.Duration)}, {text: strings.Repeat("  ", c.Depth) + c.Text}, {dim, ""}, {yellow, c.States}}
 			if f := c.Function; f != nil && !strings.HasPrefix(f.Function, f.Module+"+") {
-				if row[2].text = f.Module; f.File != "" && !describe.Standard("", f.File) {
+				row[2].text = f.Module
+				if f.File != "" && !describe.Standard("", f.File) {
 					row[2].text = describe.Source(f.File, f.Line)
 				}
 			}
@@ -403,7 +408,8 @@ func (p *printer) stacks(process Process) {
 	p.heading("Stacks" + when[c.Reason])
 	rest := c.Threads
 	for i, s := range c.Stacks[:min(len(c.Stacks), p.limits.stacks)] {
-		if rest -= s.Count; i > 0 {
+		rest -= s.Count
+		if i > 0 {
 			p.paragraph()
 		}
 		p.stackHeading(s, c.Reason, process.Outcome.Signal)

@@ -59,11 +59,13 @@ func (l *List) Parse(name string, r io.Reader) error {
 	// Files that were joined with cat have byte-order marks in the middle.
 	lines := strings.NewReplacer("\r\n", "\n", "\r", "\n", "\ufeff", "").Replace(string(content))
 	for i, line := range strings.Split(lines, "\n") {
-		if line = strings.TrimSpace(withoutComment(line)); line == "" {
+		line = strings.TrimSpace(withoutComment(line))
+		if line == "" {
 			continue
 		}
 		r, err := parseRule(line)
-		if r.source = fmt.Sprintf("%s:%d", name, i+1); err != nil {
+		r.source = fmt.Sprintf("%s:%d", name, i+1)
+		if err != nil {
 			return fmt.Errorf("%s: %w", r.source, err)
 		}
 		rules = append(rules, r)
@@ -179,7 +181,8 @@ func names(f trace.Finding) []string {
 				add(l.Module.Name())
 			}
 			for _, frame := range l.Frames {
-				if add(frame.Function); frame.File != "" {
+				add(frame.Function)
+				if frame.File != "" {
 					all = append(all, frame.File, path.Base(frame.File))
 				}
 			}

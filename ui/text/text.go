@@ -17,7 +17,8 @@ const logCommand = "##["
 
 // Line is [Safe] for text that may start a line, where "::" is a command to GitHub's runner too.
 func Line(s string) string {
-	if s = Safe(s); strings.HasPrefix(strings.TrimSpace(s), "::") {
+	s = Safe(s)
+	if strings.HasPrefix(strings.TrimSpace(s), "::") {
 		return strings.Replace(s, ":", `\x3a`, 1)
 	}
 	return s

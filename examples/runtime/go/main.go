@@ -82,7 +82,8 @@ func threadContext(contexts *thread.Key[*C.context]) (*C.context, error) {
 	if ok || err != nil {
 		return c, err
 	}
-	if c = C.context_new(); c == nil {
+	c = C.context_new()
+	if c == nil {
 		return nil, errors.New("out of memory")
 	}
 	return c, contexts.Set(c)

@@ -90,7 +90,8 @@ func (c *Cursor) CString() []byte {
 
 // Length returns DWARF's initial length and the size of the offsets that follow it.
 func (c *Cursor) Length() (length uint64, offsetSize int) {
-	if length = c.Uint(4); length == 0xffffffff {
+	length = c.Uint(4)
+	if length == 0xffffffff {
 		return c.Uint(8), 8
 	}
 	return length, 4

@@ -111,7 +111,8 @@ func (e *entry) qualifiedName() string {
 			e = origin
 			continue
 		}
-		if e = e.scope(); e == nil {
+		e = e.scope()
+		if e == nil {
 			break
 		}
 		switch outer := e.text(attrName); {

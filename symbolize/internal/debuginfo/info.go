@@ -65,7 +65,8 @@ func New(image *elfimage.Image, supplement func() *elfimage.Image) *Info {
 func parse(s *elfimage.Section, offset, size uint64, read func(*cursor.Cursor)) bool {
 	for ; ; size *= 8 {
 		c := cursor.Cursor{Data: s.Read(offset, size)}
-		if read(&c); !c.Failed || uint64(len(c.Data)) < size || size > 4<<20 {
+		read(&c)
+		if !c.Failed || uint64(len(c.Data)) < size || size > 4<<20 {
 			return !c.Failed
 		}
 	}

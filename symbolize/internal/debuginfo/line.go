@@ -67,7 +67,8 @@ func (t *lineTable) read(offset uint64) {
 	var length uint64
 	length, f.offsetSize = c.Length()
 	c = cursor.Cursor{Data: t.unit.file.line.Read(offset+uint64(c.Pos), length)}
-	if f.version = c.Uint(2); f.version >= 5 {
+	f.version = c.Uint(2)
+	if f.version >= 5 {
 		c.Bytes(2) // the sizes of addresses and of segment selectors
 	}
 	header := cursor.Cursor{Data: c.Bytes(c.Uint(f.offsetSize))}

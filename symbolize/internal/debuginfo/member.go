@@ -36,7 +36,8 @@ func (d *Info) PointedMember(pc, offset uint64, words []string) string {
 			names = append(names, target.qualifiedName()+"::"+strings.TrimPrefix(m.path, "."))
 		}
 	}
-	if names = slices.Compact(names); len(names) != 1 {
+	names = slices.Compact(names)
+	if len(names) != 1 {
 		return ""
 	}
 	return names[0]

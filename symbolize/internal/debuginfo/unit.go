@@ -105,7 +105,8 @@ func (d *Info) readUnit(offset uint64) *unit {
 	u.size, u.offsetSize = c.Length()
 	u.size += uint64(c.Pos)
 	var abbreviations uint64
-	if u.version = c.Uint(2); u.version < 5 {
+	u.version = c.Uint(2)
+	if u.version < 5 {
 		abbreviations, u.addrSize = c.Uint(u.offsetSize), int(c.Byte())
 	} else {
 		kind := c.Byte()
@@ -182,7 +183,8 @@ func (u *unit) next(c *cursor.Cursor) *abbreviation {
 
 func (u *unit) read(c *cursor.Cursor, e *entry) {
 	*e = entry{unit: u, offset: uint64(c.Pos)}
-	if e.abbreviation = u.next(c); e.abbreviation == nil {
+	e.abbreviation = u.next(c)
+	if e.abbreviation == nil {
 		return
 	}
 	for _, f := range e.fields {
@@ -205,7 +207,8 @@ func (u *unit) entryAt(offset uint64) *entry {
 		return nil
 	}
 	c, e := u.cursor(offset), new(entry)
-	if u.read(&c, e); c.Failed || e.abbreviation == nil {
+	u.read(&c, e)
+	if c.Failed || e.abbreviation == nil {
 		return nil
 	}
 	return e
@@ -229,7 +232,8 @@ func (e *entry) walk(visit func(a *abbreviation, offset uint64, depth int)) {
 				u.format.read(&c, f.form)
 			}
 		}
-		if visit(a, offset, depth); a.children {
+		visit(a, offset, depth)
+		if a.children {
 			depth++
 		}
 	}
@@ -289,7 +293,8 @@ func (e *entry) inherited(attr int) *entry {
 }
 
 func (e *entry) text(attr int) string {
-	if e = e.inherited(attr); e == nil {
+	e = e.inherited(attr)
+	if e == nil {
 		return ""
 	}
 	return e.unit.string(e.attrs[attr])

@@ -32,7 +32,8 @@ type Image struct {
 func Open(file *os.File, info os.FileInfo, whole bool) (*Image, error) {
 	m := &Image{source: source{size: uint64(info.Size()), file: file, opened: info, blocks: map[uint64][]byte{}}}
 	if whole {
-		if m.memory = m.fetch(0, m.size); m.memory == nil {
+		m.memory = m.fetch(0, m.size)
+		if m.memory == nil {
 			return nil, errors.New("the file changed while it was being read")
 		}
 		m.file = nil
@@ -84,7 +85,8 @@ func (m *Image) parseProgs(offset, count uint64) {
 		if w == 4 {
 			p.Flags = elf.ProgFlag(c.Uint(4))
 		}
-		if p.Align = c.Uint(w); !c.Failed {
+		p.Align = c.Uint(w)
+		if !c.Failed {
 			m.Progs = append(m.Progs, p)
 		}
 	}

@@ -77,7 +77,8 @@ func Some(items []string, limit int) string { return List(items, len(items), lim
 func Clip(s string, limit int) string {
 	n, cut := 0, 0
 	for i := range s {
-		if n++; n == limit-2 {
+		n++
+		if n == limit-2 {
 			cut = i
 		} else if n > limit {
 			return s[:cut] + "..."
@@ -90,7 +91,8 @@ func Clip(s string, limit int) string {
 func Command(args []string) string {
 	quoted := make([]string, len(args))
 	for i, arg := range args {
-		if quoted[i] = arg; arg == "" || strings.ContainsAny(arg, " \t\n'\"\\$&|;<>()*?`") {
+		quoted[i] = arg
+		if arg == "" || strings.ContainsAny(arg, " \t\n'\"\\$&|;<>()*?`") {
 			quoted[i] = "'" + strings.ReplaceAll(arg, "'", `'\''`) + "'"
 		}
 	}

@@ -60,18 +60,21 @@ func elide(name string, keep int) string {
 	for i := 0; i < len(name); i++ {
 		// The brackets of operator<< and of -> open and close nothing.
 		if strings.HasSuffix(name[:i], "operator") || name[i] == '-' {
-			if i = len(name) - len(strings.TrimLeft(name[i:], "<>=-")); i == len(name) {
+			i = len(name) - len(strings.TrimLeft(name[i:], "<>=-"))
+			if i == len(name) {
 				break
 			}
 		}
 		switch name[i] {
 		case '<', '(':
-			if depth++; depth == keep+1 {
+			depth++
+			if depth == keep+1 {
 				b.WriteString(name[start : i+1])
 				start = i + 1
 			}
 		case '>', ')':
-			if depth--; depth == keep && i-start > len("...") {
+			depth--
+			if depth == keep && i-start > len("...") {
 				b.WriteString("...")
 				start = i
 			}

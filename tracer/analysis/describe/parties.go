@@ -136,7 +136,8 @@ func Wait(c *timeline.ThreadCapture) string {
 	case trace.WaitSleep:
 		return "sleeping"
 	case trace.WaitJoin:
-		if s, owner = "joining "+owner, ""; w.Owner == 0 {
+		s, owner = "joining "+owner, ""
+		if w.Owner == 0 {
 			s += "a thread"
 		}
 	case trace.WaitMutex:
@@ -154,7 +155,8 @@ func Wait(c *timeline.ThreadCapture) string {
 	case trace.WaitSemaphore, trace.WaitBarrier, trace.WaitFutex:
 		s = "waiting on " + named(w.Kind.String())
 	default:
-		if s = "in " + w.Syscall; w.Syscall == "" {
+		s = "in " + w.Syscall
+		if w.Syscall == "" {
 			s += "a system call"
 		}
 	}

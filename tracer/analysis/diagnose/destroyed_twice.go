@@ -20,7 +20,8 @@ func destroyedTwice(p *process) []*draft {
 		first := make(map[uint64]*timeline.Call, len(calls))
 		for _, c := range calls {
 			earlier := first[c.Object.Addr]
-			if first[c.Object.Addr] = c; earlier == nil || !sameLifetime(earlier, c) {
+			first[c.Object.Addr] = c
+			if earlier == nil || !sameLifetime(earlier, c) {
 				continue
 			}
 			pair := [2]code{codeOf(earlier.Function), codeOf(c.Function)}

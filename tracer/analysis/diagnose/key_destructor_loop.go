@@ -23,7 +23,8 @@ func keyDestructorLoop(p *process) []*draft {
 			}
 			setter := c
 			if c.Left == 0 {
-				if setter = p.reviver(t.Calls[i:]); setter == nil {
+				setter = p.reviver(t.Calls[i:])
+				if setter == nil {
 					continue
 				}
 			}

@@ -25,7 +25,8 @@ func keyReadInDestructor(p *process) []*draft {
 				continue
 			}
 			d := keyRead(p, c)
-			if seen[c.Key] = d; d != nil {
+			seen[c.Key] = d
+			if d != nil {
 				drafts = append(drafts, d)
 			}
 		}

@@ -71,7 +71,8 @@ func (p *process) crashLink() *link {
 	}
 	p.linked = true
 	damages := p.damages()
-	if p.link = p.bestTie(damages); p.link == nil {
+	p.link = p.bestTie(damages)
+	if p.link == nil {
 		p.link = cmp.Or(p.freedMapping(damages), p.corruption(), p.dispatched(), p.dangling())
 	}
 	return p.link

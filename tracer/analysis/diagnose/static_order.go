@@ -26,7 +26,8 @@ func staticOrder(p *process) []*draft {
 	d.Title = "teardown used something that it had already destroyed"
 	subject := capital(thread(p.victim.Thread))
 	if user != nil {
-		if subject = capital(introduce(user)); !user.Thread.IsMain() {
+		subject = capital(introduce(user))
+		if !user.Thread.IsMain() {
 			subject = fmt.Sprintf("On %s, %s", thread(user.Thread), introduce(user))
 			d.add(p.began(user))
 		}

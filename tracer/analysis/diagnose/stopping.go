@@ -64,7 +64,8 @@ func (p *process) stoppingOf(c *timeline.ThreadCapture) stopping {
 	if s.phase != "" {
 		return s
 	}
-	if s.function, s.sign = p.stopFunction(c); s.sign < afterSignal && p.answersSignal(c) {
+	s.function, s.sign = p.stopFunction(c)
+	if s.sign < afterSignal && p.answersSignal(c) {
 		s.sign, s.since = afterSignal, p.Stop.Time
 	}
 	return s

@@ -89,7 +89,8 @@ func (b *Builder) measure() (finished, spans, records int) {
 	for _, p := range b.tl.Processes {
 		records += p.records()
 		for _, t := range p.Threads {
-			if spans += len(t.States); t.foldable() {
+			spans += len(t.States)
+			if t.foldable() {
 				finished++
 			}
 		}

@@ -39,7 +39,8 @@ func (b *Builder) process(at trace.At) *Process {
 	if p := b.latest; p != nil && p.PID == at.PID && p.live != nil {
 		return p
 	}
-	if b.latest = b.byPID[at.PID]; b.latest != nil {
+	b.latest = b.byPID[at.PID]
+	if b.latest != nil {
 		return b.latest
 	}
 	b.tl.Counts.Processes++
@@ -72,7 +73,8 @@ func (b *Builder) fork(at trace.At, e *trace.ProcessStart) {
 	}
 	delete(b.byPID, at.PID)
 	p := b.process(at)
-	if p.Parent = parent; parent == nil || parent.live == nil {
+	p.Parent = parent
+	if parent == nil || parent.live == nil {
 		return
 	}
 	forker := parent.running(e.ParentThread)

@@ -33,7 +33,8 @@ type liveThread struct {
 func (p *Process) startThread(tid int, at time.Duration) *Thread {
 	p.live.threads++
 	room := p.live.room
-	if p.live.room = nil; room == nil {
+	p.live.room = nil
+	if room == nil {
 		room = make([]Span, 0, 2)
 	}
 	t := &Thread{
@@ -287,7 +288,8 @@ func take(waiting map[registrationKey][]*Registration, key registrationKey) *Reg
 	if len(list) == 0 {
 		return nil
 	}
-	if waiting[key] = list[:len(list)-1]; len(list) == 1 {
+	waiting[key] = list[:len(list)-1]
+	if len(list) == 1 {
 		delete(waiting, key)
 	}
 	return list[len(list)-1]
@@ -353,7 +355,8 @@ func (b *Builder) call(p *Process, at trace.At, e *trace.Call) {
 	switch e.Kind {
 	case trace.KeyDestructor:
 		b.tl.Counts.KeyDestructors++
-		if c.Key = p.live.keys[e.Key]; c.Key != nil {
+		c.Key = p.live.keys[e.Key]
+		if c.Key != nil {
 			c.Key.Calls++
 		}
 		t.eventful = t.eventful || e.Round > 1 || e.Object.Variable != nil && e.Object.Variable.TLS

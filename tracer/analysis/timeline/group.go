@@ -20,7 +20,8 @@ var stackSeed = maphash.MakeSeed()
 
 func (t *Thread) groupKey() groupKey {
 	var stack maphash.Hash
-	if stack.SetSeed(stackSeed); t.Created.Stack != nil {
+	stack.SetSeed(stackSeed)
+	if t.Created.Stack != nil {
 		for _, l := range t.Created.Stack.Locations {
 			maphash.WriteComparable(&stack, PlaceOf(l))
 		}
@@ -78,7 +79,8 @@ func (p *Process) fold(t *Thread) {
 		t.spared = true
 		return
 	}
-	if g.Count++; g.Count == 1 {
+	g.Count++
+	if g.Count == 1 {
 		p.Groups, g.Start = append(p.Groups, g), t.Start
 		if t.Named {
 			g.Name = t.Name

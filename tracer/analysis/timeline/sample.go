@@ -40,7 +40,8 @@ func (p *Process) addSample(at time.Duration, e *trace.Sample) {
 	// The samples of a running thread may arrive a little after those of its next sleep.
 	i := len(t.Samples)
 	for i > 0 && t.Samples[i-1].Time > at {
-		if i--; len(t.Samples)-i > maxNesting {
+		i--
+		if len(t.Samples)-i > maxNesting {
 			return
 		}
 	}
@@ -93,7 +94,8 @@ func (b *Builder) thinSamples() {
 	total := 0
 	for _, p := range b.tl.Processes {
 		for _, t := range p.Threads {
-			if total += len(t.Samples); len(t.Samples) > 1 {
+			total += len(t.Samples)
+			if len(t.Samples) > 1 {
 				threads = append(threads, t)
 			}
 		}

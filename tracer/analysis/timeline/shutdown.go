@@ -113,7 +113,8 @@ func (p *Process) Stints() []Stint {
 	var stints []Stint
 	var counted time.Duration
 	add := func(t *Thread, start, end time.Duration) {
-		if start = max(start, counted); start < end {
+		start = max(start, counted)
+		if start < end {
 			stints, counted = append(stints, Stint{Window{start, end}, t}), end
 		}
 	}
@@ -164,7 +165,8 @@ func (b *Builder) signal(p *Process, at trace.At, e *trace.Signal) {
 		return
 	}
 	// A handler interrupts a join and does not end it, so this is no act.
-	if s.Thread = b.thread(p, at); s.Thread != nil {
+	s.Thread = b.thread(p, at)
+	if s.Thread != nil {
 		s.Thread.eventful = true
 	}
 	s.Step, s.Handler = e.Step, e.Handler

@@ -58,7 +58,8 @@ func (t *target) findMembers() (err error) {
 	if slices.Contains(members, 0) {
 		return fmt.Errorf("the control group %s has processes outside this pid namespace: run ortrace on the host", t.cgroup)
 	}
-	if t.roots = slices.DeleteFunc(members, t.isOwn); len(t.roots) == 0 {
+	t.roots = slices.DeleteFunc(members, t.isOwn)
+	if len(t.roots) == 0 {
 		return fmt.Errorf("the control group %s has no process to trace", t.cgroup)
 	}
 	return nil
@@ -117,7 +118,8 @@ func (t *target) rescan() {
 func (t *target) joinNew(pids []int) (tried []int) {
 	for _, pid := range pids {
 		known := t.tried[pid] || t.isOwn(pid) || t.isFollowed(pid)
-		if t.tried[pid] = true; known {
+		t.tried[pid] = true
+		if known {
 			continue
 		}
 		tried = append(tried, pid)

@@ -26,7 +26,8 @@ func (r *ranking) copy(out *trace.Writer, in *trace.Reader, events int) error {
 	c.gaps, c.states = map[trace.GapKind]*trace.Gap{}, map[int]*trace.StateTotals{}
 	place := -1
 	err := each(in, func(event trace.Event) error {
-		if place++; r.worth(place) > c.cut {
+		place++
+		if r.worth(place) > c.cut {
 			return c.keep(event, r.entries[place].life)
 		}
 		c.drop(event, r.worth(place).tier())

@@ -146,7 +146,8 @@ func (f *File) pruned() (next *generation, err error) {
 		if err := ranks.copy(next.writer, reader, events); err != nil {
 			return nil, err
 		}
-		if size = int64(len(next.excess)); size <= f.share(copyShare) {
+		size = int64(len(next.excess))
+		if size <= f.share(copyShare) {
 			break
 		}
 	}

@@ -157,7 +157,8 @@ func (t *thread) scope() *life {
 
 // tie makes a life and the thread's dlclose, if it is in one, stay or go together.
 func (t *thread) tie(l *life) {
-	if l.need(t.scope()); len(t.dlcloses) > 0 {
+	l.need(t.scope())
+	if len(t.dlcloses) > 0 {
 		t.scope().need(l)
 	}
 }

@@ -109,7 +109,8 @@ func (b *Backend) Attach(pid int, sink backend.Sink) (err error) {
 	b.loop.Do(func() {
 		b.sink = sink
 		// The ring may hold the news that a process which is followed has made this one.
-		if b.catchUp(); b.processes[pid] != nil {
+		b.catchUp()
+		if b.processes[pid] != nil {
 			return
 		}
 		at := backend.At{Time: backend.Now(), PID: pid, TID: pid}

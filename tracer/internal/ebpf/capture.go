@@ -133,7 +133,8 @@ func (b *Backend) finishDeath(p *process, memory io.ReaderAt) {
 	}
 	if i := slices.IndexFunc(d.causes, func(v *victim) bool { return int(v.signal) == capture.Signal }); i >= 0 {
 		cause := d.causes[i]
-		if capture.TID = cause.TID; capture.Signal != 0 {
+		capture.TID = cause.TID
+		if capture.Signal != 0 {
 			capture.Code, capture.Fault = cause.code, cause.fault
 		}
 	}

@@ -18,7 +18,8 @@ type losses struct {
 }
 
 func (l *losses) cut(now int64) {
-	if l.cuts++; l.cuts == 1 {
+	l.cuts++
+	if l.cuts == 1 {
 		l.firstCut = now
 	}
 	l.lastCut = max(l.lastCut, now)

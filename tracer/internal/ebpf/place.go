@@ -368,7 +368,8 @@ func (b *Backend) closeRetired() {
 	full := n >= b.maxRetired()
 	if !full {
 		if b.kernel.multi == nil {
-			if n = min(n, perfCloses); time.Since(b.linkedAt) < quietTime {
+			n = min(n, perfCloses)
+			if time.Since(b.linkedAt) < quietTime {
 				return
 			}
 		}

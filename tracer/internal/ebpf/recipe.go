@@ -102,7 +102,8 @@ func compile(a *arch.Arch, p *probe.Probe) (r bpf.RawRecipe, ok bool) {
 			raw.Base = uint8(bpf.RawSourceTP)
 		case probe.Bias:
 			// One uprobe serves every mapping of a file, so the bias is taken from the program counter.
-			if raw.Base = words[a.PC]; raw.Loads > 0 {
+			raw.Base = words[a.PC]
+			if raw.Loads > 0 {
 				raw.Load[0] -= int64(p.Addr)
 			} else {
 				raw.Add -= int64(p.Addr)

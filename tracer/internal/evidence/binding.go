@@ -69,7 +69,8 @@ func (c *collector) registrants(call *trace.Call) []*addrspace.Image {
 	switch call.Kind {
 	case trace.KeyDestructor:
 		if key := c.Keys[call.Key]; key != nil {
-			if caller(key.Stack); key.Holder.Variable != nil {
+			caller(key.Stack)
+			if key.Holder.Variable != nil {
 				add(key.Holder.Variable.Module)
 			}
 		}
@@ -80,7 +81,8 @@ func (c *collector) registrants(call *trace.Call) []*addrspace.Image {
 	case trace.ExitHandler:
 		for _, r := range slices.Backward(c.Registered) {
 			if r.Function == call.Function && r.Object.Addr == call.Object.Addr && len(images) < 8 {
-				if add(r.Owner); r.Owner == nil {
+				add(r.Owner)
+				if r.Owner == nil {
 					caller(r.Stack)
 				}
 			}

@@ -49,7 +49,8 @@ func (c *collector) crash(t *Thread, path []*scope) {
 		}
 		thrown := c.path(t, frames, 0)
 		for _, s := range thrown {
-			if s.index = 0; len(path) > 0 {
+			s.index = 0
+			if len(path) > 0 {
 				s.index = path[0].index
 			}
 		}

@@ -38,7 +38,8 @@ func (p *program) effect(at trace.At, fn *disasm.Function) *trace.Effect {
 	var all disasm.Access
 	for _, ref := range fn.Refs {
 		if d := ref.Data; d.Base == disasm.Argument && d.ID == 0 {
-			if all |= ref.Access &^ disasm.Test; d.Loads == 0 {
+			all |= ref.Access &^ disasm.Test
+			if d.Loads == 0 {
 				all |= ref.Access
 			}
 			e.Follows = e.Follows || ref.Access != disasm.Address

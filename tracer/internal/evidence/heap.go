@@ -24,7 +24,8 @@ func (c *collector) dangling(t *Thread, path []*scope, u *uses) {
 		if block != 0 {
 			event := &trace.Dangling{At: t.Event.At, Frame: use.Frame}
 			owner := c.formerOwner(t, history, block)
-			if event.Traced = owner != nil; owner == nil && !freesEarlier(path) {
+			event.Traced = owner != nil
+			if owner == nil && !freesEarlier(path) {
 				owner = c.onlyFreer(history)
 			}
 			if owner != nil {

@@ -88,7 +88,8 @@ func (c *collector) keyValues() {
 			continue
 		}
 		for _, t := range c.Threads {
-			if reads--; reads < 0 || found == 0 {
+			reads--
+			if reads < 0 || found == 0 {
 				return
 			}
 			if c.Live.KeyValue(t.TP, index) != 0 {

@@ -68,7 +68,8 @@ func (c *collector) path(t *Thread, frames []unwind.Frame, first int) []*scope {
 			} else if len(hidden) > 1 || c.entry(t, next) != 0 {
 				next = scope{}
 			}
-			if next.site = c.anyhow(frame); next.site == nil {
+			next.site = c.anyhow(frame)
+			if next.site == nil {
 				next = scope{}
 				continue
 			}
@@ -112,7 +113,8 @@ func (c *collector) tailCalls(t *Thread, how scope, depth int) []*scope {
 	var scopes []*scope
 	for _, call := range c.reader.Function(entry, frameBudget).Calls {
 		if s := how; call.Tail && len(scopes) < maxTailCalls {
-			if s.site = c.reader.At(entry, call.PC, false, frameBudget); s.site != nil {
+			s.site = c.reader.At(entry, call.PC, false, frameBudget)
+			if s.site != nil {
 				scopes = append(scopes, &s)
 			}
 		}
@@ -203,7 +205,8 @@ func (c *collector) evaluate(t *Thread, s *scope, v disasm.Value) trail {
 	case v.Base == disasm.Argument && v.ID == 0 && s.call != nil && s.call.Kind != trace.ELFDestructor:
 		base = s.call.Object.Addr
 	case v.Base == disasm.Argument:
-		if base = c.argument(t, s, v.ID); base == 0 {
+		base = c.argument(t, s, v.ID)
+		if base == 0 {
 			return trail{}
 		}
 	case v.Base == disasm.Stack && v.ID == 0 && s.frame != nil && s.frame.CFA != 0:
@@ -211,7 +214,8 @@ func (c *collector) evaluate(t *Thread, s *scope, v disasm.Value) trail {
 	case v.Base == disasm.ThreadPointer && t != nil:
 		base = t.TP
 	case v.Base == disasm.ThreadLocal && t != nil:
-		if base = c.tlsBlock(t, int(v.ID)); base == 0 {
+		base = c.tlsBlock(t, int(v.ID))
+		if base == 0 {
 			return trail{}
 		}
 	default:

@@ -137,7 +137,8 @@ func (c *collector) findOwner(w *trace.Wait, private, glibc bool) {
 		return
 	}
 	if handle, ok := c.Live.ThreadAt(w.On.Addr); ok && (w.Kind == trace.WaitJoin || w.Kind == trace.WaitFutex && c.Handles[handle] != 0) {
-		if w.Kind, w.Owner = trace.WaitJoin, c.Handles[handle]; w.Owner == 0 {
+		w.Kind, w.Owner = trace.WaitJoin, c.Handles[handle]
+		if w.Owner == 0 {
 			tid, _ := c.word(w.On.Addr)
 			w.Owner = c.outer(int(int32(tid)))
 		}

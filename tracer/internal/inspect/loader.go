@@ -49,7 +49,8 @@ func Loader(mem io.ReaderAt, a *arch.Arch, rDebug uint64, earlier Listing) (*bac
 		if loader.Libraries, err = m.appendLibraries(loader.Libraries, first, known); err != nil {
 			return nil, err
 		}
-		if rDebug = next; rDebug == 0 {
+		rDebug = next
+		if rDebug == 0 {
 			break
 		}
 	}

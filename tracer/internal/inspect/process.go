@@ -202,7 +202,8 @@ func (m memory) text(addr uint64, limit int) string {
 	for len(text) < limit {
 		data := m.read(addr, piece-addr%piece)
 		part, _, ended := bytes.Cut(data, []byte{0})
-		if text, addr = append(text, part...), addr+uint64(len(data)); ended || data == nil {
+		text, addr = append(text, part...), addr+uint64(len(data))
+		if ended || data == nil {
 			break
 		}
 	}

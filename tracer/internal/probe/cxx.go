@@ -65,7 +65,8 @@ func (f *finder) threadLocalFallback() {
 	var sites []site
 	for work, i := f.routines(fn), 0; i < len(work) && i < 16; i++ {
 		found := withObject(f.pairSites(work[i], f.word))
-		if sites = append(sites, found...); len(found) > 0 {
+		sites = append(sites, found...)
+		if len(found) > 0 {
 			f.name(work[i], "__cxa_thread_atexit's runner")
 		}
 		for _, next := range f.routines(f.code().Function(work[i])) {

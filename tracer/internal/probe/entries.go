@@ -152,7 +152,8 @@ func (f *finder) threadQuit(fn *flow.Function) *Probe {
 	}
 	return f.atEntry(fn, want(ThreadQuit, fn.ReturnAddress()).withStack().decoded(func(v *Values, bias uint64) {
 		caller := v[0] - bias
-		if v[0] = 0; slices.Contains(own, caller) {
+		v[0] = 0
+		if slices.Contains(own, caller) {
 			v[0] = 1
 		}
 	}))
@@ -171,7 +172,8 @@ func (f *finder) threadCreate(fn *flow.Function) *Probe {
 	r := want(ThreadCreate, fn.Arg(2), fn.Word(fn.Arg(1), state),
 		fn.Word(arg, w), fn.Word(arg, 2*w), fn.Word(fn.Word(arg, 0), 2*w), fn.Word(fn.Word(arg, w), 3*w))
 	probe := f.atEntry(fn, r.withStack().decoded(func(v *Values, _ uint64) { v[1] &= 1 }))
-	if fn = f.code().Function(fn.Entry); !f.createFailures(fn) {
+	fn = f.code().Function(fn.Entry)
+	if !f.createFailures(fn) {
 		f.atResults(fn, func(result *flow.Value) *request { return want(ThreadCreateReturn, result) })
 	}
 	return probe

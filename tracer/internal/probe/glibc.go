@@ -22,7 +22,8 @@ func (f *finder) glibc() {
 		other.glibcExits()
 		return other
 	})
-	if f.Libc = f.static || f.exports("pthread_create"); f.Libc {
+	f.Libc = f.static || f.exports("pthread_create")
+	if f.Libc {
 		f.glibcKeys()
 		f.entries(threadEntries)
 	}
@@ -106,7 +107,8 @@ func (f *finder) glibcHandlers() {
 		fn := f.code().Function(exit)
 		for _, runner := range append(callees(fn), exit) {
 			sites := f.mangledSites(runner)
-			if handlers = append(handlers, sites...); len(sites) > 0 && runner != exit {
+			handlers = append(handlers, sites...)
+			if len(sites) > 0 && runner != exit {
 				f.located(runner, "__run_exit_handlers")
 			}
 		}

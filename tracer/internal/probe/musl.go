@@ -57,7 +57,8 @@ func (f *finder) muslHandlers() {
 				f.located(callee, "__libc_exit_fini")
 				break
 			}
-			if handlers = withObject(f.pairSites(callee, muslHandlersPerBlock*f.word)); len(handlers) > 0 {
+			handlers = withObject(f.pairSites(callee, muslHandlersPerBlock*f.word))
+			if len(handlers) > 0 {
 				f.located(callee, "__funcs_on_exit")
 				f.muslList(handlers[0])
 			}
@@ -125,7 +126,8 @@ func (f *finder) muslKeys() {
 	}
 	var sites []site
 	for _, callee := range callees(f.code().Function(quit)) {
-		if sites = f.keySites(callee); len(sites) > 0 {
+		sites = f.keySites(callee)
+		if len(sites) > 0 {
 			f.located(callee, "__pthread_tsd_run_dtors")
 			break
 		}

@@ -58,7 +58,8 @@ func (f *finder) onnxTable(table uint64, minor int) map[string]uint64 {
 	for name := range strings.FieldsSeq(onnxSlots) {
 		var since int
 		if name[0] == '1' {
-			if _, _ = fmt.Sscanf(name, "1.%d", &since); since > minor {
+			_, _ = fmt.Sscanf(name, "1.%d", &since)
+			if since > minor {
 				break
 			}
 			continue

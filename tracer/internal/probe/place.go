@@ -117,7 +117,8 @@ func (f *finder) place(r *request, points []*flow.Point, ahead ...*flow.Point) *
 			cost++
 		}
 		if probe != nil && (best == nil || cost < least) {
-			if best, least = probe, cost; cost == 0 {
+			best, least = probe, cost
+			if cost == 0 {
 				break
 			}
 		}

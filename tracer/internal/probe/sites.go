@@ -76,7 +76,8 @@ func (f *finder) keyCalls(sites []site, stride uint64) {
 		before := want(KeyCall, s.call.Callee, s.object).ifPossible(s.slot)
 		before.Decode = func(v *Values, bias uint64) {
 			offset := v[2] - bias - keys
-			if v[2] = offset / stride; keys == 0 || offset%stride != 0 || v[2] >= maxKeys {
+			v[2] = offset / stride
+			if keys == 0 || offset%stride != 0 || v[2] >= maxKeys {
 				v[2] = NoKey
 			}
 		}
@@ -102,7 +103,8 @@ func (f *finder) pairSites(entry uint64, distance int64) (sites []site) {
 			for _, arg := range (values{p.Arg(1), p.Arg(0)}) {
 				if arg != nil && loadedFrom(arg, addr, distance) {
 					second := found.object
-					if found = (site{call: p, slot: addr, object: arg}); second != arg && arg.Op() == flow.Merge {
+					found = (site{call: p, slot: addr, object: arg})
+					if second != arg && arg.Op() == flow.Merge {
 						found.second = second
 					}
 				}

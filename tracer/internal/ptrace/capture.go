@@ -57,7 +57,8 @@ func (b *Backend) captureEnd(p *process, status unix.WaitStatus) {
 func (b *Backend) capture(p *process, c backend.Capture) {
 	c.PID, c.Time = p.PID, clock()
 	b.states.drain(c.Time)
-	if c.Threads = p.Read(); len(c.Threads) == 0 {
+	c.Threads = p.Read()
+	if len(c.Threads) == 0 {
 		return
 	}
 	b.pages.reset(p.Memory())

@@ -36,7 +36,8 @@ func (b *Backend) peek(t *thread) {
 // peeked is told of every stop, any of which uses up an interruption.
 func (b *Backend) peeked(t *thread, stop *tracee.Stop, now int64) {
 	asked := t.asked
-	if t.asked = 0; asked == 0 || stop.Kind != tracee.Pause || t.Regs() == nil {
+	t.asked = 0
+	if asked == 0 || stop.Kind != tracee.Pause || t.Regs() == nil {
 		return
 	}
 	// The thread has not been in its own code since it was asked, however long a system call went on.

@@ -89,7 +89,8 @@ func (r *Recorder) Written(write *backend.Write) {
 	}
 	p.identify(t, write.TP)
 	cell := &p.cells[write.Cell]
-	if cell.writes++; cell.writes > maxWrites {
+	cell.writes++
+	if cell.writes > maxWrites {
 		r.memoryGap(write.At, fmt.Sprintf("the cell at %#x was given up after %d writes", cell.addr, maxWrites))
 		*cell = watchedCell{}
 		p.updateCells()

@@ -38,7 +38,8 @@ func (p *process) keyCreateReturn(t *thread, hit *backend.Hit) {
 	t.making = nil
 	event.At = p.at(hit.At)
 	p.emitTailCall(event.At, t.madeBy)
-	if event.Errno = int(int32(hit.Values[0])); event.Errno != 0 {
+	event.Errno = int(int32(hit.Values[0]))
+	if event.Errno != 0 {
 		p.emit(event)
 		return
 	}
@@ -148,7 +149,8 @@ func (p *process) call(t *thread, kind trace.DestructorKind, hit *backend.Hit) {
 			evidence.Destructor(event.At, p.space, function, p.emit)
 		}
 	case trace.TLSDestructor:
-		if event.Object = t.locals[object]; event.Object.Addr == 0 {
+		event.Object = t.locals[object]
+		if event.Object.Addr == 0 {
 			event.Object = p.space.ThreadPointer(object, t.tp)
 		}
 		event.Held = p.space.OnlyPointers([2]uint64(hit.Values[2:4]))
@@ -211,7 +213,8 @@ func (p *process) returned(t *thread, kind trace.DestructorKind, hit *backend.Hi
 
 // endKeyDestructor ends the running key destructor, if there is one, given the value that the hit found in its key.
 func (p *process) endKeyDestructor(t *thread, hit *backend.Hit, left uint64) {
-	if p.end(hit.At, t, trace.TLSDestructor); !t.isIn(trace.KeyDestructor) {
+	p.end(hit.At, t, trace.TLSDestructor)
+	if !t.isIn(trace.KeyDestructor) {
 		return
 	}
 	// Neither musl's call site nor a destructor's own exit can fetch the value.

@@ -50,7 +50,8 @@ func (o *output) add(e entry) {
 	for len(o.queue) >= maxQueued {
 		o.room.Wait()
 	}
-	if o.queue = append(o.queue, e); len(o.queue) == drainAt {
+	o.queue = append(o.queue, e)
+	if len(o.queue) == drainAt {
 		o.hurry()
 	}
 	o.mu.Unlock()

@@ -261,7 +261,8 @@ func (p *process) sampleAsleep(t *thread) (done bool) {
 	at := backend.At{Time: backend.Now(), PID: p.pid}
 	defer p.contain(at)
 	sleeper, err := tracee.Asleep(t.tid, p.space.Arch)
-	if t.resting = sleeper != nil; sleeper == nil && err == nil {
+	t.resting = sleeper != nil
+	if sleeper == nil && err == nil {
 		return false
 	}
 	var memory *os.File

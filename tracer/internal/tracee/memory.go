@@ -51,7 +51,8 @@ func (m *Memory) share() *Memory {
 
 func (p *Process) closeMemory() {
 	if m := p.memory; m != nil {
-		if m.users--; m.users == 0 && m.err == nil {
+		m.users--
+		if m.users == 0 && m.err == nil {
 			_ = unix.Close(m.fd)
 			m.err = unix.ESRCH
 		}

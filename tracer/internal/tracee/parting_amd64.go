@@ -46,7 +46,8 @@ func (t *Thread) leaveTransfer(c *unfinished) {
 		frame = append(frame, *reg)
 	}
 	q := &request{thread: t, free: free, failed: !ok}
-	if q.push(8, frame...); q.failed {
+	q.push(8, frame...)
+	if q.failed {
 		t.regs = c.regs
 		return
 	}

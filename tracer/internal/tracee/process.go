@@ -78,7 +78,8 @@ func (p *Process) Read() []backend.Thread {
 	for _, t := range p.Threads() {
 		regs := t.Regs()
 		if regs == nil {
-			if regs = sleepingRegs(t.TID, p.is32()); regs == nil {
+			regs = sleepingRegs(t.TID, p.is32())
+			if regs == nil {
 				continue
 			}
 		}

@@ -153,7 +153,8 @@ func (t *Thread) detach() {
 		t.queued, t.guest, t.leaving = false, false, false
 		return
 	}
-	if t.remove(); len(t.Process.threads) == 0 {
+	t.remove()
+	if len(t.Process.threads) == 0 {
 		t.Process.remove()
 	}
 }

@@ -55,7 +55,8 @@ func (t *Thread) interruptedCall() *unfinished {
 		return nil
 	}
 	if c == nil || !c.regs.sameCall(r) {
-		if c = t.examine(r); c == nil {
+		c = t.examine(r)
+		if c == nil {
 			return nil
 		}
 	}

@@ -48,7 +48,8 @@ func (s *spinner) until(done func() bool) bool {
 			return true
 		}
 	}
-	if s.misses = min(s.misses+2, most); s.misses > tolerated {
+	s.misses = min(s.misses+2, most)
+	if s.misses > tolerated {
 		s.rest = 1 << (s.misses - tolerated)
 	}
 	return false
@@ -87,7 +88,8 @@ func (l *Loop) noteRunning(tid int) {
 
 // collect waits for one status or for the doorbell. It reports false if there is nothing to wait for.
 func (l *Loop) collect() bool {
-	if l.sweepIfDue(); len(l.queue) > 0 || l.spin.until(l.takeLikely) || l.waiting.Load() > 0 {
+	l.sweepIfDue()
+	if len(l.queue) > 0 || l.spin.until(l.takeLikely) || l.waiting.Load() > 0 {
 		return true
 	}
 	flags := waitFlags

@@ -28,12 +28,14 @@ func Annotate(w io.Writer, d *digest.Digest, root checkout.Root) error {
 	var b strings.Builder
 	written := map[string]int{}
 	annotate := func(level, title, body string, at checkout.Position) {
-		if written[level]++; written[level] > maxAnnotations {
+		written[level]++
+		if written[level] > maxAnnotations {
 			return
 		}
 		properties := "title=" + property(title)
 		if at.Inside {
-			if properties += ",file=" + property(at.File); at.Line > 0 {
+			properties += ",file=" + property(at.File)
+			if at.Line > 0 {
 				properties += fmt.Sprintf(",line=%d", at.Line)
 			}
 		}

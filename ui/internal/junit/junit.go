@@ -79,7 +79,8 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 			continue
 		}
 		prefix := ""
-		if seconds += t.Duration.Seconds(); d.Many() {
+		seconds += t.Duration.Seconds()
+		if d.Many() {
 			prefix = t.Path + ": "
 		}
 		for _, f := range t.Failures {
@@ -102,7 +103,8 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 			s.Errors++
 		}
 		// GitLab keeps only one of the cases that share a name.
-		if seen[c.Class+c.Name]++; seen[c.Class+c.Name] > 1 {
+		seen[c.Class+c.Name]++
+		if seen[c.Class+c.Name] > 1 {
 			s.Cases[i].Name += fmt.Sprintf(" (%d)", seen[c.Class+c.Name])
 		}
 	}

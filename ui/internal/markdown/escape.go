@@ -41,7 +41,8 @@ func plainWord(word string) bool {
 
 // code returns a code span.
 func code(s string) string {
-	if s = text.Safe(s); strings.TrimSpace(s) == "" {
+	s = text.Safe(s)
+	if strings.TrimSpace(s) == "" {
 		return `""`
 	}
 	ticks := fence(s, 1)
@@ -62,7 +63,8 @@ func block(lines string) string {
 func fence(s string, least int) string {
 	run := 0
 	for _, r := range s {
-		if run++; r != '`' {
+		run++
+		if r != '`' {
 			run = 0
 		}
 		least = max(least, run+1)

@@ -51,7 +51,8 @@ func Write(w io.Writer, d *digest.Digest, root checkout.Root) error {
 			prefix = code(t.Path) + ": "
 		}
 		for _, f := range t.Failures {
-			if failures++; failures <= maxFailures {
+			failures++
+			if failures <= maxFailures {
 				p.failure(prefix, f)
 			}
 		}

@@ -126,7 +126,8 @@ func physical(p checkout.Position) *physicalLocation {
 	} else if path.IsAbs(p.File) {
 		uri.Scheme = "file"
 	}
-	if l.Artifact.URI = uri.String(); p.Line > 0 {
+	l.Artifact.URI = uri.String()
+	if p.Line > 0 {
 		l.Region = &region{p.Line}
 	}
 	return l

@@ -58,10 +58,12 @@ func Leaves(steps []Step) iter.Seq[Step] {
 func Own(t *timeline.Thread, start, end time.Duration) []Step {
 	var steps []Step
 	for s := range Stretches(t) {
-		if s.Start, s.End = max(s.Start, start), min(s.End, end); s.Start >= s.End {
+		s.Start, s.End = max(s.Start, start), min(s.End, end)
+		if s.Start >= s.End {
 			continue
 		}
-		if steps = append(steps, Step{Stretch: s}); s.Span.Join != nil {
+		steps = append(steps, Step{Stretch: s})
+		if s.Span.Join != nil {
 			steps[len(steps)-1].Awaited = s.Span.Join.Target
 		}
 	}
@@ -183,12 +185,14 @@ func (w *Paths) stretchesOf(t *timeline.Thread) []Stretch {
 
 // appendWait adds a step, cut into the part in which the thread that it awaits was there, and the rest.
 func (w *Paths) appendWait(steps []Step, s Step) []Step {
-	if s.Awaited, s.Inferred = w.awaited(s.Stretch); !w.open(s.Awaited) {
+	s.Awaited, s.Inferred = w.awaited(s.Stretch)
+	if !w.open(s.Awaited) {
 		return append(steps, s)
 	}
 	end := s.End
 	add := func(until time.Duration, inner []Step) {
-		if s.End, s.Steps = until, inner; s.Start < until {
+		s.End, s.Steps = until, inner
+		if s.Start < until {
 			steps, s.Start = append(steps, s), until
 		}
 	}

@@ -77,7 +77,8 @@ func share(run []Stretch, yield func(Stretch) bool) bool {
 		case s.Span.Mixed != nil:
 			samples = all
 		case s.Span.State == trace.Blocked:
-			if samples = between(all, s.Start, s.End); len(samples) == 0 {
+			samples = between(all, s.Start, s.End)
+			if len(samples) == 0 {
 				samples = asleep
 			}
 		case s.Span.State == trace.Runnable && i > 0 && run[i-1].Span.State == trace.Blocked:
@@ -220,13 +221,15 @@ func (s Stretch) trim(frames []*trace.Location) ([]*trace.Location, bool) {
 		}
 	}
 	for c := s.Call; c != nil; c = c.Parent {
-		if functions = append(functions, c.Function); c.Dlclose != nil {
+		functions = append(functions, c.Function)
+		if c.Dlclose != nil {
 			callers = append(callers, c.Dlclose.Stack)
 		}
 	}
 	slices.Reverse(functions)
 	for _, span := range s.Spans {
-		if functions = append(functions, span.Function); span.Call != nil {
+		functions = append(functions, span.Function)
+		if span.Call != nil {
 			callers = append(callers, span.Call.Stack)
 		}
 	}
