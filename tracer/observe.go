@@ -50,7 +50,8 @@ type Cell struct {
 	Size int
 }
 
-// prepare gives a command the library. The function that it returns is to be called on the same goroutine, after the run.
+// prepare gives a command the library. The function that it returns is to be called on the same
+// goroutine, after the run.
 func (o *Observation) prepare(cmd *Command) (undo func(), err error) {
 	if o.Frees == FreesSanitized {
 		cmd.Env = prepend(cmd.Env, "ASAN_OPTIONS", "fast_unwind_on_malloc=0")

@@ -24,7 +24,8 @@ type watcher struct {
 	once bool
 }
 
-// prove times an observing run, from the start of the agent to the end of the trace, beside other tools that watch memory.
+// prove times an observing run, from the start of the agent to the end of the trace, beside other
+// tools that watch memory.
 func (b *bench) prove() {
 	peak := []string{b.build("peak", "peak.c"), b.path("peak.txt")}
 	with := func(prefix ...string) func([]string) {

@@ -77,7 +77,8 @@ func (a64) Decode(code Code, addr uint64) Inst {
 	return in.Inst
 }
 
-// a64InExclusive reports an instruction between an exclusive load and its store. A trap there fails the store each time.
+// a64InExclusive reports an instruction between an exclusive load and its store. A trap there
+// fails the store each time.
 func a64InExclusive(code Code, addr uint64) bool {
 	const reach = 4 * a64Size
 	before := code(addr-reach, reach)
@@ -207,7 +208,8 @@ func (in *a64Inst) throughRegister(code Code) {
 	}
 }
 
-// a64AddsCase reports whether a register is a sum of two others, as when a switch adds an entry of its table to a label.
+// a64AddsCase reports whether a register is a sum of two others, as when a switch adds an entry
+// of its table to a label.
 func a64AddsCase(code Code, addr uint64, reg arch.Reg) bool {
 	const reach = 4
 	for back := uint64(1); back <= reach; back++ {

@@ -40,7 +40,8 @@ type ThreadCapture struct {
 	Stack *Stack
 	// Wait is zero for a thread that was not in a system call.
 	Wait Wait
-	// Interrupted is the index of the frame that faulted, if the process is ending in a handler of that fault. It is otherwise 0.
+	// Interrupted is the index of the frame that faulted, if the process is ending in a handler of that
+	// fault. It is otherwise 0.
 	Interrupted int
 	// Suspended reports that job control had stopped the thread, as SIGSTOP and SIGTTIN do.
 	Suspended bool

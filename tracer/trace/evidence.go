@@ -2,7 +2,8 @@ package trace
 
 // The events in this file are read from the program's code and memory, so that
 // a trace can be diagnosed without either. [Use], [Holder], [KeyValue], [Binding],
-// [Imbalance], [Poll], [Release], [Dangling], [Stale], [Result] and [Cleanup] belong to their thread in the latest [Capture] of its process.
+// [Imbalance], [Poll], [Release], [Dangling], [Stale], [Result] and [Cleanup] belong to their thread in the latest
+// [Capture] of its process.
 
 // Route is how a frame is known to use data. A lower value is a closer link.
 type Route uint8
@@ -139,7 +140,8 @@ type Release struct {
 	Null   bool
 	// Handler is set for a function that runs by way of a pointer. It is the destructor likeliest to have called it.
 	Handler *Location
-	// Calls reports that the function calls the thread's running destructor itself. Data is then that one's object, if it has any.
+	// Calls reports that the function calls the thread's running destructor itself. Data is then that
+	// one's object, if it has any.
 	Calls bool
 }
 
@@ -183,13 +185,15 @@ type DeathTest struct {
 	At
 }
 
-// Result says that a crashed thread failed on a null pointer, or gave up on a value, which seems to be the result of a call to another module.
+// Result says that a crashed thread failed on a null pointer, or gave up on a value, which seems to be the result
+// of a call to another module.
 type Result struct {
 	At
 	Function *Location
 }
 
-// Cleanup says that a captured thread has most likely run a function of the program's own which is named as a cleanup is, and frees memory.
+// Cleanup says that a captured thread has most likely run a function of the program's own which is named as a
+// cleanup is, and frees memory.
 type Cleanup struct {
 	At
 	// Caller is the call of Function or, if the thread is still in Function, the call in it that frees.

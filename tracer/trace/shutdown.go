@@ -22,7 +22,8 @@ type Signal struct {
 	At
 	Number int
 	Step   SignalStep
-	// Sender is the process that sent the signal. It is 0 for the kernel, as with a terminal's Ctrl-C, and where it is unknown.
+	// Sender is the process that sent the signal. It is 0 for the kernel, as with a terminal's Ctrl-C,
+	// and where it is unknown.
 	Sender     int
 	SenderName string
 	// Handler is set for [SignalHandled], where it is known.

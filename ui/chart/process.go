@@ -151,7 +151,8 @@ func (b *builder) fillObject(p *timeline.Process, o *timeline.Object, lane *Lane
 	}
 }
 
-// placeLibraries gives each file a lane. Those that came and went at run time are kept apart from the many that were always there.
+// placeLibraries gives each file a lane. Those that came and went at run time are kept apart from the
+// many that were always there.
 func (b *builder) placeLibraries(p *timeline.Process, process int) {
 	var dynamic, lasting []string
 	lives := map[string][]*timeline.Module{}

@@ -58,7 +58,8 @@ type writer struct {
 	tracks []track
 }
 
-// Write writes a chart. Each lane is a track whose slices nest: its life, a phase, destructors, and the states within them.
+// Write writes a chart. Each lane is a track whose slices nest: its life, a phase, destructors,
+// and the states within them.
 func Write(out io.Writer, c *chart.Chart) error {
 	w := &writer{Chart: c, out: bufio.NewWriter(out), kinds: chart.Kinds(), ids: map[int]bool{0: true}}
 	_, _ = w.out.WriteString(`{"displayTimeUnit":"ns","traceEvents":[` + "\n") // Flush reports a failure.

@@ -11,7 +11,8 @@ import (
 const (
 	FailureCrash   = "crash"
 	FailureTimeout = "timeout"
-	// FailureStatus is any other bad end of the root command: a status, a signal from outside, or a trace that stops early.
+	// FailureStatus is any other bad end of the root command: a status, a signal from outside,
+	// or a trace that stops early.
 	FailureStatus = "status"
 )
 

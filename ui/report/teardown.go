@@ -78,7 +78,8 @@ func episodes(p *timeline.Process, yield func(episode)) {
 	}
 }
 
-// signature is equal for episodes that a reader would call the same. It uses addresses in files, which survive a reload.
+// signature is equal for episodes that a reader would call the same. It uses addresses in
+// files, which survive a reload.
 func (e episode) signature(sig []byte) []byte {
 	location := func(l *trace.Location) {
 		if l != nil && l.Module != nil {

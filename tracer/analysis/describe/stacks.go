@@ -10,7 +10,8 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// SignalFrame stands for the frame that the kernel makes for a signal, between a handler and the code that it interrupted.
+// SignalFrame stands for the frame that the kernel makes for a signal, between a handler and the
+// code that it interrupted.
 const SignalFrame = "<signal handler called>"
 
 // Frames returns the lines of a stack that a location makes, innermost first: at least one, and each with a name.

@@ -148,7 +148,8 @@ func (p *process) lead() string {
 	return ""
 }
 
-// tearsDown reports a captured thread in a teardown phase. One whose return from dlclose may have been lost needs its stack to agree.
+// tearsDown reports a captured thread in a teardown phase. One whose return from dlclose may have been lost
+// needs its stack to agree.
 func (p *process) tearsDown(c *timeline.ThreadCapture) bool {
 	if c.Phase == timeline.InDlclose && p.blind(c.Thread.Phases[len(c.Thread.Phases)-1].Start) {
 		return under(c.Stack, oneOf("dlclose"))

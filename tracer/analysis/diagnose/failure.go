@@ -12,7 +12,8 @@ type Failure struct {
 	Process *timeline.Process
 	// Origins are the cells that a crash came of.
 	Origins []*trace.Origin
-	// Account says who freed or wrote the memory that the process failed on, and who used it. It is empty if that was not seen.
+	// Account says who freed or wrote the memory that the process failed on, and who used it. It is
+	// empty if that was not seen.
 	Account string
 	// Freed reports that this memory is a freed block, and Sanitized that a sanitizer ended the process.
 	Freed, Sanitized bool

@@ -37,7 +37,8 @@ func (p *process) testOf(d *draft) string {
 // testBody matches the method that googletest's macros define, in a class named SUITE_NAME_Test.
 var testBody = regexp.MustCompile(`(?:^|::)(\w+)_Test(?:<.*>)?::TestBody$`)
 
-// suiteAndName splits such a class's name. googletest asks for no underscores in either part, and most keep to that in the first.
+// suiteAndName splits such a class's name. googletest asks for no underscores in either part, and most
+// keep to that in the first.
 var suiteAndName = regexp.MustCompile(`^(.[^_]*)_`)
 
 // callsTest matches the Python functions by which pytest and unittest call a test.

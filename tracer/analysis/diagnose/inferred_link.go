@@ -1,6 +1,7 @@
 package diagnose
 
-// These links are for a crash whose data lies in nothing that a destructor is seen to harm. They start from the victim's side.
+// These links are for a crash whose data lies in nothing that a destructor is seen to harm. They
+// start from the victim's side.
 
 import (
 	"fmt"
@@ -28,7 +29,8 @@ func (p *process) freedMapping(damages []damage) *link {
 	return found
 }
 
-// inFreedMapping reports whether the fault may be in a large block that starts at an address, which free gives back to the kernel.
+// inFreedMapping reports whether the fault may be in a large block that starts at an address, which free
+// gives back to the kernel.
 func (p *process) inFreedMapping(start uint64) bool {
 	const largest, page = 64 << 20, 4096
 	// malloc puts its header of two words at the start of such a mapping.
@@ -102,7 +104,8 @@ func (p *process) dangling() *link {
 }
 
 // dispatched links a crash to a destructor that calls through pointers, as one does that runs a list of cleanups or
-// deletes modules. The variable that the victim failed on must be as a function that is called in that way would leave it.
+// deletes modules. The variable that the victim failed on must be as a function that is called in
+// that way would leave it.
 func (p *process) dispatched() *link {
 	for _, r := range evidenceOf[*trace.Release](p, p.victim.Thread) {
 		// A pointer that is left set shows nothing, unless its block is free.
@@ -125,7 +128,8 @@ func (p *process) dispatched() *link {
 	return nil
 }
 
-// underWay reports that the teardown in which a destructor ran had not ended at the crash. A guess reaches no further back.
+// underWay reports that the teardown in which a destructor ran had not ended at the crash. A guess
+// reaches no further back.
 func (p *process) underWay(c *timeline.Call) bool {
 	return c.Dlclose == nil || p.victim.Call != nil && p.victim.Call.Dlclose == c.Dlclose
 }

@@ -10,9 +10,11 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// These rules are for a crash whose data leads to no destructor and no shutdown call. They blame by elimination, and say so.
+// These rules are for a crash whose data leads to no destructor and no shutdown call. They blame by
+// elimination, and say so.
 
-// passedCleanups returns the program's own cleanups that its threads had passed when it crashed, with the thread of each.
+// passedCleanups returns the program's own cleanups that its threads had passed when it crashed,
+// with the thread of each.
 func (p *process) passedCleanups() (cleanups []*trace.Cleanup, threads []*timeline.Thread) {
 	for _, c := range p.captured() {
 		for _, cleanup := range evidenceOf[*trace.Cleanup](p, c.Thread) {
@@ -44,8 +46,9 @@ func afterOnlyCleanup(p *process) *draft {
 	return p.blame(d, possible)
 }
 
-// afterLibraryHandlers: the victim failed in a library, or on what one had just returned, after exit had run that library's handlers.
-// Most libraries register theirs as they load, and those run last. One that has run by now was registered on first use.
+// afterLibraryHandlers: the victim failed in a library, or on what one had just returned, after exit had run that
+// library's handlers. Most libraries register theirs as they load, and those run last. One that has run by now was
+// registered on first use.
 func afterLibraryHandlers(p *process) *draft {
 	if p.victim == nil {
 		return nil

@@ -49,7 +49,8 @@ const (
 
 var ended = []harm{destroyed, freed}
 
-// ties are the ways to tie a crash to a destructor, the most convincing first. Any other pair of route and harm shows nothing.
+// ties are the ways to tie a crash to a destructor, the most convincing first. Any other pair of
+// route and harm shows nothing.
 var ties = []tie{
 	{route: trace.RouteOperand, harms: ended, claim: linked, reason: isOperand},
 	{route: trace.RouteOperand, harms: []harm{freedBlock, cleared}, claim: linked, reason: isOperand},

@@ -122,7 +122,8 @@ func (p *process) user(l *link) string {
 	return fmt.Sprintf(", in %s,", found[0].name())
 }
 
-// because is the sentence that shows the link's evidence, with a space before it. It is empty for a link that needs none.
+// because is the sentence that shows the link's evidence, with a space before it. It is empty
+// for a link that needs none.
 func (l *link) because() string {
 	if l.reason == "" {
 		return ""

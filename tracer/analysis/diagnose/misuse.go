@@ -30,7 +30,8 @@ type misuse struct {
 	origin *trace.Origin
 	// waiter is set for a user that did not crash, but waits on the block for ever.
 	waiter *timeline.ThreadCapture
-	// report is set where a sanitizer saw it. The culprit's time is then only that of the destructor or the call around it.
+	// report is set where a sanitizer saw it. The culprit's time is then only that of the
+	// destructor or the call around it.
 	report *trace.SanitizerReport
 	// survived reports that the process did not end of it.
 	survived bool

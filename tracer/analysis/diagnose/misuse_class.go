@@ -164,7 +164,8 @@ func membersOutOfOrder(m *misuse) *members {
 	return nil
 }
 
-// destructorsOf returns the destructors that an act was in, innermost first. The one that libc called may be on no stack.
+// destructorsOf returns the destructors that an act was in, innermost first. The one that libc
+// called may be on no stack.
 func destructorsOf(a timeline.Act) []spot {
 	all := allFrames(a.Stack)
 	if a.Call != nil && named(a.Call.Function) {
@@ -173,8 +174,8 @@ func destructorsOf(a timeline.Act) []spot {
 	return slices.DeleteFunc(all, func(s spot) bool { return signOfName(s.frame.Function) != inDestructor })
 }
 
-// stillClosing returns a shutdown call that was given a handle inside the block before that was freed, if the user is the
-// same library. Some only begin to close a handle, and finish on a later turn of their loop.
+// stillClosing returns a shutdown call that was given a handle inside the block before that was freed, if the user is
+// the same library. Some only begin to close a handle, and finish on a later turn of their loop.
 func (p *process) stillClosing(m *misuse) *timeline.ShutdownCall {
 	for _, c := range slices.Backward(p.Shutdowns) {
 		inBlock := m.isFree() && c.Handle.Addr-m.data.Addr < m.size

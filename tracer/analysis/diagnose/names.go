@@ -264,7 +264,8 @@ func entryOf(m *trace.Module, found []spot) spot {
 	return entry
 }
 
-// system reports code of libc or the C++ runtime. In a static program it is known by its name, and its lack of a source.
+// system reports code of libc or the C++ runtime. In a static program it is known by its name,
+// and its lack of a source.
 func system(l *trace.Location) bool {
 	f := source(l)
 	return l.Module != nil && (l.Module.System || l.Module.Main && f.File == "" && libcname.Is(f.Function))
@@ -367,7 +368,8 @@ func label(t *timeline.Thread) string {
 	return fmt.Sprintf("thread %d", t.Number)
 }
 
-// routine names what a thread runs, or nothing. Where that is a runtime's trampoline, it is the outermost frame of the program's own.
+// routine names what a thread runs, or nothing. Where that is a runtime's trampoline, it is the outermost
+// frame of the program's own.
 func routine(t *timeline.Thread) string {
 	if t == nil || t.IsMain() {
 		return ""

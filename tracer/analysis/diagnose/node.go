@@ -10,7 +10,8 @@ import (
 )
 
 // Node ends an environment, the main one or a Worker's, in FreeEnvironment. That runs the cleanup hooks while the event
-// loop no longer turns, and then frees all that N-API has handed out. A Worker's also unloads the addons that it loaded.
+// loop no longer turns, and then frees all that N-API has handed out. A Worker's also unloads
+// the addons that it loaded.
 
 func isAddon(m *trace.Module) bool { return strings.HasSuffix(m.Name(), ".node") }
 

@@ -30,7 +30,8 @@ func step(t *timeline.Thread, at time.Duration, where trace.Frame, stack *trace.
 	return s
 }
 
-// did is the step of an act, whose text follows the name of the function that did it. What happened before the trace has none.
+// did is the step of an act, whose text follows the name of the function that did it. What happened
+// before the trace has none.
 func (p *process) did(a timeline.Act, format string, args ...any) trace.Step {
 	if a.Thread == nil {
 		return trace.Step{}
@@ -69,7 +70,8 @@ func (p *process) registered(c *timeline.Call) trace.Step {
 	return p.registering(c, "registered %s", function(c.Function))
 }
 
-// registering is the step of a call's registration. An initialiser that ends with one has left the stack to the loader's frames.
+// registering is the step of a call's registration. An initialiser that ends with one has left the
+// stack to the loader's frames.
 func (p *process) registering(c *timeline.Call, format string, args ...any) trace.Step {
 	r := c.Registration
 	s := p.did(r.Act, format, args...)
@@ -200,7 +202,8 @@ func (p *process) failing() []spot {
 	return spots(p.failingLocations())
 }
 
-// failingLocations returns the part of the victim's stack that failed: outside a handler of the fault, and inside its teardown.
+// failingLocations returns the part of the victim's stack that failed: outside a handler of the fault,
+// and inside its teardown.
 func (p *process) failingLocations() []*trace.Location {
 	all := locations(p.victim.Stack)
 	if p.victim.Call != nil {

@@ -10,9 +10,10 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// Py_Finalize has three steps. It waits for the threads that are no daemons, calls the atexit functions, and then closes
-// the interpreter and tears its modules down. From the close on, any other thread that asks for the GIL is ended on the
-// spot by pthread_exit or, from 3.14, put to sleep for ever. This file has what the rules on Python's bugs share.
+// Py_Finalize has three steps. It waits for the threads that are no daemons, calls the atexit functions,
+// and then closes the interpreter and tears its modules down. From the close on, any other thread that asks
+// for the GIL is ended on the spot by pthread_exit or, from 3.14, put to sleep for ever. This file has what
+// the rules on Python's bugs share.
 
 // finalisation returns the latest call of Py_Finalize, or nil.
 func (p *process) finalisation() *timeline.ShutdownCall {
@@ -164,7 +165,8 @@ func pythonLock(c *timeline.ThreadCapture) string {
 	return "a Python lock"
 }
 
-// isInterpreterDetail reports an interpreter's native frame that says nothing. The function by which native code entered it does.
+// isInterpreterDetail reports an interpreter's native frame that says nothing. The function by which
+// native code entered it does.
 func isInterpreterDetail(l *trace.Location, callers []*trace.Location) bool {
 	if !l.Background() {
 		return false

@@ -39,7 +39,8 @@ func (p *process) endedInsideNativeCode() *draft {
 	return p.blame(d, direct)
 }
 
-// streamOfDaemon: a daemon thread was stopped while it held the lock of a buffered file, which finalisation then flushes.
+// streamOfDaemon: a daemon thread was stopped while it held the lock of a buffered file, which
+// finalisation then flushes.
 func (p *process) streamOfDaemon() *draft {
 	daemons := p.daemons()
 	if !strings.Contains(p.end.LastWords+p.end.Message, "at interpreter shutdown") && !p.abortsInStream() || len(daemons) == 0 {

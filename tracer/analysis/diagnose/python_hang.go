@@ -162,7 +162,8 @@ func threadNeverStops(p *process, h hang) *draft {
 	return d
 }
 
-// getsNowhere reports an awaited thread that is blocked for good or, at a time-out, idles in a loop that has no end of its own.
+// getsNowhere reports an awaited thread that is blocked for good or, at a time-out, idles in a loop
+// that has no end of its own.
 func (p *process) getsNowhere(c *timeline.ThreadCapture, h hang) bool {
 	own := hang{p.follow(c), h.stopping}
 	last, timedOut := own.last(), p.end.Reason == trace.CaptureTimeout
@@ -184,8 +185,9 @@ func sleptAgain(c *timeline.ThreadCapture, h hang) bool {
 	return keepsWaking(c, h.since) || slices.ContainsFunc(c.Thread.States, wokeAfterNap)
 }
 
-// waitForParentsThread: a forked child waits on one of threading's locks, which only a thread of the parent could release.
-// An idle worker waits on a pipe, on a semaphore that it shares with others, or on an event that a signal's handler sets.
+// waitForParentsThread: a forked child waits on one of threading's locks, which only a thread of the parent
+// could release. An idle worker waits on a pipe, on a semaphore that it shares with others, or on an event that
+// a signal's handler sets.
 func waitForParentsThread(p *process, h hang) *draft {
 	c := h.last()
 	if len(p.Lost) == 0 || h.ending != unanswered || !waitsOnPythonLock(c) || !p.hopeless(h) {

@@ -24,7 +24,8 @@ func secondShutdown(p *process) *draft {
 	return p.closedAfterItsOwner()
 }
 
-// closedAfterItsOwner: the victim aborted in a call whose handle was already free, and an earlier call may have owned that.
+// closedAfterItsOwner: the victim aborted in a call whose handle was already free, and an earlier
+// call may have owned that.
 func (p *process) closedAfterItsOwner() *draft {
 	second := p.victim.Thread.ShutdownAt(p.victim.Time)
 	if second == nil || p.end.Signal != sigABRT {

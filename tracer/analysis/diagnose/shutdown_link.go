@@ -20,7 +20,8 @@ type shutdownLink struct {
 	claim claim
 }
 
-// shutdownTies are the ways to tie a crash to a shutdown call, the most convincing first. Each returns nil if it does not hold.
+// shutdownTies are the ways to tie a crash to a shutdown call, the most convincing first. Each returns
+// nil if it does not hold.
 var shutdownTies = []func(*process, *timeline.ShutdownCall) *shutdownLink{
 	throughHandle(trace.TieOperand, "The failing operand was read through the handle that the call was given."),
 	throughHandle(trace.TieHeld, "The library was working on the very handle that the call was given."),
@@ -86,7 +87,8 @@ func throughHandle(tie trace.Tie, reason string) func(*process, *timeline.Shutdo
 	}
 }
 
-// throughVariable: the failing operand came from a variable that the call's code frees or clears, or from the block that it held.
+// throughVariable: the failing operand came from a variable that the call's code frees or clears, or
+// from the block that it held.
 func throughVariable(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	if p.restarted(c) || !c.Kind.Teardown() || c.Frequent {
 		return nil
@@ -156,7 +158,8 @@ func refusedByDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 }
 
 // aboveDeadLibrary: the victim crashed in a library that is built on such a library. ICU's collators, for
-// one, live in libicui18n and point to data that u_cleanup frees in libicuuc. A null pointer could be anybody's mistake.
+// one, live in libicui18n and point to data that u_cleanup frees in libicuuc. A null pointer
+// could be anybody's mistake.
 func aboveDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	above := firstOf(p.failing()).module()
 	if !p.libraryDown(c) || library(above) == "" || !slices.Contains(above.Needed, c.Function.Module.Name()) {
@@ -230,7 +233,8 @@ func (p *process) endsLibrary(c *timeline.ShutdownCall) bool {
 	return known && c.Teardown() && !effect.Follows
 }
 
-// handleGone reports that a call's handle is dead: it is free, or the call ends handles and no other can have taken its address.
+// handleGone reports that a call's handle is dead: it is free, or the call ends handles and no other
+// can have taken its address.
 func (p *process) handleGone(c *timeline.ShutdownCall, stale *trace.Stale) bool {
 	endsHandles := c.Kind == trace.ShutdownClose || c.Kind == trace.ShutdownFree
 	if endsHandles && !p.mayHaveMadeHandle(c) {

@@ -91,7 +91,8 @@ func (p *process) libcTeardown(c *timeline.ThreadCapture) string {
 	return ""
 }
 
-// inKeyDestructor reports a thread whose outermost function of the program's own is a key's destructor, where libc's has no name.
+// inKeyDestructor reports a thread whose outermost function of the program's own is a key's destructor,
+// where libc's has no name.
 func (p *process) inKeyDestructor(c *timeline.ThreadCapture) bool {
 	const maxKeys = 1024
 	if !c.Thread.Recovered || c.Thread.IsMain() {
@@ -197,7 +198,8 @@ func (p *process) calls(c *timeline.ThreadCapture) []*trace.Location {
 	return all
 }
 
-// signalHandler returns the handler that a stack is in, and the program's code that the signal interrupted. Either may be zero.
+// signalHandler returns the handler that a stack is in, and the program's code that the signal
+// interrupted. Either may be zero.
 func signalHandler(s *trace.Stack) (handler, interrupted spot, ok bool) {
 	all := locations(s)
 	i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Signal })

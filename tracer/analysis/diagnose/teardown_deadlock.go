@@ -18,9 +18,9 @@ type hang struct {
 	stopping
 }
 
-// teardownDeadlock: a thread waits for something that will never happen. A cycle of waits, or a lock whose owner is gone,
-// is that in any phase. Any other wait may be mere idleness, so it counts only if it holds up a teardown and nothing is
-// left to end it. A teardown that may yet finish gets a note.
+// teardownDeadlock: a thread waits for something that will never happen. A cycle of waits, or a lock whose owner is
+// gone, is that in any phase. Any other wait may be mere idleness, so it counts only if it holds up a teardown and
+// nothing is left to end it. A teardown that may yet finish gets a note.
 func teardownDeadlock(p *process) []*draft {
 	if p.end == nil || p.victim != nil || p.end.Reason == trace.CaptureExit || p.exited() {
 		return nil

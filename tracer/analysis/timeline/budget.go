@@ -22,7 +22,8 @@ const (
 	maxSpared = 100
 	// Beyond maxSpans, short spans outside teardown merge, but for each thread's last recentSpans.
 	maxSpans, recentSpans = 900_000, 16
-	// maxHistory bounds each list of things that are over, such as deleted keys. An entry may keep a whole unloaded library's names in memory.
+	// maxHistory bounds each list of things that are over, such as deleted keys. An entry may keep a whole unloaded
+	// library's names in memory.
 	maxHistory = 10_000
 	// maxCalls bounds the calls of a thread that is not yet on its way out.
 	maxCalls = 40_000

@@ -171,7 +171,8 @@ func (t *Thread) end(at time.Duration, fate Fate) {
 	} else if live.join != nil {
 		live.join.End = now
 	}
-	// Growing arrays for each thread would be most of the fold's allocations, so it keeps a tight copy and passes the array on.
+	// Growing arrays for each thread would be most of the fold's allocations, so it keeps a tight copy
+	// and passes the array on.
 	if room := t.States; cap(room) <= spanRoom {
 		t.States, t.Process.live.room = slices.Clone(room), room[:0]
 	}

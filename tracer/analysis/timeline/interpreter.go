@@ -55,7 +55,8 @@ func InPythonLibrary(file string) bool {
 	return pythonLibrary.MatchString(file) && !strings.Contains(file, "-packages/")
 }
 
-// InPython reports whether a stack has a function of Python's standard library, given with its file as in "threading.py".
+// InPython reports whether a stack has a function of Python's standard library, given with its
+// file as in "threading.py".
 func InPython(s *trace.Stack, file, function string) bool {
 	is := func(f trace.Frame) bool { return f.Function == function && strings.HasSuffix(f.File, "/"+file) }
 	return s != nil && slices.ContainsFunc(s.Locations, func(l *trace.Location) bool {

@@ -26,7 +26,8 @@ func (s *Space) Function(addr uint64) *trace.Location {
 	return s.locate(site{addr: addr}, true)
 }
 
-// Destructor is Function for a destructor that libc calls. Every module has ELF destructors, which a report only counts.
+// Destructor is Function for a destructor that libc calls. Every module has ELF destructors,
+// which a report only counts.
 func (s *Space) Destructor(kind trace.DestructorKind, addr uint64) *trace.Location {
 	if addr == 0 {
 		return nil

@@ -131,7 +131,8 @@ func (s *Space) Unload(im *Image) {
 // HasUnloaded reports whether any address still resolves to an image that is gone.
 func (s *Space) HasUnloaded() bool { return len(s.unloaded) > 0 }
 
-// Reclaim gives the ranges, each a start and an end, that now hold code of no image. No unloaded image answers for them.
+// Reclaim gives the ranges, each a start and an end, that now hold code of no image. No
+// unloaded image answers for them.
 func (s *Space) Reclaim(ranges [][2]uint64) {
 	s.reclaimed = ranges
 	clear(s.stacks)

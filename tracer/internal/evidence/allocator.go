@@ -101,7 +101,8 @@ func (c *collector) freeBlock(addr uint64) uint64 {
 	return 0
 }
 
-// isLinked reports a block that starts a list of its neighbours. Blocks of one size lie together, in a span of their own.
+// isLinked reports a block that starts a list of its neighbours. Blocks of one size lie
+// together, in a span of their own.
 func (c *collector) isLinked(block uint64) bool {
 	const spanSize = 64 << 10
 	next, _ := c.word(block)

@@ -16,7 +16,8 @@ import (
 // constructor matches the Itanium ABI's name for one.
 var constructor = regexp.MustCompile(`^_ZN.*C[12][EI]`)
 
-// bindings emits the calls and registrations on the failing path that reached another module's definition, outermost first.
+// bindings emits the calls and registrations on the failing path that reached another module's
+// definition, outermost first.
 func (c *collector) bindings(t *Thread, path []*scope) {
 	for _, call := range t.Running {
 		if call.Function == nil {

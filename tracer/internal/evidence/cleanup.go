@@ -40,7 +40,8 @@ func (c *collector) cleanups(victim *Thread, path []*scope) {
 	}
 }
 
-// cleanupsIn returns the cleanups that a function has called, and the function itself if it is one and has freed something.
+// cleanupsIn returns the cleanups that a function has called, and the function itself if it is one
+// and has freed something.
 func (c *collector) cleanupsIn(s *scope) []*trace.Cleanup {
 	home := c.Space.Loaded(s.site.Entry)
 	var found []*trace.Cleanup

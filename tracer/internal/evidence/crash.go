@@ -151,7 +151,8 @@ func (c *collector) gather(t *Thread, path []*scope, u *uses) {
 	}
 }
 
-// accessed reports the thread-local variable that a descriptor stands for. Rust's LocalKey is one: a constant that points to an accessor.
+// accessed reports the thread-local variable that a descriptor stands for. Rust's LocalKey is one: a constant
+// that points to an accessor.
 func (c *collector) accessed(descriptor uint64, report func(disasm.Value)) {
 	accessor, ok := c.word(descriptor)
 	if start, _, _ := c.Extent(accessor); !ok || !c.Mapped(descriptor) || start != accessor || !c.own(accessor) {

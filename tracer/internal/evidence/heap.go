@@ -7,7 +7,8 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// dangling emits a free block that the failing operand came from, with the destructor that freed it, if that can be told.
+// dangling emits a free block that the failing operand came from, with the destructor that freed
+// it, if that can be told.
 func (c *collector) dangling(t *Thread, path []*scope, u *uses) {
 	history := slices.DeleteFunc(c.history(t), func(call *trace.Call) bool { return call.Function == nil || call.Kind == trace.KeyDestructor })
 	if len(history) == 0 && len(t.Running) == 0 && len(c.Shutdowns) == 0 && !c.Signalled {
@@ -47,7 +48,8 @@ func freesEarlier(path []*scope) bool {
 	})
 }
 
-// formerOwner returns the destructor from whose object a block is reached in the fewest steps, through free blocks alone.
+// formerOwner returns the destructor from whose object a block is reached in the fewest steps,
+// through free blocks alone.
 func (c *collector) formerOwner(t *Thread, history []*trace.Call, target uint64) *trace.Call {
 	const maxOwners, maxBlocks, maxWords = 256, 4096, 20_000
 	type reached struct {

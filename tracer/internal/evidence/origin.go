@@ -92,7 +92,8 @@ func (c *collector) badPointers(t *Thread, path []*scope) (found []*trace.Origin
 	return found
 }
 
-// rewound finds a bad pointer from the thread's registers. It leaves out the function's own frame, which holds only copies.
+// rewound finds a bad pointer from the thread's registers. It leaves out the function's own frame,
+// which holds only copies.
 func (c *collector) rewound(t *Thread, s *scope) []*trace.Origin {
 	if s.frame == nil {
 		return nil
@@ -126,7 +127,8 @@ func (c *collector) chain(t *Thread, s *scope, v disasm.Value) (steps []uint64, 
 	return tr.steps, !v.Vague
 }
 
-// badPointer returns the cell at which a value's chain of loads went bad, or nil if the chain does not explain the crash.
+// badPointer returns the cell at which a value's chain of loads went bad, or nil if the chain
+// does not explain the crash.
 func (c *collector) badPointer(t *Thread, s *scope, v disasm.Value) *trace.Origin {
 	steps, exact := c.chain(t, s, v)
 	fault, faulted := FaultAddress(c.Scene, t)
@@ -242,7 +244,8 @@ func (c *collector) flagSize(cell uint64) int {
 	return 1
 }
 
-// FaultAddress returns the address that a crashed thread could not use, even if a handler caught the fault. It needs [Collect] to have run.
+// FaultAddress returns the address that a crashed thread could not use, even if a handler caught the fault. It
+// needs [Collect] to have run.
 func FaultAddress(scene *Scene, t *Thread) (addr uint64, ok bool) {
 	const lastCodeWithAddress = 2
 	capture := scene.Capture

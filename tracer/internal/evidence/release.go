@@ -27,7 +27,8 @@ type search struct {
 	scanned uint64
 }
 
-// releases emits the functions, other than those that the victim is in, that free a variable behind its failing operand.
+// releases emits the functions, other than those that the victim is in, that free a variable
+// behind its failing operand.
 func (c *collector) releases(t *Thread, path []*scope, u *uses) {
 	const maxVariables = 4
 	history := c.history(t)
@@ -82,7 +83,8 @@ func (s *search) calledByHand(t *Thread, running *trace.Call, path []*scope) {
 	}
 }
 
-// referrers returns the functions of a module that seem to refer to an address, directly or through the GOT and the PLT.
+// referrers returns the functions of a module that seem to refer to an address, directly or
+// through the GOT and the PLT.
 func (s *search) referrers(im *addrspace.Image, addr uint64) []uint64 {
 	if im == nil || im.Binary == nil || im.Module.System || im.Binary.IsGo() {
 		return nil
@@ -129,7 +131,8 @@ func (s *search) referrers(im *addrspace.Image, addr uint64) []uint64 {
 	return entries
 }
 
-// pointedTo reports a function that runs by way of a pointer: its address is taken, or that of a function which calls it.
+// pointedTo reports a function that runs by way of a pointer: its address is taken, or that of a
+// function which calls it.
 func (s *search) pointedTo(im *addrspace.Image, entry uint64, depth int) bool {
 	// The addresses of main and of a start routine are taken too, but no destructor calls those.
 	if s.enclosing(entry) == "main" {
@@ -150,7 +153,8 @@ func (s *search) pointedTo(im *addrspace.Image, entry uint64, depth int) bool {
 	})
 }
 
-// dispatcher returns the likeliest of the exit handlers that call through a pointer: the latest, and one of the given module before others.
+// dispatcher returns the likeliest of the exit handlers that call through a pointer: the latest, and one of the
+// given module before others.
 func (c *collector) dispatcher(history []*trace.Call, home *addrspace.Image) (found *trace.Location) {
 	for _, call := range history[:min(len(history), fewDestructors)] {
 		if call.Kind != trace.ExitHandler && call.Kind != trace.ELFDestructor || call.Function == nil || !c.own(call.Function.Addr) {

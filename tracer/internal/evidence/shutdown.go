@@ -142,7 +142,8 @@ func (c *collector) reachedFrom(objects []uint64) map[uint64]bool {
 	return reached
 }
 
-// fields returns the words of an object on the heap, but for those in which malloc links a free block to its neighbours.
+// fields returns the words of an object on the heap, but for those in which malloc links a free
+// block to its neighbours.
 func (c *collector) fields(object uint64) []uint64 {
 	size := c.blockSize(object)
 	if size == 0 {
@@ -164,7 +165,8 @@ func (c *collector) onStack(addr uint64) bool {
 	})
 }
 
-// owned reports that the remains of a handle lead to the mapping that faulted, or to a free block that one of the operands is in.
+// owned reports that the remains of a handle lead to the mapping that faulted, or to a free block that
+// one of the operands is in.
 func (c *collector) owned(t *Thread, s *trace.Shutdown, operands []uint64) bool {
 	if c.wasMapped(s.Handle.Addr) {
 		return true

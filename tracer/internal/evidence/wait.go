@@ -130,8 +130,8 @@ func (c *collector) futexKind(t *Thread, readCode bool) trace.WaitKind {
 	return trace.WaitFutex
 }
 
-// findOwner finds the thread that is being joined or holds the lock. The owner of a futex that is not private may be another process.
-// glibc reports a wait that is glibc's own.
+// findOwner finds the thread that is being joined or holds the lock. The owner of a futex that is not private may be
+// another process. glibc reports a wait that is glibc's own.
 func (c *collector) findOwner(w *trace.Wait, private, glibc bool) {
 	if c.Live == nil {
 		return

@@ -5,7 +5,8 @@ package libcname
 import "regexp"
 
 var (
-	// C keeps the names that start with an underscore for the implementation. The others are those that a stack is likely to hold.
+	// C keeps the names that start with an underscore for the implementation. The others are those that a
+	// stack is likely to hold.
 	reserved = regexp.MustCompile(`^(_[a-z_]|_IO_|_Unwind_|(pthread|sem|futex)_|(abort|raise|gsignal|exit|quick_exit|atexit|on_exit|c?free|malloc|calloc|realloc|` +
 		`munmap|munmap_chunk|malloc_printerr|start_thread|clone3?|call_fini|u?sleep|nanosleep|clock_nanosleep|sched_yield|syscall|read|write|close|poll|pause|` +
 		`v?f?printf|f?puts|fflush|fwrite|fclose|execute_native_thread_routine|_ZSt9terminatev|_ZN10__cxxabiv1.*|_ZN9__gnu_cxx27__verbose.*)$)`)

@@ -227,7 +227,8 @@ func (f *finder) keyCreate(fn *flow.Function) *Probe {
 	probe := f.atEntry(fn, want(KeyCreate, fn.Arg(0), fn.Arg(1)).withStack().saves(keySlot, fn.Arg(0)))
 	for _, p := range f.code().Function(fn.Entry).Points {
 		if p.Kind == flow.Return {
-			// A key is an int. The word that starts there may run off the end of a page, or the one that ends there off the start.
+			// A key is an int. The word that starts there may run off the end of a page, or the one that
+			// ends there off the start.
 			r := want(KeyCreateReturn, p.Register(f.binary.Arch().Result)).once(keySlot).decoded(func(v *Values, _ uint64) {
 				v[1], v[2] = uint64(uint32(v[1])|uint32(v[2]>>32)), 0
 			})

@@ -45,7 +45,8 @@ type Wanted struct {
 	Common bool
 }
 
-// Stem returns the words that come before the one of the role, which gnutls_global_init shares with gnutls_global_deinit.
+// Stem returns the words that come before the one of the role, which gnutls_global_init shares
+// with gnutls_global_deinit.
 func (w Wanted) Stem() string {
 	all := words(baseName(w.Symbol))
 	end := slices.IndexFunc(all, func(word string) bool {

@@ -5,7 +5,8 @@ import (
 	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
 )
 
-// maxExits bounds the probes of one watched function. One with more has none, and ends when its thread is seen elsewhere.
+// maxExits bounds the probes of one watched function. One with more has none, and ends when its
+// thread is seen elsewhere.
 const maxExits = 32
 
 // watchKey is a function and the role that it is watched in.

@@ -56,7 +56,8 @@ func mapRing(fd, cpu int) (r *ring, err error) {
 	return nil, err
 }
 
-// watch signals filling when much is unread, until the ring is closed. The kernel wakes it each time that it has written half a ring.
+// watch signals filling when much is unread, until the ring is closed. The kernel wakes it each time that it
+// has written half a ring.
 func (r *ring) watch(filling chan<- struct{}) {
 	raw, _ := r.file.SyscallConn() // This fails only for a nil file.
 	_ = raw.Read(func(uintptr) bool {
@@ -76,7 +77,8 @@ func (r *ring) rewind(until int64) bool {
 	return r.head != r.end && r.advance(until)
 }
 
-// advance reads the next record, if it was made until a time. If not, it gives the kernel back the room of those before.
+// advance reads the next record, if it was made until a time. If not, it gives the kernel back
+// the room of those before.
 func (r *ring) advance(until int64) bool {
 	at := r.end
 	// Records are made of aligned words, so no word wraps around.

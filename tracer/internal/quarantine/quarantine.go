@@ -159,7 +159,8 @@ func Read(memory io.ReaderAt, state uint64) (*Heap, error) {
 	return h, err
 }
 
-// Find returns the freed block that an address is in, or that it was read from as poison. It returns nil if there is none.
+// Find returns the freed block that an address is in, or that it was read from as poison. It
+// returns nil if there is none.
 func (h *Heap) Find(addr uint64) *Free {
 	if addr>>(numberShift+numberBits) == poison>>(numberShift+numberBits) {
 		number := uint32(addr >> numberShift % (1 << numberBits))
@@ -211,7 +212,8 @@ func (h *Heap) Freeing(thread uint64) uint64 {
 	return 0
 }
 
-// Around returns the size and the allocation of a guarded block that has an address past its start. The call may be nil.
+// Around returns the size and the allocation of a guarded block that has an address past its
+// start. The call may be nil.
 func (h *Heap) Around(addr uint64) (size uint64, birth *Call) {
 	for i, r := range h.records[:guardedCount] {
 		if addr > r.Block && addr-r.Block < uint64(r.Size) {

@@ -13,7 +13,8 @@ import (
 )
 
 // The library keeps only the top of the stack of a free, and knows nothing of an interpreter's frames. So the free
-// that matters is given a signature, and in one more run the library writes to a watched cell after each free with that.
+// that matters is given a signature, and in one more run the library writes to a watched cell
+// after each free with that.
 
 const (
 	noticeCell = backend.MaxCells - 1

@@ -85,7 +85,8 @@ func (p *process) imported(im *addrspace.Image, keep func(probe.Wanted) bool) []
 	return found
 }
 
-// distributed reports a library of the system's. What those close and free among themselves is seldom a program's shutdown.
+// distributed reports a library of the system's. What those close and free among themselves is
+// seldom a program's shutdown.
 func distributed(im *addrspace.Image) bool {
 	path := strings.TrimPrefix(im.Module.Path, "/usr")
 	return !im.Module.Main && strings.HasPrefix(path, "/lib")

@@ -64,7 +64,8 @@ func (t *Thread) sleptSince(before *nap) time.Duration {
 	return max(time.Duration(t.arrived)-before.lastRan-lead, 0)
 }
 
-// clockLead returns how far our clock is ahead of a processor's. That only grows, so a late measure errs on the safe side.
+// clockLead returns how far our clock is ahead of a processor's. That only grows, so a late
+// measure errs on the safe side.
 func (l *Loop) clockLead(cpu int) (time.Duration, bool) {
 	var allowed, only unix.CPUSet
 	only.Set(cpu)

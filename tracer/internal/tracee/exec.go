@@ -69,7 +69,8 @@ func (p *Process) stopAtExits() {
 	}
 }
 
-// stopAtExit brings a thread's options up to date, and so gives it its last stop back, which takes a thread that is stopped.
+// stopAtExit brings a thread's options up to date, and so gives it its last stop back, which takes
+// a thread that is stopped.
 func (t *Thread) stopAtExit() {
 	if t.skipsExit && t.stopped {
 		t.skipsExit = ptrace(unix.PTRACE_SETOPTIONS, t.TID, 0, t.options()) != nil
@@ -88,7 +89,8 @@ func (p *Process) seizeDespiteExec(tid int, guest bool) error {
 	}
 }
 
-// reapMeanwhile collects the statuses of the threads beside the leader, whom an exec reaps itself, until stop is called.
+// reapMeanwhile collects the statuses of the threads beside the leader, whom an exec reaps
+// itself, until stop is called.
 func (p *Process) reapMeanwhile() (stop func()) {
 	var (
 		mu    sync.Mutex

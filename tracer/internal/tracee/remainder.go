@@ -150,7 +150,8 @@ func (t *Thread) words(addr uint64, count, size int) []uint64 {
 	return words
 }
 
-// examineFile clears the total of a call whose file gives short counts of its own accord, and finds a socket's time-out.
+// examineFile clears the total of a call whose file gives short counts of its own accord, and
+// finds a socket's time-out.
 func (t *Thread) examineFile(c *unfinished) {
 	const memoryDevices, terminals, consoles, firstPty, lastPty = 1, 4, 5, 136, 143
 	r := &c.regs
@@ -234,7 +235,8 @@ func (q *request) push(size int, words ...uint64) uint64 {
 	return q.free
 }
 
-// askForRest sets the registers so that the kernel restarts the call for what is left. It returns the end of the unused stack.
+// askForRest sets the registers so that the kernel restarts the call for what is left. It returns the
+// end of the unused stack.
 func (t *Thread) askForRest(c *unfinished) (free uint64, ok bool) {
 	q := &request{thread: t, Regs: c.regs, free: c.regs.SP() - redZone}
 	if c.done > 0 {

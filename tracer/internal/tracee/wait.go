@@ -14,7 +14,8 @@ const (
 	spinTime = 100 * time.Microsecond
 	// A wait for any child walks the list of all tracees. Beyond this many, threads are asked for by id.
 	manyThreads = 128
-	// wait4 prefers some tracees to others. So that none starves, one part in this many of the time goes to taking every stop.
+	// wait4 prefers some tracees to others. So that none starves, one part in this many of the time
+	// goes to taking every stop.
 	sweepShare = 32
 )
 

@@ -23,7 +23,8 @@ const (
 	maxSummary = 1 << 20
 )
 
-// Annotate writes a workflow command for each error, each warning and each process that crashed or hung with no finding.
+// Annotate writes a workflow command for each error, each warning and each process that crashed
+// or hung with no finding.
 func Annotate(w io.Writer, d *digest.Digest, root checkout.Root) error {
 	var b strings.Builder
 	written := map[string]int{}

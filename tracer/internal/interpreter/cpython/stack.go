@@ -10,8 +10,9 @@ import (
 
 // A thread's Python frames are a linked list of their own. Each call of the C function that evaluates them runs a
 // stretch of that list: one frame before 3.11, and since then every frame that Python calls without going through C.
-// From 3.10 each such call links one of its local variables into a list. That variable's address is in the call's native
-// frame, which places the stretch exactly and without symbols. In 3.9 the calls are told by their address in the code.
+// From 3.10 each such call links one of its local variables into a list. That variable's address is in the
+// call's native frame, which places the stretch exactly and without symbols. In 3.9 the calls are told by
+// their address in the code.
 
 const (
 	maxFrames = 2048
