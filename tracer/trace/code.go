@@ -1,5 +1,10 @@
 package trace
 
+import (
+	"slices"
+	"strings"
+)
+
 // Module is one mapping of an ELF file into a process. A library that is loaded
 // twice is two modules; a forked child shares its parent's. Within one trace,
 // the same module is always the same pointer.
@@ -13,8 +18,8 @@ type Module struct {
 	// System marks libc, the loader, the C++ runtime, sanitizer runtimes and the vDSO,
 	// whose frames are seldom the ones that a reader wants.
 	System bool
-	// Needed names the libraries that the module is linked against.
-	Needed []string
+	// Needed names the libraries that the module is linked against, one on each line.
+	Needed string
 	// Interpreter marks a file that is an interpreter, such as Python, and nothing else.
 	Interpreter bool
 }
@@ -77,3 +82,11 @@ type Pointer struct {
 	// Variable is nil for the heap, a stack, or a value that is no address.
 	Variable *Variable
 }
+
+// Needs reports whether the module is linked against the library of this name.
+func (m *Module) Needs(library string) bool {
+	return slices.Contains(strings.Split(m.Needed, "\n"), library)
+}
+
+// Programs may compare modules, so no field may be a slice or a map.
+var _ map[Module]bool

@@ -162,7 +162,7 @@ func refusedByDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 // could be anybody's mistake.
 func aboveDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	above := firstOf(p.failing()).module()
-	if !p.libraryDown(c) || library(above) == "" || !slices.Contains(above.Needed, c.Function.Module.Name()) {
+	if !p.libraryDown(c) || library(above) == "" || !above.Needs(c.Function.Module.Name()) {
 		return nil
 	}
 	wild := p.end.Signal == sigSEGV && (p.end.Fault.Addr >= firstPage || p.end.Code != segvUnmapped)

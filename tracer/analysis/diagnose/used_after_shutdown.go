@@ -79,7 +79,7 @@ func interpreterFix(use timeline.Act, finalisation *timeline.ShutdownCall) strin
 // outside returns the spots from the last that is in a library onwards. For the program's own module it returns all.
 func outside(library *trace.Module, found []spot) []spot {
 	i := slices.IndexFunc(found, func(s spot) bool { return s.module() == library })
-	if first := firstOf(found).module(); i < 0 && first != nil && !first.Main && slices.Contains(first.Needed, library.Name()) {
+	if first := firstOf(found).module(); i < 0 && first != nil && !first.Main && first.Needs(library.Name()) {
 		return outside(first, found)
 	}
 	if i < 0 {

@@ -93,7 +93,7 @@ func (p *process) newImage(path string, binary *symbolize.Binary, bias uint64) *
 	lo, hi := binary.Extent()
 	return &addrspace.Image{
 		Module: &trace.Module{
-			Path: path, BuildID: binary.BuildID(), System: set.System, Needed: binary.Needed(),
+			Path: path, BuildID: binary.BuildID(), System: set.System, Needed: strings.Join(binary.Needed(), "\n"),
 			Start: bias + lo&^(pageSize-1), End: bias + (hi+pageSize-1)&^(pageSize-1), Bias: bias,
 		},
 		Binary: binary, Probes: set, Dynamic: bias + binary.Dynamic(),
