@@ -61,7 +61,7 @@ const (
 	linked
 	// direct is a failure that is itself the fault.
 	direct
-	// upstream is a fault that makes a use after destruction look like the cause.
+	// upstream is a fault that makes a use after destruction look like the cause, as two threads in exit do.
 	upstream
 	// certain leaves no other reading.
 	certain
@@ -75,7 +75,8 @@ type draft struct {
 	stands bool
 	// identity is what stays the same about the bug in another run or build.
 	identity []string
-	// withdraws marks a draft that is no finding, and whose claim only shows the weaker ones to be wrong.
+	// withdraws marks a draft that only overrules weaker ones, and is not shown. It is for a crash
+	// whose cause was observed, and had nothing to do with teardown.
 	withdraws bool
 	// cited is the evidence that the conclusion rests on. It decides the confidence, whatever the rule has put there.
 	cited []any

@@ -198,7 +198,7 @@ func (s *story) want(t *testing.T, verdict string, says ...string) trace.Finding
 		}
 	}
 	if f.Title == "" || f.Fix == "" || len(f.Parties) == 0 || len(f.Evidence) == 0 || strings.Contains(text, "%!") || utf8.RuneCountInString(text) > maxExplanation {
-		t.Errorf("the finding is not whole: %+v", f)
+		t.Errorf("the finding lacks a title, a fix, parties or steps, or its text is malformed or too long: %+v", f)
 	}
 	return f
 }

@@ -230,7 +230,7 @@ func (b *Builder) act(p *Process, at trace.At, stack *trace.Stack) Act {
 	return Act{now, t, stack, t.live.call}
 }
 
-// notable is act for something that keeps its thread from being folded.
+// notable is like act, and also keeps the thread from being merged into a Group.
 func (b *Builder) notable(p *Process, at trace.At, stack *trace.Stack) Act {
 	act := b.act(p, at, stack)
 	if act.Thread != nil {

@@ -107,9 +107,9 @@ func (p *process) update(kind string, which int) {
 	p.latest[topic{kind, which}] = h.now()
 }
 
-// succeed returns the life of an event that tells of the whole process.
+// supersede returns the life of an event that tells of the whole process.
 // It outlasts its thread, until the next on its topic.
-func (p *process) succeed(kind string, which int) *life {
+func (p *process) supersede(kind string, which int) *life {
 	key := topic{kind, which}
 	p.end(p.current[key])
 	p.current[key] = p.begin()
@@ -190,7 +190,7 @@ func (p *process) lifeOf(event trace.Event) *life {
 	return l
 }
 
-// passing places the events that need nothing, and returns nil for any other.
+// passing places the events that refer to no earlier one, and returns nil for any other.
 func (p *process) passing(event trace.Event) *life {
 	switch e := event.(type) {
 	case *trace.StateChange, *trace.StateTotals:
@@ -241,9 +241,9 @@ func (p *process) place(t *thread, event trace.Event) *life {
 		p.update("name", e.TID)
 		return t.life
 	case *trace.ThreadCreateFailed:
-		return p.succeed("failed thread", 0)
+		return p.supersede("failed thread", 0)
 	case *trace.Signal:
-		return p.succeed(trace.SignalName(e.Number), int(e.Step))
+		return p.supersede(trace.SignalName(e.Number), int(e.Step))
 
 	case *trace.Load:
 		return p.module(e.Module)
@@ -351,7 +351,7 @@ func (p *process) unload(t *thread, m *trace.Module) *life {
 
 func (p *process) createKey(e *trace.KeyCreate) *life {
 	if e.Errno != 0 {
-		return p.succeed("failed key", 0)
+		return p.supersede("failed key", 0)
 	}
 	if old := p.keys[e.Key]; old == nil || !e.Recovered {
 		p.end(old)

@@ -10,7 +10,7 @@ import (
 type entry struct {
 	// names is its public name, then those it may have in a static program.
 	names []string
-	// hook is given the function's opening.
+	// hook makes the probe, from the function's first instructions.
 	hook func(f *finder, fn *flow.Function) *Probe
 	// required marks a function that the shared library must have.
 	required bool

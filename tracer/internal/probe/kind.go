@@ -4,8 +4,8 @@ package probe
 // Decode. Values of C type int may have garbage in their upper half.
 type Kind uint8
 
-// The kinds of probe. A call whose function is 0 is no call. Calls nest, and one
-// that libc makes as a tail call, such as that of DT_FINI, has no return.
+// The kinds of probe. A hit of a Call kind is ignored if its first value, the destructor, is 0.
+// Calls nest, and one that libc makes as a tail call, such as that of DT_FINI, has no return.
 const (
 	// Loader is the loader's call to debuggers: the address of r_debug. It has a
 	// stack. A back end that cannot read the process later walks the list itself.
@@ -38,7 +38,8 @@ const (
 	// KeyDelete is the entry of pthread_key_delete: the key; the caller's value for it, or 0. It has a stack.
 	KeyDelete
 	// KeyCall is the call of a key destructor: the function; the value; the key, or NoKey. Where
-	// libc goes straight from one call to the next, this is also the KeyReturn of the first, whose value follows.
+	// libc goes straight from one call to the next, this also ends the earlier call, and
+	// a fourth value is what a KeyReturn would have given.
 	KeyCall
 	// KeyReturn follows that call: the key's value now. Where that is out of reach, its fetch loads nothing.
 	KeyReturn

@@ -10,7 +10,7 @@ import (
 )
 
 func TestMarkersOfOurRuntime(t *testing.T) {
-	b := open(t, fixture.Build(t, fixture.Path("runtime", "internal", "marker", "marker.c"), "-shared", "-fPIC", "-s"))
+	b := open(t, fixture.Build(t, fixture.Path("runtime", "internal", "core", "marker.c"), "-shared", "-fPIC", "-s"))
 	set := Find(b)
 	if len(set.Probes) != len(ownRuntime.markers) || len(set.Missing) > 0 {
 		t.Fatalf("probes %v, missing %q", summary(set), set.Missing)
