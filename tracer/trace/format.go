@@ -76,6 +76,7 @@ var eventTypes = [...]func([]Event){
 	75: allocate[Cleanup],
 	76: allocate[InterpreterClose],
 	77: allocate[Sample],
+	78: allocate[DeadLocal],
 }
 
 // allocate fills a slice with new events of one type, in one allocation.

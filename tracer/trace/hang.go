@@ -33,6 +33,9 @@ type Source struct {
 	Feeder Feeder
 	// Descriptor is the first of this kind, or -1 for memory.
 	Descriptor int
+	// Peers are the processes that could end the wait, as far as they are known: the child that
+	// is waited for, or those near relatives that have the other end of a pipe open.
+	Peers []int
 }
 
 // CueKind is what a thread's code does with the data of a [Cue].

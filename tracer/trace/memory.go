@@ -43,6 +43,17 @@ type Origin struct {
 	Instead uint64
 }
 
+// DeadLocal says that the crashed thread in the latest [Capture] was working with an address
+// in a part of a thread's stack that no function of the program has any more.
+type DeadLocal struct {
+	At
+	Addr uint64
+	// Owner is the thread whose stack it is.
+	Owner int
+	// Holder is a variable that has the address. It may be zero.
+	Holder Pointer
+}
+
 // HarmKind is what was done to memory.
 type HarmKind uint8
 

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -14,35 +15,76 @@ import (
 // standstill returns the processes that a command's time-out found, if nothing is left to move any of them.
 func standstill(tl *timeline.Timeline, gaps map[int][]*trace.Gap) []*process {
 	var all []*process
+	inside := map[int]bool{}
 	for _, tp := range tl.Processes {
-		if tl.Begin.Verb != "run" || tp.Final() == nil || tp.Final().Reason != trace.CaptureTimeout {
-			continue
+		if tl.Begin.Verb == "run" && tp.Final() != nil && tp.Final().Reason == trace.CaptureTimeout {
+			all, inside[tp.PID] = append(all, newProcess(tp, gaps)), true
 		}
-		p := newProcess(tp, gaps)
-		if slices.ContainsFunc(p.captured(), p.mayMove) {
+	}
+	for _, p := range all {
+		if slices.ContainsFunc(p.captured(), func(c *timeline.ThreadCapture) bool { return p.mayMove(c, inside) }) {
 			return nil
 		}
-		all = append(all, p)
 	}
 	return all
 }
 
 var awaitsChild = oneOf("wait4", "waitid", "waitpid")
 
-// mayMove reports a thread that is at work, or whose wait something outside the command could end.
-func (p *process) mayMove(c *timeline.ThreadCapture) bool {
+// mayMove reports a thread that is at work, or whose wait something else than the processes inside the command could end.
+func (p *process) mayMove(c *timeline.ThreadCapture, inside map[int]bool) bool {
 	if !blocked(c) || !p.still(c) {
 		return true
 	}
-	if c.Wait.Kind != trace.WaitSyscall || awaitsChild(c.Wait.Syscall) {
+	if c.Wait.Kind != trace.WaitSyscall {
 		return false
 	}
-	const standardStreams = 3
+	sources := evidenceOf[*trace.Source](p, c.Thread)
 	outside := func(s *trace.Source) bool {
+		if len(s.Peers) > 0 {
+			return slices.ContainsFunc(s.Peers, func(pid int) bool { return !inside[pid] })
+		}
+		const standardStreams = 3
 		return s.Feeder != trace.FedBySelf && (s.Name != "pipe" || s.Descriptor < standardStreams)
 	}
-	sources := evidenceOf[*trace.Source](p, c.Thread)
-	return len(sources) == 0 || slices.ContainsFunc(sources, outside)
+	return len(sources) == 0 && !awaitsChild(c.Wait.Syscall) || slices.ContainsFunc(sources, outside)
+}
+
+// peersOf returns the processes at a standstill that could end a thread's wait.
+func (p *process) peersOf(c *timeline.ThreadCapture, among []*process) []*process {
+	return slices.DeleteFunc(slices.Clone(among), func(q *process) bool {
+		isPeer := func(s *trace.Source) bool { return slices.Contains(s.Peers, q.PID) }
+		return !slices.ContainsFunc(evidenceOf[*trace.Source](p, c.Thread), isPeer)
+	})
+}
+
+// awaitedChild returns the child that a thread waits for, with the last thread in the chain of its main one, or nil.
+func (p *process) awaitedChild(c *timeline.ThreadCapture, among []*process) (*process, *timeline.ThreadCapture) {
+	children := p.peersOf(c, among)
+	if len(children) == 0 {
+		children = among
+	}
+	i := slices.IndexFunc(children, func(q *process) bool { return q.parentPID() == p.PID && q.end.Of(q.Main()) != nil })
+	if i < 0 || !awaitsChild(c.Wait.Syscall) {
+		return nil, nil
+	}
+	child := children[i]
+	stuck := child.follow(child.end.Of(child.Main())).last()
+	// A shell only passes the wait on.
+	if further, last := child.awaitedChild(stuck, slices.DeleteFunc(slices.Clone(among), func(q *process) bool { return q == p })); further != nil {
+		return further, last
+	}
+	return child, stuck
+}
+
+// parentPID returns the id of the process that forked this one, whatever this one has executed since, or 0.
+func (p *process) parentPID() int {
+	for q := p.Process; q != nil; q = q.Previous {
+		if q.Parent != nil {
+			return q.Parent.PID
+		}
+	}
+	return 0
 }
 
 // waitForStuckChild: a teardown waits for a child process, which itself waits to be told something.
@@ -50,33 +92,40 @@ func waitForStuckChild(p *process, h hang) *draft {
 	if !awaitsChild(h.last().Wait.Syscall) || !p.meant(h) {
 		return nil
 	}
-	children := slices.DeleteFunc(slices.Clone(p.standstill()), func(q *process) bool {
-		return q.Parent != p.Process || q.end.Of(q.Main()) == nil
-	})
-	if len(children) == 0 {
+	child, stuck := p.awaitedChild(h.last(), p.standstill())
+	if child == nil {
 		return nil
 	}
-	// A runtime's helper, such as the resource tracker of multiprocessing, runs none of the program's code.
-	atWork := func(q *process) bool { return len(spots(locations(q.end.Of(q.Main()).Stack))) > 0 }
-	child := children[max(slices.IndexFunc(children, atWork), 0)]
-	stuck := child.follow(child.end.Of(child.Main())).last()
 	where := firstNamed(spots(locations(stuck.Stack)))
-
 	d := p.newHang(h, "child", h.last())
 	d.Title = "teardown waits for a child process that never ends"
 	d.identity = []string{"child", cmp.Or(stableCall(h.head().Call), innermost(h.head().Stack).stable()), where.stable()}
 	d.say("%s waits for a child process to end.", p.stuck(h.head(), h.stopping))
-	d.say("Its child, process %d, is blocked %s, in %s.", child.PID, child.parked(stuck), cmp.Or(where.placed(), child.Name()))
-	d.say("Nothing has told it to stop, and every other process of the command is blocked too.")
+	if where.location == nil {
+		d.say("The child, %s, is blocked %s.", child.introduced(), child.parked(stuck))
+	} else {
+		d.say("The child, %s, is blocked %s, in %s.", child.introduced(), child.parked(stuck), where.placed())
+	}
+	d.Fix = "tell the child to stop before waiting for it. If it reads a pipe, close every copy of the other end, its own too."
+	var holders []string
+	for _, peer := range child.peersOf(stuck, p.standstill()) {
+		holders = append(holders, peer.introduced())
+	}
+	if len(holders) > 0 {
+		d.say("The other end of that pipe is still open in %s.", list(holders, 3))
+		d.Fix = "drain or close the pipe before the wait, and make it with O_CLOEXEC, so that no other child inherits an end."
+	}
+	d.say("Every other process of the command is blocked too.")
 	d.add(step(child.ParentThread, child.Start, trace.Frame{}, nil, "process %d was started", child.PID), p.waits(h.last()))
 	p.tellStart(d, h)
 	d.Parties = append(d.Parties, where.frame.Function, child.Name())
-	d.Fix = "tell the child to stop before waiting for it. If it reads a pipe, close every copy of the other end, its own too."
 	if timeline.InPython(h.last().Stack, "multiprocessing/util.py", "_exit_function") {
 		d.Fix = "tell the worker to stop before the main module ends, or start it with daemon=True."
 	}
 	return d
 }
+
+func (p *process) introduced() string { return fmt.Sprintf("process %d (%s)", p.PID, short(p.Name())) }
 
 // waitForLockOfNoProcess: a teardown waits on a lock that multiprocessing shares, and nobody is left to release that.
 func waitForLockOfNoProcess(p *process, h hang) *draft {

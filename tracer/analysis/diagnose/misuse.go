@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -119,9 +120,26 @@ func (p *process) misuseOf(harm *trace.Harm, user *timeline.ThreadCapture) *misu
 		m.doubt("nothing else was mapped there in the meantime")
 	}
 	if t := m.culprit.Thread; t != nil {
-		m.shutdown = t.ShutdownAt(m.culprit.Time)
+		m.shutdown = cmp.Or(shutdownOnStack(m.culprit), t.ShutdownAt(m.culprit.Time))
 	}
 	return m
+}
+
+// shutdownOnStack returns the latest shutdown call of an act's thread if that only seemed to
+// end, by a jump to another function: the act is still under the instruction that made the call.
+func shutdownOnStack(a timeline.Act) *timeline.ShutdownCall {
+	for _, c := range slices.Backward(a.Thread.Shutdowns) {
+		if c.Time > a.Time {
+			continue
+		}
+		all, call := locations(a.Stack), locations(c.Stack)
+		i := slices.IndexFunc(all, func(l *trace.Location) bool { return len(call) > 1 && l.Addr == call[1].Addr })
+		if i > 0 && all[i-1].Module == call[0].Module {
+			return c
+		}
+		break
+	}
+	return nil
 }
 
 // crashMisuse picks among the harms of the victim. Where the crash may have come of several

@@ -179,7 +179,7 @@ func destructorsOf(a timeline.Act) []spot {
 func (p *process) stillClosing(m *misuse) *timeline.ShutdownCall {
 	for _, c := range slices.Backward(p.Shutdowns) {
 		inBlock := m.isFree() && c.Handle.Addr-m.data.Addr < m.size
-		if inBlock && c.Finished && c.End <= m.culprit.Time && firstOf(p.agents(m.user)).module() == moduleOf(c.Function) {
+		if inBlock && c != m.shutdown && c.Finished && c.End <= m.culprit.Time && firstOf(p.agents(m.user)).module() == moduleOf(c.Function) {
 			return c
 		}
 	}

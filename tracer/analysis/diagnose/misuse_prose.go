@@ -115,6 +115,9 @@ func (p *process) tellPattern(d *draft, m *misuse) {
 		d.say("The block holds a handle that %s had given to %s.", p.shutter(closing), function(closing.Function))
 		d.add(p.shutdownStep(closing, ""))
 		d.Fix = fmt.Sprintf("keep the handle's memory until the library reports that %s is complete.", function(closing.Function))
+	case collected(m) && releasesReference(m.user.Stack):
+		d.Title = "a reference to a Python object was released once too often"
+		d.Fix = "take a reference of its own for this pointer: it was borrowed, or a call such as PyModule_AddObject stole it."
 	case collected(m) && inCallback(m.user.Stack) && !finalising:
 		d.Title = "a Python callback was called after it had been collected"
 		d.say("The block was part of a Python callback, of which native code keeps only the address.")
@@ -131,6 +134,10 @@ func (p *process) tellPattern(d *draft, m *misuse) {
 	case outer != nil && endsEnvironment(outer) && m.user.Time > outer.End:
 		d.Title, d.Fix = "an addon used an environment that had ended", addonFix(m.user)
 	}
+}
+
+func releasesReference(s *trace.Stack) bool {
+	return oneOf("Py_DECREF", "_Py_DECREF", "Py_DecRef")(firstOf(allFrames(s)).frame.Function)
 }
 
 func stableParty(a timeline.Act, function spot) string {
@@ -166,6 +173,10 @@ func (p *process) account(m *misuse) string {
 		return fmt.Sprintf("%s freed %s.", capital(p.cleaner(m.user)), m.unallocated())
 	}
 	culprit := p.cleaner(m.culprit)
+	if c := m.shutdown; c != nil && m.culprit.Call == nil && firstOf(p.agents(m.culprit)).frame.Function == "" &&
+		c.Kind != trace.ShutdownInterpreter && !strings.Contains(culprit, function(c.Function)) {
+		culprit = aside(culprit, "through "+function(c.Function))
+	}
 	text := fmt.Sprintf("%s %s", capital(user), m.use(m.subject()))
 	if m.report == nil && m.waiter == nil {
 		text += " " + describe.Duration(m.user.Time-m.culprit.Time)
@@ -184,8 +195,10 @@ func (p *process) cleaner(a timeline.Act) string {
 	if cleanup := leading(found); a.Call == nil && cleanup != firstNamed(found) {
 		return aside(compact(cleanup), "through "+who)
 	}
-	means := meansOf(a)
+	means, own := meansOf(a), slices.IndexFunc(found, func(s spot) bool { return s.module().Main && s.frame.Function != "" })
 	switch {
+	case own > 0 && a.Call == nil && isDisposal(found[own-1]) && found[own-1] != firstNamed(found):
+		return aside(compact(found[own-1]), "called by "+compact(found[own]))
 	case means.location == nil || a.Call != nil:
 		return who
 	case means.location.Interpreted:

@@ -54,6 +54,10 @@ func (p *process) endedTheSame(first, second *timeline.ShutdownCall) bool {
 	if p.endsLibrary(second) {
 		return codeOf(first.Function) == codeOf(second.Function) && !p.restarted(first)
 	}
+	// A call may end something else that it reaches through the handle, as luaL_unref does.
+	if effect, _ := p.effect(second.Function); first.Kind != second.Kind && effect.Argument&trace.AccessFree == 0 {
+		return false
+	}
 	stale := p.stale(first)
 	if stale == nil {
 		stale = &trace.Stale{}

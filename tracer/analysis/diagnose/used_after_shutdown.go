@@ -13,7 +13,7 @@ import (
 // usedAfterShutdown: a program shuts a library down, or closes one of its handles, long before exit.
 // What still refers to the library then, a local of main or another thread, crashes when it is next used.
 func usedAfterShutdown(p *process) []*draft {
-	if d := cmp.Or(p.pythonCrash(), p.nodeCrash()); d != nil {
+	if d := cmp.Or(p.pythonCrash(), p.nodeCrash(), p.localOutlived()); d != nil {
 		return []*draft{d}
 	}
 	l := p.shutdownLink()

@@ -40,7 +40,8 @@ func Collect(scene *Scene, emit func(trace.Event)) {
 	case victim != nil:
 		path := c.path(victim, victim.Frames[victim.Event.Interrupted:], victim.Event.Interrupted)
 		c.crash(victim, path)
-		if !c.origins(victim, path) {
+		// Whoever last wrote to a dead frame is not to blame.
+		if !c.deadLocal(victim, path) && !c.origins(victim, path) {
 			c.originsInInterpreter(victim)
 		}
 		c.bindings(victim, path)

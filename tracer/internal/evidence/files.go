@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/ortrace/ortrace/tracer/internal/tracee"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -19,6 +20,8 @@ type files struct {
 	maps    func() [][]string
 	ends    func() map[string]os.FileMode
 	sockets func() map[string]socketKind
+	// relatives has the ends of the processes that may share a pipe with this one, by their ids.
+	relatives func() map[int]map[string]os.FileMode
 	// budget bounds the descriptors that are looked up in all.
 	budget int
 }
@@ -35,7 +38,9 @@ const (
 
 func newFiles(pid int) *files {
 	f := &files{dir: fmt.Sprintf("/proc/%d/", pid), budget: 16 * maxDescriptors}
-	f.ends, f.sockets = sync.OnceValue(f.readEnds), sync.OnceValue(f.readSockets)
+	f.ends = sync.OnceValue(func() map[string]os.FileMode { return readEnds(pid) })
+	f.relatives = sync.OnceValue(func() map[int]map[string]os.FileMode { return endsOfRelatives(pid) })
+	f.sockets = sync.OnceValue(f.readSockets)
 	f.maps = sync.OnceValue(func() [][]string { return f.table("maps") })
 	return f
 }
@@ -68,6 +73,9 @@ func (f *files) sources(descriptors []int, writing bool) []trace.Source {
 		}
 		source := trace.Source{Descriptor: fd}
 		source.Name, source.Feeder = f.describe(fd, target, writing)
+		if strings.HasPrefix(target, "pipe:") && source.Feeder != trace.FedBySelf {
+			source.Peers = f.peers(target, writing)
+		}
 		alike := func(s trace.Source) bool { return s.Name == source.Name && s.Feeder == source.Feeder }
 		if source.Name != "" && !slices.ContainsFunc(found, alike) {
 			found = append(found, source)
@@ -76,16 +84,56 @@ func (f *files) sources(descriptors []int, writing bool) []trace.Source {
 	return found
 }
 
+// otherEnd returns the mode of the descriptors that could end a read or a write on a pipe.
+func otherEnd(writing bool) os.FileMode {
+	const readable, writable = 0o400, 0o200
+	if writing {
+		return readable
+	}
+	return writable
+}
+
+func (f *files) peers(pipe string, writing bool) (pids []int) {
+	for pid, ends := range f.relatives() {
+		if ends[pipe]&otherEnd(writing) != 0 {
+			pids = append(pids, pid)
+		}
+	}
+	slices.Sort(pids)
+	return pids
+}
+
+// endsOfRelatives reads the ends of a process's parent and grandparent, between which a shell may stand, and of their children.
+func endsOfRelatives(pid int) map[int]map[string]os.FileMode {
+	const maxRelatives = 64
+	var relatives []int
+	for range 2 {
+		pid = tracee.Parent(pid)
+		if pid <= 1 {
+			break
+		}
+		relatives = append(relatives, pid)
+	}
+	// The kernel's list may skip a child, which only leaves a peer unknown.
+	for _, parent := range slices.Clone(relatives) {
+		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", parent))
+		for field := range strings.FieldsSeq(string(children)) {
+			child, _ := strconv.Atoi(field)
+			relatives = append(relatives, child)
+		}
+	}
+	ends := map[int]map[string]os.FileMode{}
+	for _, relative := range relatives[:min(len(relatives), maxRelatives)] {
+		ends[relative] = readEnds(relative)
+	}
+	return ends
+}
+
 // describe names the file that a descriptor's link leads to. It gives no name to one that will never be ready.
 func (f *files) describe(fd int, target string, writing bool) (string, trace.Feeder) {
-	const readable, writable = 0o400, 0o200
-	otherEnd := os.FileMode(writable)
-	if writing {
-		otherEnd = readable
-	}
 	kind, inode, _ := strings.Cut(strings.TrimSuffix(target, "]"), ":[")
 	switch {
-	case kind == "pipe" && f.ends()[target]&otherEnd != 0:
+	case kind == "pipe" && f.ends()[target]&otherEnd(writing) != 0:
 		return "pipe", trace.FedBySelf
 	case fd == 0 && !writing:
 		return "standard input", trace.FedByStranger
@@ -147,13 +195,14 @@ func (f *files) expiresSoon(fd int) bool {
 	return true
 }
 
-// readEnds returns the ways in which the process has each file open, as the mode of a descriptor's link shows them.
-func (f *files) readEnds() map[string]os.FileMode {
+// readEnds returns the ways in which a process has each file open, as the mode of a descriptor's link shows them.
+func readEnds(pid int) map[string]os.FileMode {
 	const maxOpen = 4096
 	ends := map[string]os.FileMode{}
-	entries, _ := os.ReadDir(f.dir + "fd")
+	dir := fmt.Sprintf("/proc/%d/fd/", pid)
+	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries[:min(len(entries), maxOpen)] {
-		target, _ := os.Readlink(f.dir + "fd/" + entry.Name())
+		target, _ := os.Readlink(dir + entry.Name())
 		if info, err := entry.Info(); err == nil {
 			ends[target] |= info.Mode().Perm()
 		}

@@ -19,6 +19,9 @@ func (c *collector) sources(t *Thread, f *files) {
 	switch {
 	case call.awaits == aSignal:
 		found = []trace.Source{{Name: "signal", Feeder: trace.FedByStranger, Descriptor: -1}}
+	case call.name == "wait4" && int32(c.syscallArgument(t, 0)) > 0 && c.OuterTID == nil:
+		child := int(int32(c.syscallArgument(t, 0)))
+		found = []trace.Source{{Name: "child", Feeder: trace.FedByPeer, Descriptor: -1, Peers: []int{child}}}
 	case w.Kind == trace.WaitSyscall:
 		found = f.sources(c.descriptors(t, call), call.awaits == roomInFile)
 	case w.On.Addr != 0 && c.syscallArgument(t, 1)&futexPrivate == 0 && f.shared(w.On.Addr):
