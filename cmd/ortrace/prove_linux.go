@@ -68,7 +68,9 @@ var sanitizerRuntime = regexp.MustCompile(`^lib(clang_rt\.)?[atlm]san[.-]`)
 func (a *attempt) sanitized() bool {
 	isRuntime := func(m *timeline.Module) bool { return sanitizerRuntime.MatchString(m.Name()) }
 	return slices.ContainsFunc(a.failures, func(f diagnose.Failure) bool { return f.Sanitized }) ||
-		slices.ContainsFunc(a.timeline.Processes, func(p *timeline.Process) bool { return slices.ContainsFunc(p.Modules, isRuntime) })
+		slices.ContainsFunc(a.timeline.Processes, func(p *timeline.Process) bool {
+			return slices.ContainsFunc(p.Modules, isRuntime)
+		})
 }
 
 func namesProvenCause(f trace.Finding) bool {

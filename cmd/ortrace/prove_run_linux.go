@@ -122,7 +122,8 @@ func (p *prover) rerun(opts tracer.Options, how plan, number int) (*attempt, err
 	}
 	// A crash that ortrace brings about is nothing for a crash reporter.
 	var core unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_CORE, &core) == nil && unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{Max: core.Max}) == nil {
+	if unix.Getrlimit(unix.RLIMIT_CORE, &core) == nil &&
+		unix.Setrlimit(unix.RLIMIT_CORE, &unix.Rlimit{Max: core.Max}) == nil {
 		defer unix.Setrlimit(unix.RLIMIT_CORE, &core) //nolint:errcheck // A soft limit can always go back up.
 	}
 	opts.Started = nil
@@ -147,7 +148,8 @@ func (q *inquiry) remarks(c conclusion) (events []trace.Event) {
 	if runs := len(q.reruns) + 1; runs > 1 {
 		events = append(events,
 			&trace.Rerun{Run: c.kept.number, Runs: runs, First: q.first.Outcome, Failed: q.first.failed(), Account: c.account},
-			&trace.Note{Text: fmt.Sprintf("--prove took %d runs, and this trace is of run %d. The reruns had %s", runs, c.kept.number, q.changes())})
+			&trace.Note{Text: fmt.Sprintf("--prove took %d runs, and this trace is of run %d. The reruns had %s", runs,
+				c.kept.number, q.changes())})
 	}
 	if c.remark != "" {
 		events = append(events, &trace.Note{Text: "--prove: " + c.remark})

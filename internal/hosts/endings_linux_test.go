@@ -27,6 +27,7 @@ var endings = []ending{
 	{"join_holding_the_gil", "teardown-deadlock", []string{"stop_notifier", "notify", "GIL"}},
 	{"pool_across_fork", "teardown-deadlock", []string{"ask", "fork", "helper_0"}},
 	{"idle_worker", "", nil},
+	{"serving_executor", "", nil},
 	{"serving_worker", "", nil},
 	{"lock_of_a_slow_worker", "", nil},
 	{"crash_in_worker_cleanup", "crash-in-teardown", []string{"close_session"}},

@@ -33,7 +33,8 @@ func (r *Report) addProve(tl *timeline.Timeline) {
 	if i := slices.IndexFunc(r.Processes, func(p Process) bool { return p.root }); i >= 0 {
 		r.Processes[i] = again
 	}
-	r.outcome = fmt.Sprintf("The command %s. In run %d, under observation, %s", describe.Outcome(rerun.First), rerun.Run, again.Summary)
+	r.outcome = fmt.Sprintf("The command %s. In run %d, under observation, %s", describe.Outcome(rerun.First),
+		rerun.Run, again.Summary)
 	r.stopping = ""
 }
 
@@ -46,10 +47,12 @@ func (p *printer) observedAside() bool { return p.Prove != nil && p.Prove.Accoun
 func (p *printer) suggestProve() {
 	unproven := slices.ContainsFunc(p.Failures, func(f Failure) bool { return f.Kind == FailureCrash }) ||
 		slices.ContainsFunc(p.Findings, func(f Finding) bool {
-			return f.Severity == "error" && f.Class != "teardown-deadlock" && (f.Confidence != "proven" || f.Class == "crash-in-teardown")
+			return f.Severity == "error" && f.Class != "teardown-deadlock" &&
+				(f.Confidence != "proven" || f.Class == "crash-in-teardown")
 		})
 	if unproven && p.Prove == nil && len(p.Command) > 0 {
 		p.paragraph()
-		p.line(0, span{bold, "To see who freed or overwrote the memory: "}, span{text: "ortrace run --prove -- " + describe.Command(p.Command)})
+		p.line(0, span{bold, "To see who freed or overwrote the memory: "},
+			span{text: "ortrace run --prove -- " + describe.Command(p.Command)})
 	}
 }

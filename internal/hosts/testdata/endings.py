@@ -111,6 +111,13 @@ def serving_worker():
     fork.Process(target=serve).start()
 
 
+def serving_executor():
+    requests = queue.Queue()
+    with concurrent.futures.ThreadPoolExecutor(2) as pool:
+        pool.submit(requests.get)
+        pool.submit(lambda: requests.put(socket.create_server(("127.0.0.1", 0)).accept()))
+
+
 def lock_of_a_slow_worker():
     lock, taken = fork.Lock(), fork.Event()
 

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,9 @@ func crashInTeardown(p *process) []*draft {
 		return crashUnseen(p)
 	}
 	v := p.victim
+	if j := p.selfJoin(); j != nil && !p.tearsDown(v) {
+		return drafted(p.joinedInDestructor(j))
+	}
 	tearing := v
 	if !p.tearsDown(v) {
 		// Another thread's own destructors are no reason for this one to crash, once they are over.
@@ -71,12 +75,13 @@ func crashInTeardown(p *process) []*draft {
 		d.Title = "teardown tried to join the thread that it runs on"
 		d.Summary += " The destructor tried to join its own thread, which fails with EDEADLK."
 		d.add(p.did(j.Act, "tried to join %s from that very thread", briefly(j.Thread)))
-		d.Fix = "let the thread ask another to shut down, or detach it when it is the one that runs the destructor."
+		d.Fix = selfJoinFix
 		return []*draft{p.blame(d, likely)}
 	}
 	d.Summary += p.lead() + " Nothing ties the crash to an earlier destructor"
 	done := slices.DeleteFunc(slices.Clone(tearing.Thread.Calls), func(c *timeline.Call) bool {
-		return !c.Finished || moduleOf(c.Function) == nil || c.Function.Module.System || c.Kind == trace.ELFDestructor && generated.MatchString(c.Function.Symbol())
+		return !c.Finished || moduleOf(c.Function) == nil || c.Function.Module.System ||
+			c.Kind == trace.ELFDestructor && generated.MatchString(c.Function.Symbol())
 	})
 	if len(done) > 0 {
 		d.Summary += fmt.Sprintf(" (%d had finished)", len(done))
@@ -101,7 +106,8 @@ func crashInTeardown(p *process) []*draft {
 func (p *process) duringShutdown(d *draft) string {
 	c := p.victim.Thread.ShutdownAt(p.victim.Time)
 	if c == nil && p.Stop != nil {
-		return fmt.Sprintf(" %s after %s had asked the process to stop", describe.Duration(p.victim.Time-p.Stop.Time), trace.SignalName(p.Stop.Number))
+		return fmt.Sprintf(" %s after %s had asked the process to stop", describe.Duration(p.victim.Time-p.Stop.Time),
+			trace.SignalName(p.Stop.Number))
 	}
 	if c == nil {
 		return " during shutdown"
@@ -111,17 +117,38 @@ func (p *process) duringShutdown(d *draft) string {
 	return " during " + function(c.Function)
 }
 
-// selfJoin returns the victim's attempt to join itself in its running destructor, if it aborted after one.
+const selfJoinFix = "let the thread ask another to shut down, or detach it when it is the one that runs the destructor."
+
+// selfJoin returns the victim's attempt to join itself in what it is still running, if it aborted after one.
 func (p *process) selfJoin() *timeline.Join {
-	t := p.victim.Thread
-	n := len(t.Joins)
-	if n == 0 || p.end.Signal != sigABRT || p.victim.Call == nil {
+	v := p.victim
+	if len(v.Thread.Joins) == 0 || p.end.Signal != sigABRT {
 		return nil
 	}
-	if t.Joins[n-1].Target == t && t.Joins[n-1].Call == p.victim.Call {
-		return t.Joins[n-1]
+	j := v.Thread.Joins[len(v.Thread.Joins)-1]
+	// Outside libc's destructors, only the stack shows that the abort is still in the function that joined.
+	joiner := func(s spot) bool { return s.name() == innermost(j.Stack).name() }
+	stillThere := v.Call != nil || slices.ContainsFunc(p.failing(), joiner)
+	if j.Target != v.Thread || j.Call != v.Call || !stillThere {
+		return nil
 	}
-	return nil
+	return j
+}
+
+// joinedInDestructor: a thread dropped the last reference to the object that owns it, whose cleanup then joined it.
+func (p *process) joinedInDestructor(j *timeline.Join) *draft {
+	found := spots(locations(j.Stack))
+	if !slices.ContainsFunc(allFrames(j.Stack), isCleanup) {
+		return nil
+	}
+	d := &draft{identity: []string{"self", firstOf(found).stable()}}
+	d.cite(j, judgement("the abort came of the failed join"))
+	d.Title, d.Fix = "teardown tried to join the thread that it runs on", selfJoinFix
+	d.say("%s ran %s, which tried to join that very thread. That fails with EDEADLK.", thread(j.Thread),
+		cmp.Or(route(found), "a destructor"))
+	d.say("%s", p.died())
+	d.add(p.started(j.Thread), p.did(j.Act, "tried to join %s from that very thread", briefly(j.Thread)))
+	return p.blame(d, likely)
 }
 
 // lead is a sentence, with a space before it, on what may have caused a crash without leaving an event.
@@ -139,7 +166,8 @@ func (p *process) lead() string {
 	}
 	for _, r := range evidenceOf[*trace.Release](p, p.victim.Thread) {
 		if r.Null && r.Access&trace.AccessClear != 0 {
-			return fmt.Sprintf(" It read %s, which was NULL. %s frees and clears that, and may have run before.", variable(r.Data), placed(r.Function))
+			return fmt.Sprintf(" It read %s, which was NULL. %s frees and clears that, and may have run before.",
+				variable(r.Data), placed(r.Function))
 		}
 	}
 	if c := p.victim.Call; c != nil && c.Kind == trace.KeyDestructor && strings.Contains(p.end.Message, "double free") {
@@ -159,14 +187,16 @@ func (p *process) tearsDown(c *timeline.ThreadCapture) bool {
 
 // crashUnseen is for a crash of which there is no capture: only the destructor that never returned is known.
 func crashUnseen(p *process) []*draft {
-	if p.Outcome.Kind != trace.OutcomeSignal || !slices.Contains(crashSignals, p.Outcome.Signal) || len(p.Exits) == 0 || p.Exits[0].Thread == nil {
+	if p.Outcome.Kind != trace.OutcomeSignal || !slices.Contains(crashSignals, p.Outcome.Signal) ||
+		len(p.Exits) == 0 || p.Exits[0].Thread == nil {
 		return nil
 	}
 	exit := p.Exits[0]
 	d := &draft{claim: context, identity: []string{stableName(p.FileName())}}
 	d.Title = "crash during teardown"
 	d.cite(p.Outcome, exit)
-	d.Summary = fmt.Sprintf("The process died with %s while %s was in exit", trace.SignalName(p.Outcome.Signal), thread(exit.Thread))
+	d.Summary = fmt.Sprintf("The process died with %s while %s was in exit", trace.SignalName(p.Outcome.Signal),
+		thread(exit.Thread))
 	d.add(p.exiting(exit))
 	if c := exit.Thread.At(exit.Thread.End).Call; c != nil {
 		d.Summary += ", in " + introduce(c)

@@ -53,7 +53,8 @@ func Failures(tl *timeline.Timeline) []Failure {
 			f.Origins = evidenceOf[*trace.Origin](p, v.Thread)
 			f.places = append(f.places, places(p.failing(), v.Call)...)
 			// One that crashes in libc may be in malloc, on a heap that was damaged earlier.
-			f.delayed = f.delayed || under(v.Stack, oneOf("malloc", "free", "cfree", "realloc", "calloc", "__libc_malloc", "__libc_free"))
+			f.delayed = f.delayed || under(v.Stack, oneOf("malloc", "free", "cfree", "realloc", "calloc", "__libc_malloc",
+				"__libc_free"))
 		}
 		all = append(all, f)
 	}

@@ -85,6 +85,9 @@ func (p *process) tellUnwoken(d *draft, h hang) {
 	case timeline.InPython(last.Stack, "multiprocessing/queues.py", "_feed"):
 		d.say("It feeds a multiprocessing.Queue, whose pipe is full because nobody takes the items out.")
 		d.Fix = "empty the queue before the end, or call its cancel_join_thread if what is left in it may be lost."
+	case executorShutdown(joiner).location != nil:
+		d.say("The executor waits for every task that has begun, and cancelling a future does not end %s.", inPython(last))
+		d.Fix = "end the task's wait before the executor is shut down, or give it a time limit."
 	case len(set) == 0 && ownPipe:
 		d.say("The other end of the pipe is still open in this very process.")
 	case len(set) == 0 && last.Wait.Kind == trace.WaitSyscall:

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -31,7 +32,8 @@ func standstill(tl *timeline.Timeline, gaps map[int][]*trace.Gap) []*process {
 
 var awaitsChild = oneOf("wait4", "waitid", "waitpid")
 
-// mayMove reports a thread that is at work, or whose wait something else than the processes inside the command could end.
+// mayMove reports a thread that is at work, or whose wait something else
+// than the processes inside the command could end.
 func (p *process) mayMove(c *timeline.ThreadCapture, inside map[int]bool) bool {
 	if !blocked(c) || !p.still(c) {
 		return true
@@ -71,7 +73,8 @@ func (p *process) awaitedChild(c *timeline.ThreadCapture, among []*process) (*pr
 	child := children[i]
 	stuck := child.follow(child.end.Of(child.Main())).last()
 	// A shell only passes the wait on.
-	if further, last := child.awaitedChild(stuck, slices.DeleteFunc(slices.Clone(among), func(q *process) bool { return q == p })); further != nil {
+	others := slices.DeleteFunc(slices.Clone(among), func(q *process) bool { return q == p })
+	if further, last := child.awaitedChild(stuck, others); further != nil {
 		return further, last
 	}
 	return child, stuck
@@ -106,17 +109,19 @@ func waitForStuckChild(p *process, h hang) *draft {
 	} else {
 		d.say("The child, %s, is blocked %s, in %s.", child.introduced(), child.parked(stuck), where.placed())
 	}
-	d.Fix = "tell the child to stop before waiting for it. If it reads a pipe, close every copy of the other end, its own too."
+	d.Fix = "tell the child to stop before waiting for it. If it reads a pipe, " +
+		"close every copy of the other end, its own too."
 	var holders []string
 	for _, peer := range child.peersOf(stuck, p.standstill()) {
 		holders = append(holders, peer.introduced())
 	}
 	if len(holders) > 0 {
-		d.say("The other end of that pipe is still open in %s.", list(holders, 3))
+		d.say("The other end of that pipe is still open in %s.", describe.Some(holders, 3))
 		d.Fix = "drain or close the pipe before the wait, and make it with O_CLOEXEC, so that no other child inherits an end."
 	}
 	d.say("Every other process of the command is blocked too.")
-	d.add(step(child.ParentThread, child.Start, trace.Frame{}, nil, "process %d was started", child.PID), p.waits(h.last()))
+	d.add(step(child.ParentThread, child.Start, trace.Frame{}, nil, "process %d was started", child.PID),
+		p.waits(h.last()))
 	p.tellStart(d, h)
 	d.Parties = append(d.Parties, where.frame.Function, child.Name())
 	if timeline.InPython(h.last().Stack, "multiprocessing/util.py", "_exit_function") {

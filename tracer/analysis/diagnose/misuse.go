@@ -110,7 +110,8 @@ func (p *process) misuse() *misuse {
 func (p *process) misuseOf(harm *trace.Harm, user *timeline.ThreadCapture) *misuse {
 	m := &misuse{
 		kind: harm.Kind, user: user.Act, data: harm.Data, holder: harm.Holder, size: harm.Size,
-		made: timeline.Act{Time: harm.MadeWhen, Stack: harm.Made}, jumped: harm.Jumped, signature: harm.Signature, cited: []any{harm, user},
+		made: timeline.Act{Time: harm.MadeWhen, Stack: harm.Made}, jumped: harm.Jumped, signature: harm.Signature,
+		cited: []any{harm, user},
 	}
 	m.user.Stack = harm.Use
 	if !m.alone() {

@@ -78,10 +78,13 @@ func (p *process) cleansUp(m *misuse) bool {
 	switch {
 	case membersOutOfOrder(m) != nil, isCleanup(means) && !isStandard(means.frame):
 		return true
-	case sameThread && m.kind != trace.HarmFreedTwice && firstOf(culprits).name() == firstOf(users).name() && m.shutdown == nil:
+	case sameThread && m.kind != trace.HarmFreedTwice && firstOf(culprits).name() == firstOf(users).name() &&
+		m.shutdown == nil:
 		// As in a loop that frees a node and then reads its link.
 		return false
 	case m.shutdown != nil && !m.shutdown.Frequent, p.release(m) != nil, p.stillClosing(m) != nil:
+		return true
+	case inGoFinalizer(m.culprit.Stack):
 		return true
 	case m.report == nil && p.inTeardown(m.culprit), slices.ContainsFunc(culprits, isCleanup):
 		return true
@@ -179,11 +182,16 @@ func destructorsOf(a timeline.Act) []spot {
 func (p *process) stillClosing(m *misuse) *timeline.ShutdownCall {
 	for _, c := range slices.Backward(p.Shutdowns) {
 		inBlock := m.isFree() && c.Handle.Addr-m.data.Addr < m.size
-		if inBlock && c != m.shutdown && c.Finished && c.End <= m.culprit.Time && firstOf(p.agents(m.user)).module() == moduleOf(c.Function) {
+		if inBlock && c != m.shutdown && c.Finished && c.End <= m.culprit.Time &&
+			firstOf(p.agents(m.user)).module() == moduleOf(c.Function) {
 			return c
 		}
 	}
 	return nil
+}
+
+func inGoFinalizer(s *trace.Stack) bool {
+	return under(s, oneOf("runtime.runFinalizers", "runtime.runfinq", "runtime.runCleanups"))
 }
 
 // firstForeign returns the innermost location that is neither libc's nor an interpreter's native one, or nil.
@@ -213,7 +221,9 @@ func collected(m *misuse) bool {
 func inCallback(s *trace.Stack) bool {
 	all := locations(s)
 	callees := all[:max(slices.Index(all, firstForeign(s)), 0)]
-	return slices.ContainsFunc(callees, func(l *trace.Location) bool { return strings.HasPrefix(l.Module.Name(), "libffi") })
+	return slices.ContainsFunc(callees, func(l *trace.Location) bool {
+		return strings.HasPrefix(l.Module.Name(), "libffi")
+	})
 }
 
 // waitsForUser reports a culprit that went on to join the user's thread, as one that stops it in the wrong order does.

@@ -47,7 +47,8 @@ func (p *process) tell(m *misuse, class string) *draft {
 	d.cite(m.cited...)
 	d.Class, d.Title, d.Fix = cmp.Or(class, "crash-in-teardown"), misuseTexts[class].title, misuseTexts[class].fix
 	d.Summary = p.account(m)
-	if first := m.culprit.Call; first != nil && !wrapped(first) && m.culprit.Thread == m.user.Thread && first != m.user.Call {
+	if first := m.culprit.Call; first != nil && !wrapped(first) && m.culprit.Thread == m.user.Thread &&
+		first != m.user.Call {
 		d.Summary += whyFirst(first, m.user.Call)
 	}
 	if m.jumped != nil {
@@ -60,7 +61,8 @@ func (p *process) tell(m *misuse, class string) *draft {
 
 	d.add(p.stopStep())
 	if born := spots(locations(m.made.Stack)); firstNamed(born).location != nil && (m.isFree() || m.size > 0) {
-		d.add(step(nil, m.made.Time, firstOf(born).frame, m.made.Stack, "%s allocated the block", cmp.Or(route(born), "the program")))
+		d.add(step(nil, m.made.Time, firstOf(born).frame, m.made.Stack, "%s allocated the block",
+			cmp.Or(route(born), "the program")))
 	}
 	if c := m.culprit.Call; wrapped(c) {
 		d.add(p.began(c))
@@ -80,11 +82,14 @@ func (p *process) tell(m *misuse, class string) *draft {
 	if m.user.Thread != m.culprit.Thread {
 		d.add(p.started(m.user.Thread))
 	}
-	d.add(step(m.user.Thread, m.user.Time, firstOf(users).frame, m.user.Stack, "%s %s", cmp.Or(route(users), p.party(m.user, nil)), m.use("it")))
+	d.add(step(m.user.Thread, m.user.Time, firstOf(users).frame, m.user.Stack, "%s %s",
+		cmp.Or(route(users), p.party(m.user, nil)), m.use("it")))
 
 	d.Parties = slices.Concat(
-		dataParties(m.data), callParties(m.culprit.Call), []string{leading(culprits).frame.Function, firstOf(culprits).frame.Function},
-		dataParties(m.holder), []string{firstNamed(users).frame.Function}, callParties(m.user.Call), []string{routine(m.user.Thread)})
+		dataParties(m.data), callParties(m.culprit.Call),
+		[]string{leading(culprits).frame.Function, firstOf(culprits).frame.Function},
+		dataParties(m.holder), []string{firstNamed(users).frame.Function}, callParties(m.user.Call),
+		[]string{routine(m.user.Thread)})
 	if !m.survived {
 		d.Meanwhile = p.meanwhile(m.user.Thread)
 	}
@@ -105,7 +110,11 @@ func (p *process) tellPattern(d *draft, m *misuse) {
 		d.Fix = "allocate the object with new or malloc and leave it to that owner, or do not hand it over."
 	case m.kind == trace.HarmUnmapped && inInterpreter(m.culprit.Stack):
 		d.Title = "a view of mapped memory outlived the mapping"
-		d.Fix = "keep the mmap or the SharedMemory open, and a reference to it, for as long as any view of it lives, or copy the data."
+		d.Fix = "keep the mmap or the SharedMemory open, and a reference to it, " +
+			"for as long as any view of it lives, or copy the data."
+	case inGoFinalizer(m.culprit.Stack):
+		d.Title = "a Go finalizer freed what C still used"
+		d.Fix = "keep the Go owner reachable from whatever has its C pointer, or call runtime.KeepAlive after the last use."
 	case order != nil:
 		d.Title = "an object's parts were destroyed in the wrong order"
 		d.say("%s ran %s before %s.", compact(order.owner), order.first.name(), order.second.name())
@@ -114,10 +123,12 @@ func (p *process) tellPattern(d *draft, m *misuse) {
 		d.Title = "a handle was freed before its library had done with it"
 		d.say("The block holds a handle that %s had given to %s.", p.shutter(closing), function(closing.Function))
 		d.add(p.shutdownStep(closing, ""))
-		d.Fix = fmt.Sprintf("keep the handle's memory until the library reports that %s is complete.", function(closing.Function))
+		d.Fix = fmt.Sprintf("keep the handle's memory until the library reports that %s is complete.",
+			function(closing.Function))
 	case collected(m) && releasesReference(m.user.Stack):
 		d.Title = "a reference to a Python object was released once too often"
-		d.Fix = "take a reference of its own for this pointer: it was borrowed, or a call such as PyModule_AddObject stole it."
+		d.Fix = "take a reference of its own for this pointer: it was borrowed, " +
+			"or a call such as PyModule_AddObject stole it."
 	case collected(m) && inCallback(m.user.Stack) && !finalising:
 		d.Title = "a Python callback was called after it had been collected"
 		d.say("The block was part of a Python callback, of which native code keeps only the address.")
@@ -195,7 +206,9 @@ func (p *process) cleaner(a timeline.Act) string {
 	if cleanup := leading(found); a.Call == nil && cleanup != firstNamed(found) {
 		return aside(compact(cleanup), "through "+who)
 	}
-	means, own := meansOf(a), slices.IndexFunc(found, func(s spot) bool { return s.module().Main && s.frame.Function != "" })
+	means, own := meansOf(a), slices.IndexFunc(found, func(s spot) bool {
+		return s.module().Main && s.frame.Function != ""
+	})
 	switch {
 	case own > 0 && a.Call == nil && isDisposal(found[own-1]) && found[own-1] != firstNamed(found):
 		return aside(compact(found[own-1]), "called by "+compact(found[own]))
@@ -268,7 +281,9 @@ func compact(s spot) string {
 // Of a long stack it keeps the ends, the entries into libraries and the cleanups, in that order.
 func route(found []spot) string {
 	const shown = 7
-	found = slices.DeleteFunc(slices.Clone(found), func(s spot) bool { return s.frame.Function == "" || generated.MatchString(s.frame.Function) })
+	found = slices.DeleteFunc(slices.Clone(found), func(s spot) bool {
+		return s.frame.Function == "" || generated.MatchString(s.frame.Function)
+	})
 	if n := len(found); n > shown && found[n-1].frame.Function == "main" {
 		found = found[:n-1]
 	}

@@ -32,7 +32,7 @@ var (
 	// generated matches the functions that compilers make to build and destroy statics.
 	generated = regexp.MustCompile(`^(__tcf_|__cxx_global_|_GLOBAL__|_sub_[ID]_|__static_initialization|__tls_init|__dtor_|__do_global_dtors|_fini$|TLS (init|wrapper) function|thread-local )`)
 	// plumbing matches the functions of a language's library that stand between a program and libc.
-	plumbing    = regexp.MustCompile(`^(<?&?(std|core|alloc|__gnu_cxx|boost|panic_unwind|pybind11|nanobind|pyo3|Napi)::|<[A-Z] as |_?_?rust_|__gthread_|__clang_call_terminate$|__libcpp_|_start$|__libc_start|start_thread$|_?_?clone3?$)`)
+	plumbing    = regexp.MustCompile(`^(<?&?(std|core|alloc|__gnu_cxx|boost|panic_unwind|pybind11|nanobind|pyo3|Napi)::|<[A-Z] as |_?_?rust_|__gthread_|__clang_call_terminate$|__libcpp_|_start$|__libc_start|start_thread$|_?_?clone3?$|runtime\.(asm)?cgocall|_cgo_\w+_Cfunc_)`)
 	rustStorage = regexp.MustCompile(`^std::\S*local::[\w:]*<(.*?)(, (\(\)|!))?>$`)
 	version     = regexp.MustCompile(`(-[0-9a-f]{8,})?(\.so)?(\.[0-9]+)*$`)
 )

@@ -45,7 +45,9 @@ func (p *process) nodeCrash() *draft {
 	return nil
 }
 
-func (p *process) afterEnvironment(c *timeline.ShutdownCall, entry *trace.Location, users []spot, calledByNode bool) *draft {
+func (p *process) afterEnvironment(
+	c *timeline.ShutdownCall, entry *trace.Location, users []spot, calledByNode bool,
+) *draft {
 	addon := firstOf(users).module()
 	d := &draft{identity: []string{"node", firstOf(users).stable()}}
 	d.cite(c, judgement("the call was given a handle of that environment"))
@@ -71,7 +73,8 @@ func addonFix(use timeline.Act) string {
 	if use.Call != nil {
 		return "release it in a hook added with napi_add_env_cleanup_hook, or keep it with napi_set_instance_data."
 	}
-	return "stop and join the thread in a hook added with napi_add_env_cleanup_hook, or in its thread-safe function's finaliser."
+	return "stop and join the thread in a hook added with napi_add_env_cleanup_hook, " +
+		"or in its thread-safe function's finaliser."
 }
 
 // nodeHang: a cleanup hook joins a thread that is blocked on a full queue, which only the event loop could empty.
@@ -88,12 +91,15 @@ func (p *process) nodeHang(hangs []hang) *draft {
 		}
 		d := p.newHang(h, "queue", producer)
 		d.identity = []string{"node", "queue", firstOf(inAddon(producer)).stable()}
-		d.say("node::FreeEnvironment has called %s, which is blocked %s.", cmp.Or(lineage(inAddon(hook)), "a cleanup hook"), p.parked(hook))
-		d.say("%s is blocked in napi_call_threadsafe_function on a full queue.", d.describe([]*timeline.Thread{producer.Thread}))
+		d.say("node::FreeEnvironment has called %s, which is blocked %s.",
+			cmp.Or(lineage(inAddon(hook)), "a cleanup hook"), p.parked(hook))
+		d.say("%s is blocked in napi_call_threadsafe_function on a full queue.",
+			d.describe([]*timeline.Thread{producer.Thread}))
 		d.say("Only the event loop empties that, and it does not turn during a cleanup hook.")
 		d.add(p.started(producer.Thread), p.shutdownStep(h.call, ""), p.waits(hook), p.waits(producer))
 		d.Parties = append(d.Parties, firstOf(inAddon(hook)).name())
-		d.Fix = "call napi_release_threadsafe_function with napi_tsfn_abort before the join, which makes every blocked call return."
+		d.Fix = "call napi_release_threadsafe_function with napi_tsfn_abort before the join, " +
+			"which makes every blocked call return."
 		return d
 	}
 	return nil

@@ -55,10 +55,21 @@ func pythonTeardown(c *timeline.ThreadCapture) string {
 	switch {
 	case c.Phase == timeline.InterpreterShutdown:
 		return "in Py_Finalize"
-	case c.Phase == timeline.Shutdown && (awaitsThreads(c) || timeline.InPython(c.Stack, "multiprocessing/util.py", "_exit_function")):
+	case c.Phase == timeline.Shutdown && (awaitsThreads(c) ||
+		timeline.InPython(c.Stack, "multiprocessing/util.py", "_exit_function")):
 		return "cleaning up before os._exit"
 	}
 	return ""
+}
+
+// executorShutdown returns the frame in which a thread is shutting a ThreadPoolExecutor down, or zero.
+func executorShutdown(c *timeline.ThreadCapture) spot {
+	for _, s := range allFrames(c.Stack) {
+		if s.frame.Function == "shutdown" && strings.HasSuffix(s.frame.File, "/concurrent/futures/thread.py") {
+			return s
+		}
+	}
+	return spot{}
 }
 
 func awaitsThreads(c *timeline.ThreadCapture) bool {
@@ -108,7 +119,8 @@ func lastSeen(t *timeline.Thread) trace.Step {
 		return trace.Step{}
 	}
 	seen := t.Interpreted
-	return step(t, seen.Time, innermost(seen.Stack).frame, seen.Stack, "still running %s", lineage(spots(locations(seen.Stack))))
+	return step(t, seen.Time, innermost(seen.Stack).frame, seen.Stack, "still running %s",
+		lineage(spots(locations(seen.Stack))))
 }
 
 // tellFinalisation adds the step of the call of Py_Finalize, if that was seen.
@@ -171,8 +183,8 @@ func isInterpreterDetail(l *trace.Location, callers []*trace.Location) bool {
 	if !l.Background() {
 		return false
 	}
-	entered := len(callers) > 0 && moduleOf(callers[0]) != nil && callers[0].Module != l.Module && !callers[0].Background() &&
-		!callers[0].Interpreted
+	entered := len(callers) > 0 && moduleOf(callers[0]) != nil && callers[0].Module != l.Module &&
+		!callers[0].Background() && !callers[0].Interpreted
 	return !entered || !strings.HasPrefix(strings.TrimPrefix(l.Symbol(), "_"), "Py")
 }
 

@@ -29,8 +29,10 @@ func (p *process) endedInsideNativeCode() *draft {
 	d := &draft{identity: []string{"python", "ended", firstOf(users).stable()}}
 	d.cite(*t.Quit, p.finalisation(), judgement("the crash came of the unwinding"))
 	d.Title = "Python ended a daemon thread inside native code"
-	d.say("%s asked for the GIL in %s after Py_FinalizeEx had closed the interpreter.", thread(t), cmp.Or(lineage(users), "native code"))
-	d.say("Python ends such a thread with pthread_exit, whose unwinding cannot pass a destructor, a noexcept function or a catch (...).")
+	d.say("%s asked for the GIL in %s after Py_FinalizeEx had closed the interpreter.", thread(t),
+		cmp.Or(lineage(users), "native code"))
+	d.say("Python ends such a thread with pthread_exit, whose unwinding cannot pass a destructor, " +
+		"a noexcept function or a catch (...).")
 	d.say("%s", p.died())
 	d.add(p.started(t), lastSeen(t), step(t, t.Quit.Time, firstOf(users).frame, where, "Python called pthread_exit"))
 	d.Parties = []string{firstOf(users).name()}
@@ -43,13 +45,15 @@ func (p *process) endedInsideNativeCode() *draft {
 // finalisation then flushes.
 func (p *process) streamOfDaemon() *draft {
 	daemons := p.daemons()
-	if !strings.Contains(p.end.LastWords+p.end.Message, "at interpreter shutdown") && !p.abortsInStream() || len(daemons) == 0 {
+	if !strings.Contains(p.end.LastWords+p.end.Message, "at interpreter shutdown") && !p.abortsInStream() ||
+		len(daemons) == 0 {
 		return nil
 	}
 	d := &draft{identity: []string{"python", "stream", stableName(routine(daemons[0]))}}
 	d.cite(p.finalisation(), judgement("this daemon thread is the one that held the file"))
 	d.Title = "Python stopped a daemon thread in the middle of a read or a write"
-	d.say("Py_FinalizeEx stopped the daemon %s, and then could not get the lock of a file that was in use there.", d.describe(daemons))
+	d.say("Py_FinalizeEx stopped the daemon %s, and then could not get the lock of a file that was in use there.",
+		d.describe(daemons))
 	d.say("%s", p.died())
 	d.add(p.started(daemons[0]), lastSeen(daemons[0]))
 	p.tellFinalisation(d)
@@ -71,14 +75,17 @@ func (p *process) collectedCallback() *draft {
 	if i < 0 || slices.ContainsFunc(all, isInterpreted) || !p.interpreterClosed() {
 		return nil
 	}
-	users := slices.DeleteFunc(spots(all[i:]), func(s spot) bool { return s.module() == all[i].Module || s.location.Background() })
+	users := slices.DeleteFunc(spots(all[i:]), func(s spot) bool {
+		return s.module() == all[i].Module || s.location.Background()
+	})
 	if len(users) == 0 || under(&trace.Stack{Locations: all}, oneOf("ffi_call")) {
 		return nil
 	}
 	d := &draft{identity: []string{"python", "callback", users[0].stable()}}
 	d.cite(c, judgement("the callback had been collected"))
 	d.Title = "a Python callback was called after finalisation"
-	d.say("%s called a Python callback after Py_FinalizeEx had begun to free the callbacks and the interpreter. %s", p.victimAmong(users), p.died())
+	d.say("%s called a Python callback after Py_FinalizeEx had begun to free the callbacks and the interpreter. %s",
+		p.victimAmong(users), p.died())
 	d.add(p.started(p.victim.Thread))
 	d.Parties = []string{users[0].name(), users[0].module().Name()}
 	p.tellFinalisation(d)

@@ -10,6 +10,7 @@ import (
 
 // pythonHangs are the hangs that follow from how Python ends, or forks. Each returns nil if a chain is not of its kind.
 var pythonHangs = []func(*process, hang) *draft{
+	waitForDeadGIL,
 	waitHoldingGIL,
 	waitForStoppedThread,
 	waitInClosedInterpreter,
@@ -33,6 +34,32 @@ func needsGIL(c *timeline.ThreadCapture) bool {
 	return c.Wait.Kind == trace.WaitInterpreterLock && blocked(c)
 }
 
+// waitForDeadGIL: the thread that finalised the interpreter asks for the GIL again. Finalisation never released that.
+func waitForDeadGIL(p *process, h hang) *draft {
+	c, f := h.head(), p.finalisation()
+	if f == nil || !f.Finished || f.Thread != c.Thread || !p.interpreterDown(f) || c.Wait.Kind == trace.WaitNone {
+		return nil
+	}
+	since := f.End
+	if c.Call != nil {
+		since = max(since, c.Call.Start)
+	}
+	if !under(c.Stack, takesGIL) || c.Time-since < settled {
+		return nil
+	}
+	d := p.newHang(h, "dead", c)
+	d.Title = "the GIL was asked for after finalisation"
+	d.say("%s asks for the GIL, which nothing has released since Py_FinalizeEx returned.", p.stuck(c, h.stopping))
+	if c.Call != nil {
+		d.add(p.registered(c.Call), ran(c.Call, "%s began", destructor(c.Call)))
+		d.identity, d.Parties = []string{"python", "dead", stableCall(c.Call)}, callParties(c.Call)
+	}
+	d.add(atCapture(c, "still waiting for the GIL"))
+	p.tellFinalisation(d)
+	d.Fix = interpreterFix(c.Act, f)
+	return d
+}
+
 // waitHoldingGIL: native code that Python has called waits for a thread, and that one needs the GIL to get any further.
 func waitHoldingGIL(p *process, h hang) *draft {
 	holder := h.head()
@@ -46,7 +73,8 @@ func waitHoldingGIL(p *process, h hang) *draft {
 	switch {
 	case h.ending == cycle && slices.Contains(starved, h.last()):
 		d = deadlock(p, h)
-	case h.ending == unanswered && len(h.threads) == 1 && h.sign != noSign && holder.Wait.Kind != trace.WaitSyscall && p.hopeless(h):
+	case h.ending == unanswered && len(h.threads) == 1 && h.sign != noSign && holder.Wait.Kind != trace.WaitSyscall &&
+		p.hopeless(h):
 		d = p.newHang(h, "GIL", holder)
 		d.say("%s is blocked %s, and holds the GIL.", p.stuck(holder, h.stopping), p.parked(holder))
 		d.say("%s could end that wait, but needs the GIL first.", d.describe(threadsOf(starved)))
@@ -56,12 +84,14 @@ func waitHoldingGIL(p *process, h hang) *draft {
 		return nil
 	}
 	if caller := pythonCaller(holder.Stack); caller.location != nil && caller != innermost(holder.Stack) {
-		d.say("%s has the GIL because Python called it, from %s.", innermost(holder.Stack).name(), aside(caller.name(), position(caller.frame)))
+		d.say("%s has the GIL because Python called it, from %s.", innermost(holder.Stack).name(),
+			aside(caller.name(), position(caller.frame)))
 		d.Parties = append(d.Parties, caller.name())
 	}
 	d.Fix = "release the GIL for the time of the wait, with py::gil_scoped_release or Py_BEGIN_ALLOW_THREADS."
 	if p.interpreterClosed() {
-		d.Fix = "stop the thread from an atexit function, while it can still get the GIL, and release the GIL for the time of the wait."
+		d.Fix = "stop the thread from an atexit function, while it can still get the GIL, " +
+			"and release the GIL for the time of the wait."
 	}
 	return d
 }
@@ -91,9 +121,11 @@ func waitForStoppedThread(p *process, h hang) *draft {
 	}
 	d := p.newHang(h, "stopped", waiter)
 	d.say("%s is blocked %s.", p.stuck(waiter, h.stopping), p.parked(waiter))
-	d.say("%s will never end that wait. It asked for the GIL in %s after Py_FinalizeEx had closed the interpreter, which stopped it there.",
+	d.say("%s will never end that wait. It asked for the GIL in %s after Py_FinalizeEx had closed the "+
+		"interpreter, which stopped it there.",
 		d.describe([]*timeline.Thread{stopped}), lineage(spots(locations(where))))
-	d.add(p.started(stopped), p.waits(waiter), step(stopped, stopped.End, innermost(where).frame, where, "stopped by Python"))
+	d.add(p.started(stopped), p.waits(waiter), step(stopped, stopped.End, innermost(where).frame, where,
+		"stopped by Python"))
 	p.tellFinalisation(d)
 	d.Fix = stopDaemons
 	return d
@@ -112,12 +144,14 @@ func waitInClosedInterpreter(p *process, h hang) *draft {
 	d.say("As Py_FinalizeEx tears the modules down, %s is blocked on %s.", inPython(c), pythonLock(c))
 	d.say("By then no other thread can run Python code, so none can end that wait.")
 	if daemons := p.daemons(); len(daemons) > 0 {
-		d.say("Finalisation stopped %s wherever it was, and released nothing that it held.", "the daemon "+d.describe(daemons))
+		d.say("Finalisation stopped %s wherever it was, and released nothing that it held.",
+			"the daemon "+d.describe(daemons))
 		d.add(p.started(daemons[0]), lastSeen(daemons[0]))
 	}
 	d.add(p.waits(c))
 	p.tellFinalisation(d)
-	d.Fix = "do this clean-up in a function registered with atexit or weakref.finalize, which runs while daemon threads still do."
+	d.Fix = "do this clean-up in a function registered with atexit or weakref.finalize, " +
+		"which runs while daemon threads still do."
 	return d
 }
 
@@ -138,7 +172,9 @@ func threadNeverStops(p *process, h hang) *draft {
 		awaited = append(awaited, c)
 	}
 	// The threads of an idle pool are awaited too, but would have stopped.
-	first := slices.IndexFunc(awaited, func(c *timeline.ThreadCapture) bool { return pythonCaller(c.Stack).location != nil })
+	first := slices.IndexFunc(awaited, func(c *timeline.ThreadCapture) bool {
+		return pythonCaller(c.Stack).location != nil
+	})
 	if len(awaited) == 0 {
 		return nil
 	}
@@ -151,14 +187,16 @@ func threadNeverStops(p *process, h hang) *draft {
 		d.say("%s is one, and is blocked in %s %s.", who, inPython(c), p.parked(c))
 		d.add(p.waits(c))
 	} else {
-		d.say("%s is one, and has done little but sleep and go round in %s for %s.", who, inPython(c), describe.Duration(c.Time-h.since))
+		d.say("%s is one, and has done little but sleep and go round in %s for %s.", who, inPython(c),
+			describe.Duration(c.Time-h.since))
 		d.add(step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still looping"))
 	}
 	d.say("Nothing tells it to stop.")
 	d.add(p.started(c.Thread))
 	p.tellFinalisation(d)
 	d.Meanwhile = p.meanwhile(h.head().Thread, c.Thread)
-	d.Fix = "tell the thread to stop before the main module ends, or start it with daemon=True. An atexit function runs only after this wait."
+	d.Fix = "tell the thread to stop before the main module ends, or start it with daemon=True. " +
+		"An atexit function runs only after this wait."
 	return d
 }
 
@@ -201,9 +239,11 @@ func waitForParentsThread(p *process, h hang) *draft {
 	d := p.newHang(h, "forked", c)
 	d.Title = "a forked worker waits for a thread of its parent"
 	d.say("%s is blocked on %s, in a forked child.", inPython(c), pythonLock(c))
-	d.say("A fork copies no thread but its caller, so what could end that wait, %s, exists only in the parent.", d.describe(p.Lost))
+	d.say("A fork copies no thread but its caller, so what could end that wait, %s, exists only in the parent.",
+		d.describe(p.Lost))
 	d.add(p.started(p.Lost[0]), p.waits(c))
 	p.tellFork(d)
-	d.Fix = `use the start method "spawn" or "forkserver", or make the lock or the pool anew in the child, from os.register_at_fork.`
+	d.Fix = `use the start method "spawn" or "forkserver", or make the lock or the pool anew in the child, ` +
+		"from os.register_at_fork."
 	return d
 }

@@ -26,14 +26,16 @@ func (p *process) sanitizerReports() []sanitized {
 	var all []sanitized
 	for _, x := range p.Extras {
 		if r, ok := x.Event.(*trace.SanitizerReport); ok && x.Thread != nil && r.Tool != "LeakSanitizer" {
-			all = append(all, sanitized{SanitizerReport: r, act: timeline.Act{Time: r.Time, Thread: x.Thread, Stack: r.Stack, Call: x.Call}})
+			all = append(all, sanitized{SanitizerReport: r,
+				act: timeline.Act{Time: r.Time, Thread: x.Thread, Stack: r.Stack, Call: x.Call}})
 		}
 	}
 	// TSan lets the program go on, and changes its status at the end.
 	const raceStatus = 66
 	for i := range all {
 		r := &all[i]
-		r.fatal = r.Tool == "ThreadSanitizer" && p.exited() && p.Outcome.Code == raceStatus || i == len(all)-1 && p.endedIn(r.act)
+		r.fatal = r.Tool == "ThreadSanitizer" && p.exited() && p.Outcome.Code == raceStatus ||
+			i == len(all)-1 && p.endedIn(r.act)
 	}
 	slices.SortStableFunc(all, func(a, b sanitized) int {
 		if a.fatal == b.fatal {
@@ -48,7 +50,9 @@ func (p *process) sanitizerReports() []sanitized {
 
 // endedIn reports a thread that failed the process, and was not seen to get any further than an act.
 func (p *process) endedIn(a timeline.Act) bool {
-	exitedLater := slices.ContainsFunc(p.Exits, func(e *timeline.Exit) bool { return e.Thread == a.Thread && e.Time > a.Time })
+	exitedLater := slices.ContainsFunc(p.Exits, func(e *timeline.Exit) bool {
+		return e.Thread == a.Thread && e.Time > a.Time
+	})
 	wentOn := exitedLater || a.Call != nil && a.Call.Finished || a.Thread.Fate == timeline.Finished
 	byOther := p.end != nil && p.end.Thread != nil && p.end.Thread != a.Thread
 	stopped := p.exited() && p.Outcome.Code != 0 || p.Outcome.Kind == trace.OutcomeSignal && p.Outcome.Signal == sigABRT
@@ -122,7 +126,8 @@ func freeingCalls(m *misuse) []*timeline.Call {
 		held,
 		func(*timeline.Call) bool { return underTeardownCall(r.Freed) },
 	} {
-		if calls := slices.DeleteFunc(slices.Clone(earlier), func(c *timeline.Call) bool { return !fits(c) }); len(calls) > 0 {
+		calls := slices.DeleteFunc(slices.Clone(earlier), func(c *timeline.Call) bool { return !fits(c) })
+		if len(calls) > 0 {
 			return calls
 		}
 	}
@@ -167,7 +172,8 @@ func sanitizerStop(p *process) []*draft {
 	} else if len(p.Exits) > 0 {
 		d.add(p.exiting(p.Exits[0]))
 	}
-	d.add(step(r.act.Thread, r.Time, firstOf(users).frame, r.Stack, "%s in %s", clip(r.Problem, 160), cmp.Or(route(users), "the program")))
+	d.add(step(r.act.Thread, r.Time, firstOf(users).frame, r.Stack, "%s in %s", clip(r.Problem, 160),
+		cmp.Or(route(users), "the program")))
 	d.Fix = "start from the sanitizer's report. If its data looks destroyed, see what ran before it with ortrace ui."
 	d.Parties = append(callParties(r.act.Call), firstNamed(users).frame.Function)
 	d.Meanwhile = p.meanwhile(r.act.Thread)

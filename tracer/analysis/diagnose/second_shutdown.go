@@ -37,7 +37,8 @@ func (p *process) closedAfterItsOwner() *draft {
 	for _, first := range slices.Backward(p.Shutdowns) {
 		if first.Finished && moduleOf(first.Function) == moduleOf(second.Function) && p.mayHaveOwned(first) {
 			d := p.twiceShutDown(first, second)
-			d.Summary = fmt.Sprintf("%s called %s on a handle that was already free. It most likely went with its owner, when %s called %s. %s",
+			d.Summary = fmt.Sprintf("%s called %s on a handle that was already free. "+
+				"It most likely went with its owner, when %s called %s. %s",
 				capital(p.shutter(second)), function(second.Function), p.shutter(first), function(first.Function), p.died())
 			d.Fix = "end the handle before its owner, or leave it to the owner."
 			return p.blame(d, possible)
@@ -72,7 +73,8 @@ func (p *process) twiceShutDown(first, second *timeline.ShutdownCall) *draft {
 	d.Title, d.Fix = "a library was shut down twice", "shut it down in one place, or remember that it is down."
 	what := "shut " + library.Name() + " down"
 	if !p.endsLibrary(second) {
-		d.Title, d.Fix = "one handle was closed twice", "give the handle one owner, and clear each copy of it when it is closed."
+		d.Title, d.Fix = "one handle was closed twice",
+			"give the handle one owner, and clear each copy of it when it is closed."
 		what = "closed the same handle"
 	}
 	if first.Call == nil && second.Call != nil {

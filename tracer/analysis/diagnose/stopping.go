@@ -65,6 +65,10 @@ func (p *process) stoppingOf(c *timeline.ThreadCapture) stopping {
 		return s
 	}
 	s.function, s.sign = p.stopFunction(c)
+	// An executor's shutdown lets its tasks run to their end, so it does not show that they were meant to stop.
+	if executor := executorShutdown(c); s.sign == noSign && executor.location != nil {
+		s.function, s.sign = executor, inDestructor
+	}
 	if s.sign < afterSignal && p.answersSignal(c) {
 		s.sign, s.since = afterSignal, p.Stop.Time
 	}
@@ -156,7 +160,8 @@ var (
 )
 
 func signOfName(function string) sign {
-	if strings.Contains(function, "::~") || strings.Contains(function, "drop_in_place") || strings.HasSuffix(function, "Drop>::drop") {
+	if strings.Contains(function, "::~") || strings.Contains(function, "drop_in_place") ||
+		strings.HasSuffix(function, "Drop>::drop") {
 		return inDestructor
 	}
 	words := nameWords(function)

@@ -25,7 +25,8 @@ func usedAfterShutdown(p *process) []*draft {
 	d := &draft{identity: []string{stableFunction(c.Function), cmp.Or(stableCall(p.victim.Call), firstOf(users).stable())}}
 	d.cite(c, l)
 	d.Title = "a library was used after it had been shut down"
-	d.Fix = fmt.Sprintf("call %s last: after the objects that use it are destroyed, and the threads that use it are joined.", function(c.Function))
+	d.Fix = fmt.Sprintf("call %s last: after the objects that use it are destroyed, "+
+		"and the threads that use it are joined.", function(c.Function))
 	what := library.Name()
 	switch {
 	case c.Kind == trace.ShutdownInterpreter:
@@ -37,10 +38,12 @@ func usedAfterShutdown(p *process) []*draft {
 		d.Title, what = "something was used after it had been shut down", declared(l.data)
 	}
 	if c.Call != nil && p.victim.Call != nil && c.Kind != trace.ShutdownInterpreter {
-		d.Fix = fmt.Sprintf("build or register what calls %s before its users, so that it runs after them, or leave the call out.", function(c.Function))
+		d.Fix = fmt.Sprintf("build or register what calls %s before its users, so that it runs after them, "+
+			"or leave the call out.", function(c.Function))
 		d.add(p.registered(c.Call), p.registered(p.victim.Call))
 	}
-	when := fmt.Sprintf("%s after %s had called %s", describe.Duration(p.victim.Time-c.End), p.shutter(c), function(c.Function))
+	when := fmt.Sprintf("%s after %s had called %s", describe.Duration(p.victim.Time-c.End), p.shutter(c),
+		function(c.Function))
 	if !c.Finished {
 		when = fmt.Sprintf("while %s was in %s", p.shutter(c), function(c.Function))
 	}
@@ -48,12 +51,14 @@ func usedAfterShutdown(p *process) []*draft {
 		when += " on " + briefly(c.Thread)
 		d.add(p.started(p.victim.Thread))
 	}
-	d.Summary = fmt.Sprintf("%s used %s%s %s. %s %s", capital(p.victimAmong(users)), what, p.enteredBy(library), when, l.reason, p.died())
+	d.Summary = fmt.Sprintf("%s used %s%s %s. %s %s", capital(p.victimAmong(users)), what, p.enteredBy(library), when,
+		l.reason, p.died())
 	d.add(p.shutdownStep(c, ""))
 	if running := p.victim.Call; running != nil {
 		d.add(p.began(running), ran(running, "%s began", destructor(running)))
 	}
-	d.Parties = append([]string{c.Function.Symbol(), library.Name(), firstOf(users).frame.Function}, dataParties(l.data)...)
+	d.Parties = append([]string{c.Function.Symbol(), library.Name(), firstOf(users).frame.Function},
+		dataParties(l.data)...)
 	return []*draft{p.blame(d, l.claim)}
 }
 
@@ -68,12 +73,15 @@ func drafted(d *draft) []*draft {
 // interpreterFix picks the remedy by where the late use came from.
 func interpreterFix(use timeline.Act, finalisation *timeline.ShutdownCall) string {
 	if use.Call == nil && use.Thread == finalisation.Thread {
-		return "release Python objects before finalisation: declare them after py::scoped_interpreter, or in a scope that ends first."
+		return "release Python objects before finalisation: declare them after py::scoped_interpreter, " +
+			"or in a scope that ends first."
 	}
 	if use.Call != nil {
-		return "release Python objects before finalisation, from a function registered with Python's atexit, or never release them."
+		return "release Python objects before finalisation, from a function registered with Python's atexit, " +
+			"or never release them."
 	}
-	return "stop and join the thread before finalisation, from a function registered with Python's atexit if Python ends the program."
+	return "stop and join the thread before finalisation, from a function registered with Python's atexit if " +
+		"Python ends the program."
 }
 
 // outside returns the spots from the last that is in a library onwards. For the program's own module it returns all.
@@ -159,7 +167,8 @@ func (p *process) callers(c *timeline.ShutdownCall) []spot {
 	}
 	found := spots(all)
 	// A destructor that ends in the call is on no stack.
-	if c.Call != nil && !isHandler(c) && !slices.ContainsFunc(found, func(s spot) bool { return s.name() == function(c.Call.Function) }) {
+	if c.Call != nil && !isHandler(c) && !slices.ContainsFunc(found,
+		func(s spot) bool { return s.name() == function(c.Call.Function) }) {
 		found = append(found, spots([]*trace.Location{c.Call.Function})...)
 	}
 	return found
@@ -230,7 +239,8 @@ func sessionWithoutEnv(p *process) *draft {
 		d := &draft{identity: []string{o.Runtime, o.Type, firstOf(users).stable()}}
 		d.cite(release, judgement("the runtime was working for the object whose owner had gone"))
 		d.Title = fmt.Sprintf("a %s was used after its %s had been released", o.Type, owner.Type)
-		d.Summary = fmt.Sprintf("%s crashed in %s %s after %s had called %s on the %s, while a %s of that was still alive. %s",
+		d.Summary = fmt.Sprintf("%s crashed in %s %s after %s had called %s on the %s, "+
+			"while a %s of that was still alive. %s",
 			capital(p.victimAmong(users)), o.Runtime, describe.Duration(p.victim.Time-owner.End),
 			cmp.Or(p.client(owner, release.Act).name(), "the program"), release.API, owner.Type, o.Type, p.died())
 		if len(o.Creations) > 0 {

@@ -103,7 +103,8 @@ func (f *files) peers(pipe string, writing bool) (pids []int) {
 	return pids
 }
 
-// endsOfRelatives reads the ends of a process's parent and grandparent, between which a shell may stand, and of their children.
+// endsOfRelatives reads the ends of a process's parent and grandparent,
+// between which a shell may stand, and of their children.
 func endsOfRelatives(pid int) map[int]map[string]os.FileMode {
 	const maxRelatives = 64
 	var relatives []int

@@ -211,7 +211,8 @@ func (c *collector) testedBefore(s *scope) (found []*trace.Origin) {
 		isNew := !slices.ContainsFunc(found, func(o *trace.Origin) bool { return o.Cell.Addr == cell })
 		tested := exact && ref.Access&disasm.Test != 0 && ref.Depth <= maxAccessorDepth
 		if tested && isNew && c.writable(cell) {
-			found = append(found, &trace.Origin{Kind: trace.OriginTested, Cell: trace.Pointer{Addr: cell}, Size: c.flagSize(cell)})
+			found = append(found, &trace.Origin{Kind: trace.OriginTested, Cell: trace.Pointer{Addr: cell},
+				Size: c.flagSize(cell)})
 		}
 	}
 	return found

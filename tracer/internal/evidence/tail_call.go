@@ -36,7 +36,9 @@ func WithTailCalls(scene *Scene, frames []unwind.Frame, freed uint64) []unwind.F
 // JumpToFree is for a caller of free whose call, through a pointer, is not seen to lead anywhere. It reports whether
 // this is one, and returns the end of the jump by which the function called seems to have left, or 0. If that function
 // made a call of its own, the return address is still on the stack, in the bytes below its caller's frame.
-func JumpToFree(scene *Scene, caller unwind.Frame, freed uint64, stack io.ReaderAt, below uint64) (jump uint64, hidden bool) {
+func JumpToFree(
+	scene *Scene, caller unwind.Frame, freed uint64, stack io.ReaderAt, below uint64,
+) (jump uint64, hidden bool) {
 	c := &collector{Scene: scene, program: newProgram(scene.Space, scene.Capture.Memory)}
 	call, _ := c.reader.CallBefore(caller.PC, nil)
 	_, direct := call.Target.Exact()

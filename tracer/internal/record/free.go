@@ -23,7 +23,9 @@ const (
 )
 
 // heapHarm returns what the library knows of the memory that a thread failed on, or nil.
-func (p *process) heapHarm(scene *evidence.Scene, t *evidence.Thread, library *addrspace.Image, read func() *quarantine.Heap) *trace.Harm {
+func (p *process) heapHarm(
+	scene *evidence.Scene, t *evidence.Thread, library *addrspace.Image, read func() *quarantine.Heap,
+) *trace.Harm {
 	addr, faulted := evidence.FaultAddress(scene, t)
 	waits := scene.Capture.Reason == trace.CaptureTimeout && t.Event.Wait.On.Addr != 0 && t.Event.Wait.On.Variable == nil
 	if waits {
@@ -44,7 +46,8 @@ func (p *process) heapHarm(scene *evidence.Scene, t *evidence.Thread, library *a
 		return p.notAllocated(scene, heap, heap.Freeing(t.TP))
 	}
 	// The loader maps libraries into the holes that munmap leaves, and does not call that to unload them.
-	if _, err := scene.Capture.Memory.ReadAt(make([]byte, 1), int64(addr)); !faulted || err == nil || p.space.Image(addr) != nil {
+	if _, err := scene.Capture.Memory.ReadAt(make([]byte, 1), int64(addr)); !faulted || err == nil ||
+		p.space.Image(addr) != nil {
 		return nil
 	}
 	free := heap.FindUnmapped(addr)
@@ -153,7 +156,8 @@ func (p *process) notice(write *backend.Write) {
 // noticedFree returns the notice of a free, which is the first of its thread after it, or nil.
 func (p *process) noticedFree(free *quarantine.Free, returns uint64) *change {
 	// If an earlier notice was dropped, so may this one have been.
-	if len(p.noticed) == 0 || len(p.noticed) == maxNoticed && p.noticed[0].time > free.Time || free.Signature != p.observation.Notice {
+	if len(p.noticed) == 0 || len(p.noticed) == maxNoticed && p.noticed[0].time > free.Time ||
+		free.Signature != p.observation.Notice {
 		return nil
 	}
 	i := slices.IndexFunc(p.noticed, func(c *change) bool { return c.tp == free.Thread && c.time >= free.Time })

@@ -73,7 +73,9 @@ func (p *process) heldStack(scene *evidence.Scene, t *evidence.Thread, frames []
 }
 
 // interpretedCalls reads an interpreter's part of the stack of a thread that is held.
-func (p *process) interpretedCalls(memory io.ReaderAt, tp uint64, frames []unwind.Frame, complete bool) interpreter.Calls {
+func (p *process) interpretedCalls(
+	memory io.ReaderAt, tp uint64, frames []unwind.Frame, complete bool,
+) interpreter.Calls {
 	if p.hosted == nil || memory == nil {
 		return interpreter.Calls{}
 	}
@@ -81,7 +83,9 @@ func (p *process) interpretedCalls(memory io.ReaderAt, tp uint64, frames []unwin
 }
 
 // wholeStack adds to some frames those that left by a tail call, and the interpreted calls that they were running.
-func (p *process) wholeStack(scene *evidence.Scene, frames []unwind.Frame, complete bool, calls interpreter.Calls, freed uint64) *trace.Stack {
+func (p *process) wholeStack(
+	scene *evidence.Scene, frames []unwind.Frame, complete bool, calls interpreter.Calls, freed uint64,
+) *trace.Stack {
 	whole := evidence.WithTailCalls(scene, frames, freed)
 	stack := p.space.Stack(whole, complete)
 	if p.hosted == nil {
@@ -102,7 +106,9 @@ func (p *process) quarantine(scene *evidence.Scene) *addrspace.Image {
 		return nil
 	}
 	program := images[i]
-	i = slices.IndexFunc(images, func(im *addrspace.Image) bool { return im.Binary != nil && im.Binary.Soname() == quarantine.Name })
+	i = slices.IndexFunc(images, func(im *addrspace.Image) bool {
+		return im.Binary != nil && im.Binary.Soname() == quarantine.Name
+	})
 	_, ownFree := program.Binary.Exported("free")
 	var why string
 	switch {
@@ -111,7 +117,8 @@ func (p *process) quarantine(scene *evidence.Scene) *addrspace.Image {
 	case p.space.Arch.WordSize != 8:
 		why = "it is a 32-bit program"
 	case i < 0:
-		why = "the loader did not take LD_PRELOAD: the program is setuid, its environment was cleared, or TMPDIR is mounted noexec"
+		why = "the loader did not take LD_PRELOAD: the program is setuid, its environment was cleared, " +
+			"or TMPDIR is mounted noexec"
 	case ownFree:
 		why = "it has an allocator of its own"
 	case scene.Capture.Memory == nil:
@@ -119,7 +126,8 @@ func (p *process) quarantine(scene *evidence.Scene) *addrspace.Image {
 	default:
 		return images[i]
 	}
-	p.memoryGap(scene.Capture.At, fmt.Sprintf("the frees of %s were not observed, as %s", filepath.Base(program.Module.Path), why))
+	p.memoryGap(scene.Capture.At, fmt.Sprintf("the frees of %s were not observed, as %s",
+		filepath.Base(program.Module.Path), why))
 	return nil
 }
 

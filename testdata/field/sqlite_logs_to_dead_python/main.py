@@ -1,0 +1,3 @@
+import sys
+
+__import__("tables_fixed" if "--fixed" in sys.argv else "tables")
