@@ -56,8 +56,8 @@ func Install(spare bool, signature uint32) (string, error) {
 const (
 	guardedCount  = 1 << 14
 	poisonedCount = 1 << 17
-	deepBytes     = 64 << 20
-	shallowBytes  = 32 << 20
+	deepBytes     = 32 << 20
+	shallowBytes  = 16 << 20
 	deepCopy      = 8192
 	birthCopy     = 768
 	unmappedCount = 256

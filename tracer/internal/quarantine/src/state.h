@@ -4,14 +4,14 @@
 #include <stdint.h>
 
 // The sizes bound the library's memory: 64 MB of guarded pages, 48 MB of poisoned
-// blocks, 96 MB of the stacks of frees, 13 MB of those of allocations and 16 MB of records.
+// blocks, 48 MB of the stacks of frees, 13 MB of those of allocations and 16 MB of records.
 enum {
     PAGE = 4096,
     GUARDED = 1 << 14,
     POISONED = 1 << 17,
     POISONED_BYTES = 48 << 20,
-    DEEP_BYTES = 64 << 20,
-    SHALLOW_BYTES = 32 << 20,
+    DEEP_BYTES = 32 << 20,
+    SHALLOW_BYTES = 16 << 20,
     // A deep copy of a stack reaches main from inside most libraries. A shallow one holds a few calls.
     DEEP = 8192,
     SHALLOW = 384,
