@@ -1,0 +1,3 @@
+#!/bin/sh
+. "$(dirname "$0")/../../build.sh"
+twins main.c
