@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -135,10 +136,12 @@ func (p *process) introduced() string { return fmt.Sprintf("process %d (%s)", p.
 // waitForLockOfNoProcess: a teardown waits on a lock that multiprocessing shares, and nobody is left to release that.
 func waitForLockOfNoProcess(p *process, h hang) *draft {
 	last := h.last()
-	inLock := func(function string) bool {
-		return timeline.InPython(last.Stack, "multiprocessing/synchronize.py", function)
+	inPackage := func(s spot) bool {
+		return s.location.Interpreted && strings.Contains(s.frame.File, "/multiprocessing/")
 	}
-	shared := last.Wait.Kind == trace.WaitSemaphore && slices.ContainsFunc([]string{"__enter__", "wait"}, inLock)
+	inSharedMemory := len(evidenceOf[*trace.Source](p, last.Thread)) > 0
+	shared := last.Wait.Kind == trace.WaitSemaphore && inSharedMemory &&
+		slices.ContainsFunc(allFrames(last.Stack), inPackage)
 	if !shared || !p.meant(h) || len(p.standstill()) == 0 {
 		return nil
 	}
@@ -147,7 +150,11 @@ func waitForLockOfNoProcess(p *process, h hang) *draft {
 		d.say("%s is blocked in %s, %s.", p.stuck(h.head(), h.stopping), inPython(h.head()), p.parked(h.head()))
 		d.add(p.waits(h.head()))
 	}
-	d.say("%s is blocked in %s on a lock or an event of multiprocessing.", thread(last.Thread), inPython(last))
+	who := thread(last.Thread)
+	if last == h.head() && h.phase != "" {
+		who += ", which is " + h.phase + ","
+	}
+	d.say("%s is blocked in %s on a lock or an event of multiprocessing.", who, inPython(last))
 	d.say("Every process of the command is blocked or has ended, and one that ends does not release such a lock.")
 	d.add(p.started(last.Thread), p.waits(last))
 	p.tellStart(d, h)

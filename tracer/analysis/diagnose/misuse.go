@@ -202,7 +202,8 @@ func (p *process) bearsOnCrash(m *misuse, origin *trace.Origin, usable bool) boo
 	case trace.OriginCheck:
 		// A check that fails on a count holds nothing against whoever counted last,
 		// nor does one on a flag that ordinary code set, for teardown to undo.
-		tearsDown := call != nil && call != m.user.Call || m.shutdown != nil || slices.ContainsFunc(culprits, isCleanup)
+		inOtherCall, whileStopping := call != nil && call != m.user.Call, call == nil && p.inTeardown(m.culprit)
+		tearsDown := inOtherCall || whileStopping || m.shutdown != nil || slices.ContainsFunc(culprits, isCleanup)
 		return flipped && tearsDown && !usable && p.classOf(m) != ""
 	}
 	// Code may test a flag of teardown and then fail for any reason. Two cases leave no other: a cleanup

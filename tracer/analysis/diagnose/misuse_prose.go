@@ -118,7 +118,8 @@ func (p *process) tellPattern(d *draft, m *misuse) {
 	case order != nil:
 		d.Title = "an object's parts were destroyed in the wrong order"
 		d.say("%s ran %s before %s.", compact(order.owner), order.first.name(), order.second.name())
-		d.Fix = "declare the member that is used before its user, as members are destroyed from the last to the first."
+		d.Fix = "declare the member that is used before its user, as members are destroyed from the last to the first. " +
+			"Base classes go after them all, so their destructors must not reach a member."
 	case closing != nil:
 		d.Title = "a handle was freed before its library had done with it"
 		d.say("The block holds a handle that %s had given to %s.", p.shutter(closing), function(closing.Function))
@@ -171,7 +172,11 @@ func (p *process) users(m *misuse) []spot {
 // account is the sentence that names both parties of a misuse.
 func (p *process) account(m *misuse) string {
 	user := p.party(m.user, p.users(m))
-	if caller := pythonCaller(m.user.Stack); caller.location != nil && caller != firstNamed(p.users(m)) {
+	caller := pythonCaller(m.user.Stack)
+	if own := slices.IndexFunc(p.users(m), isProgramsOwn); own >= 0 && caller.location == nil && m.user.Call == nil {
+		caller = p.users(m)[own]
+	}
+	if caller.location != nil && caller != firstNamed(p.users(m)) {
 		user = aside(user, "under "+caller.name())
 	}
 	if !m.user.Thread.IsMain() {
@@ -287,8 +292,9 @@ func route(found []spot) string {
 	if n := len(found); n > shown && found[n-1].frame.Function == "main" {
 		found = found[:n-1]
 	}
+	own := slices.IndexFunc(found, isProgramsOwn)
 	wanted := []func(i int) bool{
-		func(i int) bool { return i == 0 || i >= len(found)-2 },
+		func(i int) bool { return i == 0 || i == own || i >= len(found)-2 },
 		func(i int) bool {
 			return found[i].module() != found[i+1].module() || found[i].module() != found[i-1].module() && found[i].module().Main
 		},
@@ -314,6 +320,13 @@ func route(found []spot) string {
 		return strings.Join(names, "")
 	}
 	return aside(names[0], "under "+describe.Some(names[1:], shown))
+}
+
+// isProgramsOwn tells the program's functions from those of its
+// libraries, which their headers may have compiled into it.
+func isProgramsOwn(s spot) bool {
+	inProgram := s.module() != nil && s.module().Main && !s.location.Background()
+	return s.frame.Function != "" && inProgram && !strings.Contains(s.frame.File, "/include/")
 }
 
 // verb says what the culprit did.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -75,6 +76,32 @@ func addonFix(use timeline.Act) string {
 	}
 	return "stop and join the thread in a hook added with napi_add_env_cleanup_hook, " +
 		"or in its thread-safe function's finaliser."
+}
+
+// handleLeftOpen: Node closes a Worker's event loop after its
+// environment, and aborts if a handle on that is still open.
+func (p *process) handleLeftOpen() *draft {
+	if p.victim == nil || p.end.Signal != sigABRT || !under(p.victim.Stack, oneOf("node::CheckedUvLoopClose")) {
+		return nil
+	}
+	d := &draft{identity: []string{"node", "handle"}}
+	var addons []string
+	for _, m := range p.Modules {
+		if isAddon(m.Module) {
+			addons = append(addons, m.Name())
+		}
+	}
+	if len(addons) == 0 {
+		return nil
+	}
+	d.cite(p.victim, judgement("the handle is an addon's"))
+	d.Title, d.Parties = "a libuv handle was still open when its Worker ended", addons
+	d.say("%s ended its Worker, and node::CheckedUvLoopClose found a handle open on the event loop.",
+		thread(p.victim.Thread))
+	d.say("Node closes its own, so it is most likely an addon's: %s. %s", describe.Some(addons, 3), p.died())
+	d.Fix = "call uv_close on the handle in a hook added with napi_add_async_cleanup_hook, " +
+		"and end the hook from its callback."
+	return p.blame(d, direct)
 }
 
 // nodeHang: a cleanup hook joins a thread that is blocked on a full queue, which only the event loop could empty.

@@ -9,7 +9,7 @@ import (
 // objectLeak: an Env or a session was never released, so its threads were alive while exit tore the runtime down.
 func objectLeak(p *process) []*draft {
 	if !p.exited() {
-		return nil
+		return drafted(p.handleLeftOpen())
 	}
 	var drafts []*draft
 	for _, o := range p.Objects {

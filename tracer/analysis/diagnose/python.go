@@ -58,6 +58,8 @@ func pythonTeardown(c *timeline.ThreadCapture) string {
 	case c.Phase == timeline.Shutdown && (awaitsThreads(c) ||
 		timeline.InPython(c.Stack, "multiprocessing/util.py", "_exit_function")):
 		return "cleaning up before os._exit"
+	case timeline.InPython(c.Stack, "multiprocessing/pool.py", "_terminate_pool"):
+		return "in Pool.terminate"
 	}
 	return ""
 }

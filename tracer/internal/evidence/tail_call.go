@@ -41,12 +41,16 @@ func JumpToFree(
 ) (jump uint64, hidden bool) {
 	c := &collector{Scene: scene, program: newProgram(scene.Space, scene.Capture.Memory)}
 	call, _ := c.reader.CallBefore(caller.PC, nil)
-	_, direct := call.Target.Exact()
 	// The destructors that libc calls are known from their own events.
 	if im, _ := c.file(inside(&caller)); im == nil || im.Module.System {
 		return 0, false
 	}
-	if direct || call.Symbol != "" || c.own(inside(&caller)) && len(c.jumpsBetween(caller, nil, freed)) > 0 {
+	if target, direct := call.Target.Exact(); direct || call.Symbol != "" {
+		// The function called may itself have left through a pointer.
+		if _, leads := c.jumpsTo(call, nil, 0); leads || !c.own(target) {
+			return 0, false
+		}
+	} else if c.own(inside(&caller)) && len(c.jumpsBetween(caller, nil, freed)) > 0 {
 		return 0, false
 	}
 	a := scene.Space.Arch
