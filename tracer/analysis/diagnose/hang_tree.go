@@ -24,6 +24,8 @@ func standstill(tl *timeline.Timeline, gaps map[int][]*trace.Gap) []*process {
 		}
 	}
 	for _, p := range all {
+		// Each is asked only for the hangs that it has by itself.
+		p.standstill = func() []*process { return nil }
 		if slices.ContainsFunc(p.captured(), func(c *timeline.ThreadCapture) bool { return p.mayMove(c, inside) }) {
 			return nil
 		}
@@ -97,7 +99,8 @@ func waitForStuckChild(p *process, h hang) *draft {
 		return nil
 	}
 	child, stuck := p.awaitedChild(h.last(), p.standstill())
-	if child == nil {
+	// A child with a deadlock of its own has a finding that says more.
+	if child == nil || slices.ContainsFunc(teardownDeadlock(child), func(d *draft) bool { return d.claim > noClaim }) {
 		return nil
 	}
 	where := firstNamed(spots(locations(stuck.Stack)))
