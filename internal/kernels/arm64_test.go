@@ -45,7 +45,7 @@ func newARM64(t *testing.T) *machine {
 	for _, module := range []string{"virtio_ring", "virtio", "virtio_mmio", "virtio_console"} {
 		m.script.Modules = append(m.script.Modules, "/modules/"+module+".ko")
 	}
-	unneeded := regexp.MustCompile(`^/(boot|usr/include)|\.[ao]$|/gconv/`)
+	unneeded := regexp.MustCompile(`^/(boot|usr/include)|\.[ao]$|/(gconv|gcc|perl.*|linux-image.*)/|bin/(aarch64-|gcc)|san\.so`)
 	m.addTree("/", root, func(path string) bool { return !unneeded.MatchString(path) })
 	m.addTree(fixture.Path(), fixture.Path(), func(path string) bool { return strings.Contains(path, "/testdata/") })
 	m.add("/etc/passwd", executable, []byte("root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"))

@@ -28,7 +28,7 @@ type Point struct {
 	*insn.Inst
 	// Callee is the destination of an indirect call or jump.
 	Callee *Value
-	// Stored is what the instruction writes at StoredAt, unless that is on the stack.
+	// Stored is what the instruction writes at StoredAt, unless that is on the stack. Of a pair it is the first.
 	Stored, StoredAt *Value
 	// Made is what the instruction puts in a register or on the stack.
 	Made *Value

@@ -177,7 +177,9 @@ func (e step) store(o insn.Operand, v *Value) {
 	_, nearSP := addr.Minus(e.s.regs[e.arch.SP])
 	_, nearEntrySP := addr.Minus(e.start.regs[e.arch.SP])
 	if !nearSP && !nearEntrySP {
-		e.p.Stored, e.p.StoredAt = v, addr
+		if e.p.StoredAt == nil {
+			e.p.Stored, e.p.StoredAt = v, addr
+		}
 		return
 	}
 	e.forget(addr, int64(o.Size))
