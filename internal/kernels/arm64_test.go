@@ -43,7 +43,10 @@ func newARM64(t *testing.T) *machine {
 		"-device", "virtio-serial-device", "-device", "virtserialport,chardev=host")
 	m.script.Port, m.compilers = "/dev/vport0p1", fixture.ARM64(t, "bin")
 	for _, module := range []string{"virtio_ring", "virtio", "virtio_mmio", "virtio_console"} {
-		m.script.Modules = append(m.script.Modules, "/modules/"+module+".ko")
+		path := "/modules/" + module + ".ko"
+		if _, err := os.Stat(root + path); err == nil { // Otherwise it is built in.
+			m.script.Modules = append(m.script.Modules, path)
+		}
 	}
 	unneeded := regexp.MustCompile(`^/(boot|usr/include)|\.[ao]$|/(gconv|gcc|perl.*|linux-image.*)/|bin/(aarch64-|gcc)|san\.so`)
 	m.addTree("/", root, func(path string) bool { return !unneeded.MatchString(path) })

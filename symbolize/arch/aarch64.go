@@ -19,7 +19,7 @@ const syndromeRecord = 16<<32 | 0x45535201
 
 // ARM64 is AArch64. Its thread pointer is tpidr_el0.
 var ARM64 = register(&Arch{
-	Name: "arm64", Machine: elf.EM_AARCH64, WordSize: 8, Triplet: "aarch64-linux-gnu",
+	Name: "arm64", Machine: elf.EM_AARCH64, WordSize: 8, UserEnd: 1 << 48, Triplet: "aarch64-linux-gnu",
 	RegNames: []string{
 		"x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14", "x15", "x16",
 		"x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27", "x28", "x29", "x30", "sp", "pc",

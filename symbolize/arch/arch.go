@@ -40,6 +40,8 @@ type Arch struct {
 	CalleeSaved []Reg
 	// AlignsCalls says that the stack pointer is a multiple of 16 at every call, even one within a module.
 	AlignsCalls bool
+	// UserEnd is above every address that a program has, unless it asks the kernel for more.
+	UserEnd uint64
 	// SignatureBits are those of a saved return address that may hold a signature, and are no part of it.
 	SignatureBits uint64
 	// GoKeepsFP says that Go code always saves its frame pointer, just below the return address.

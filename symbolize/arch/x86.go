@@ -38,7 +38,7 @@ const (
 
 // AMD64 is x86-64. Its thread pointer is the base of fs.
 var AMD64 = register(&Arch{
-	Name: "amd64", Machine: elf.EM_X86_64, WordSize: 8,
+	Name: "amd64", Machine: elf.EM_X86_64, WordSize: 8, UserEnd: 1 << 47,
 	RegNames: []string{
 		"rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp",
 		"r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "rip",
@@ -69,7 +69,7 @@ var AMD64 = register(&Arch{
 
 // I386 is 32-bit x86. Its thread pointer is the base of gs.
 var I386 = register(&Arch{
-	Name: "i386", Machine: elf.EM_386, WordSize: 4,
+	Name: "i386", Machine: elf.EM_386, WordSize: 4, UserEnd: 1 << 32,
 	RegNames: []string{"eax", "ecx", "edx", "ebx", "esp", "ebp", "esi", "edi", "eip"},
 	PC:       EIP, SP: ESP, FP: EBP, Link: NoReg, Result: EAX,
 	PrivateArgs: []Reg{EAX, EDX, ECX},

@@ -16,8 +16,8 @@ func (s *Space) OnlyPointers(words [2]uint64) [2]uint64 {
 // isPointer goes by the look of a word, since the process may be gone. A short string looks much like
 // an address, so a word that could be either has to lie near a module, as libc's heaps do.
 func (s *Space) isPointer(word uint64) bool {
-	const lowest, end = 0x400000, 1 << 47
-	if word < lowest || word >= end || word%4 != 0 {
+	const lowest = 0x400000
+	if word < lowest || word >= s.Arch.UserEnd || word%4 != 0 {
 		return false
 	}
 	near := uint64(16 << 30)

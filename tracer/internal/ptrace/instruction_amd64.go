@@ -43,9 +43,8 @@ func (in *instruction) emulate(t *thread, addr uint64) bool {
 			regs.Rip, _ = in.target(t, addr)
 		}
 	case call:
-		const userLimit = 1 << 47
 		target, ok := in.target(t, addr)
-		if !ok || target >= userLimit || t.hasShadowStack() {
+		if !ok || target >= in.arch.UserEnd || t.hasShadowStack() {
 			return false
 		}
 		sp := regs.Word(regs.Rsp - uint64(in.arch.WordSize))

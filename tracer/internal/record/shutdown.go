@@ -95,8 +95,8 @@ func (p *process) startup(w *watch, hit *backend.Hit) {
 
 // address returns an argument that looks like the address of an object, or 0. Any other may be the program's data.
 func (p *process) address(word uint64) uint64 {
-	const firstPage, userSpace = 1 << 16, 1 << 47
-	if word < firstPage || word >= userSpace || word%uint64(p.space.Arch.WordSize) != 0 {
+	const firstPage = 1 << 16
+	if word < firstPage || word >= p.space.Arch.UserEnd || word%uint64(p.space.Arch.WordSize) != 0 {
 		return 0
 	}
 	return word
