@@ -8,6 +8,7 @@ import (
 	"go/version"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -38,7 +39,7 @@ type testCase struct {
 	Slow       bool     `json:"slow"`
 	Missed     string   `json:"missed"`
 	Resembles  []string `json:"resembles"`
-	// NotWith gives the reason for each toolchain that is left out.
+	// NotWith gives the reason for each toolchain or processor that is left out.
 	NotWith map[string]string `json:"not_with"`
 }
 
@@ -78,6 +79,9 @@ func loadCases(t *testing.T) []testCase {
 // need ends the test unless this machine can build the case and show its bug.
 func (c testCase) need(t *testing.T) {
 	t.Helper()
+	if reason := c.NotWith[runtime.GOARCH]; reason != "" {
+		t.Skip(reason)
+	}
 	for _, need := range c.Needs {
 		if pkg, ok := strings.CutPrefix(need, "apt:"); ok {
 			needPackage(t, pkg)

@@ -5,6 +5,7 @@ package corpus
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -54,7 +55,9 @@ func (c testCase) judgeBad(report fixture.Report, stripped bool) error {
 	if c.Class == noFinding || stripped && c.Stripped == noFinding && len(report.Alarms()) == 0 {
 		return judgeQuiet(report, c.Outcome)
 	}
-	if got := report.Outcome.String(); got != c.Outcome {
+	// An atomic access through a wild pointer faults for its alignment first on arm64.
+	misaligned := runtime.GOARCH == "arm64" && c.Outcome == "SIGSEGV" && report.Outcome.Signal == "SIGBUS"
+	if got := report.Outcome.String(); got != c.Outcome && !misaligned {
 		return fmt.Errorf("ended with %s, want %s", got, c.Outcome)
 	}
 	if c.Missed != "" {
@@ -78,6 +81,9 @@ func (c testCase) judgeBad(report fixture.Report, stripped bool) error {
 	text := first.Explanation()
 	if n := utf8.RuneCountInString(text); n > maxExplanation {
 		return fmt.Errorf("explanation has %d characters, over %d", n, maxExplanation)
+	}
+	if runtime.GOARCH == "arm64" {
+		text = strings.ReplaceAll(text, "epoll_pwait", "epoll_wait") // There is only the one system call for both.
 	}
 	missing := slices.DeleteFunc(slices.Clone(c.MustName), func(name string) bool { return strings.Contains(text, name) })
 	if len(missing) > 0 && !stripped {

@@ -231,7 +231,7 @@ func (p *process) caller() string {
 
 // unloadedData: the victim read the library's data, as a virtual call reads a vtable.
 func unloadedData(p *process) *draft {
-	if p.end.Code != segvUnmapped || p.end.Fault.Variable != nil {
+	if p.end.Signal != sigSEGV || p.end.Code != segvUnmapped || p.end.Fault.Variable != nil {
 		return nil
 	}
 	for _, m := range slices.Backward(p.Modules) {

@@ -4,9 +4,6 @@ package tracee
 
 import (
 	"bytes"
-	"fmt"
-	"os"
-	"strings"
 )
 
 // adder makes the call for the rest of a transfer, and returns to the program with the sum.
@@ -32,38 +29,12 @@ func (r *Regs) adderFrame() []*uint64 {
 // wrapperEnds are what follows the system call in the wrappers of glibc, musl and Go: a return, or a test for an error.
 var wrapperEnds = [][]byte{{0xc3}, {0x48, 0x3d, 0x00, 0xf0, 0xff, 0xff}, {0x48, 0x3d, 0x01, 0xf0, 0xff, 0xff}}
 
-func (t *Thread) leaveTransfer(c *unfinished) {
-	if c.regs.Cs == compatCS {
-		return
-	}
-	addr := t.placeAdder()
-	if addr == 0 {
-		return
-	}
-	free, ok := t.askForRest(c)
-	frame := []uint64{uint64(c.done)}
-	for _, reg := range c.regs.adderFrame() {
-		frame = append(frame, *reg)
-	}
-	q := &request{thread: t, free: free, failed: !ok}
-	q.push(8, frame...)
-	if q.failed {
-		t.regs = c.regs
-		return
-	}
-	t.regs.Rsp, t.regs.Rip = q.free, addr+syscallSize
-}
-
 // placeAdder returns the address of the adder, or 0 if there is no room for it.
-func (t *Thread) placeAdder() uint64 {
-	maps, _ := os.ReadFile(procPath(t.TID, "maps"))
-	var start, end uint64
-	for line := range strings.Lines(string(maps)) {
-		if strings.HasSuffix(line, " [vdso]\n") {
-			_, _ = fmt.Sscanf(line, "%x-%x", &start, &end)
-		}
+func (t *Thread) placeAdder(r *Regs) uint64 {
+	if r.compat() {
+		return 0
 	}
-	addr, there, memory := end-uint64(len(adder)), make([]byte, len(adder)), t.Process.Memory()
+	addr, there, memory := t.vdsoEnd()-uint64(len(adder)), make([]byte, len(adder)), t.Process.Memory()
 	if _, err := memory.ReadAt(there, int64(addr)); err != nil {
 		return 0
 	}
@@ -77,23 +48,12 @@ func (t *Thread) placeAdder() uint64 {
 	return addr
 }
 
-// recallCall is for the first stop after a seize. It takes back a transfer that an earlier tracer left to the adder.
-func (t *Thread) recallCall() {
+// inAdder reports whether the thread is in the system call of the adder.
+func (t *Thread) inAdder(r *Regs) bool {
 	const pageSize = 4096
-	r := t.Regs()
-	if r == nil || r.Syscall() < 0 || (r.Rip-syscallSize+uint64(len(adder)))%pageSize != 0 {
-		return
+	if r.Syscall() < 0 || (r.Rip-syscallSize+uint64(len(adder)))%pageSize != 0 {
+		return false
 	}
 	code := make([]byte, len(adder))
-	c := &unfinished{regs: *r, start: t.arrived}
-	saved := c.regs.adderFrame()
-	frame := t.words(r.Rsp, 1+len(saved), 8)
-	if frame == nil || !t.Load(code, r.Rip-syscallSize) || !bytes.Equal(code, adder) {
-		return
-	}
-	for i, reg := range saved {
-		*reg = frame[1+i]
-	}
-	c.done, c.total = int64(frame[0]), t.length(&c.regs)
-	t.absorb(c, r.result())
+	return t.Load(code, r.Rip-syscallSize) && bytes.Equal(code, adder)
 }

@@ -20,9 +20,14 @@ static void write_to_guard_page(void) { *(volatile char *)(refill(PROT_NONE) + 8
 static void run_what_is_not_executable(void) { ((void (*)(void))refill(PROT_READ | PROT_WRITE))(); }
 
 static void run_faulty_generated_code(void) {
+#ifdef __aarch64__
+    static const uint32_t store_through_null[] = {0xd2800000, 0xb9000000};
+#else
     static const char store_through_null[] = {0x31, 0xc0, 0x89, 0x00};
+#endif
     char *code = refill(PROT_READ | PROT_WRITE | PROT_EXEC) + 64;
     memcpy(code, store_through_null, sizeof store_through_null);
+    __builtin___clear_cache(code, code + sizeof store_through_null);
     ((void (*)(void))code)();
 }
 
