@@ -210,7 +210,7 @@ func (c *collector) evaluate(t *Thread, s *scope, v disasm.Value) trail {
 			return trail{}
 		}
 	case v.Base == disasm.Stack && v.ID == 0 && s.frame != nil && s.frame.CFA != 0:
-		base = s.frame.CFA - c.wordSize()
+		base = c.entrySP(s.frame)
 	case v.Base == disasm.ThreadPointer && t != nil:
 		base = t.TP
 	case v.Base == disasm.ThreadLocal && t != nil:
@@ -236,6 +236,11 @@ func (c *collector) evaluate(t *Thread, s *scope, v disasm.Value) trail {
 	}
 	tr.whole = !v.Vague
 	return tr
+}
+
+// entrySP returns the stack pointer with which a frame's function began.
+func (c *collector) entrySP(frame *unwind.Frame) uint64 {
+	return frame.CFA - uint64(c.Space.Arch.Pushed())
 }
 
 // tlsBlock returns the address of a module's thread-local block in a thread, or 0.
@@ -272,7 +277,7 @@ func (c *collector) held(t *Thread, s *scope) iter.Seq2[uint64, disasm.Value] {
 			return
 		}
 		for _, offset := range slices.Sorted(maps.Keys(s.site.Locals)) {
-			word, ok := c.wordIn(t.Stack, s.frame.CFA-c.wordSize()+uint64(offset))
+			word, ok := c.wordIn(t.Stack, c.entrySP(s.frame)+uint64(offset))
 			if ok && s.frame.CFA != 0 && !yield(word, s.site.Locals[offset]) {
 				return
 			}
