@@ -103,6 +103,9 @@ func prepare(script *kernels.Script) error {
 			return &os.PathError{Op: "mount", Path: m[0], Err: err}
 		}
 	}
+	if err := raiseLoopback(); err != nil {
+		return err
+	}
 	text, err := os.ReadFile("/script.json")
 	if err := errors.Join(err, json.Unmarshal(text, script)); err != nil {
 		return err
@@ -114,6 +117,20 @@ func prepare(script *kernels.Script) error {
 		}
 	}
 	return nil
+}
+
+func raiseLoopback() error {
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP)
+	return unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request)
 }
 
 // openPort waits for the device, which appears a moment after its driver.

@@ -71,10 +71,6 @@ func registerSet[T any](request, tid int, set uintptr, value *T) error {
 	return ptracePointer(request, tid, set, unsafe.Pointer(&vector))
 }
 
-func (t *Thread) setSyscall(number int) {
-	_ = registerSet(unix.PTRACE_SETREGSET, t.TID, ntSyscall, new(int32(number))) // A thread that was killed is in none.
-}
-
 func (t *Thread) fetchRegs() error {
 	r, number := &t.regs, int32(-1)
 	if err := registerSet(unix.PTRACE_GETREGSET, t.TID, unix.NT_PRSTATUS, &r.PtraceRegs); err != nil {
@@ -106,14 +102,9 @@ func (t *Thread) recoverCall(r *Regs) {
 	case t.asleep != nil && t.asleep.Syscall() >= 0 && t.asleep.site() == r.site():
 		r.syscall, r.first, r.shownOnly = t.asleep.syscall, t.asleep.first, t.asleep.shownOnly
 	case isCall(r.Pc - syscallSize):
-		// The kernel still has the first argument, and /proc shows that once it is told of the call again.
-		t.setSyscall(number)
-		if shown := sleepingRegs(t.TID, false); shown != nil {
-			r.syscall, r.first = number, shown.first
-		}
-		t.setSyscall(-1)
+		first, known := t.firstArgument()
 		// After a handler it is that of sigreturn. A thread that was just seized may have been in one.
-		r.shownOnly = t.seized || t.failedAt == r.site()
+		r.syscall, r.first, r.shownOnly = number, first, !known || t.seized || t.failedAt == r.site()
 	case isCall(r.Pc):
 		r.syscall, r.shownOnly = number, true
 	}
@@ -122,11 +113,36 @@ func (t *Thread) recoverCall(r *Regs) {
 	}
 }
 
+// firstArgument returns that of the thread's latest system call. The kernel still has it, but tells it only
+// at a stop whose siginfo says that it is for seccomp. So the siginfo says that for the length of one request.
+func (t *Thread) firstArgument() (first uint64, known bool) {
+	var own Siginfo
+	if ptracePointer(unix.PTRACE_GETSIGINFO, t.TID, 0, unsafe.Pointer(&own)) != nil {
+		return 0, false
+	}
+	seccomp := Siginfo{Signal: own.Signal, Code: unix.PTRACE_EVENT_SECCOMP<<8 | int32(unix.SIGTRAP)}
+	if ptracePointer(unix.PTRACE_SETSIGINFO, t.TID, 0, unsafe.Pointer(&seccomp)) != nil {
+		return 0, false
+	}
+	var call struct {
+		kind uint8
+		_    [31]byte
+		args [6]uint64
+	}
+	err := ptracePointer(unix.PTRACE_GET_SYSCALL_INFO, t.TID, unsafe.Sizeof(call), unsafe.Pointer(&call))
+	// A thread that was killed meanwhile is in its last stop, whose siginfo has to stay.
+	var now Siginfo
+	if ptracePointer(unix.PTRACE_GETSIGINFO, t.TID, 0, unsafe.Pointer(&now)) == nil && now.Code == seccomp.Code {
+		_ = ptracePointer(unix.PTRACE_SETSIGINFO, t.TID, 0, unsafe.Pointer(&own))
+	}
+	return call.args[0], err == nil && call.kind == unix.PTRACE_SYSCALL_INFO_SECCOMP
+}
+
 func (t *Thread) storeRegs() {
 	r := t.regs
 	switch {
 	case t.inCall && r.syscall < 0:
-		t.setSyscall(-1)
+		_ = registerSet(unix.PTRACE_SETREGSET, t.TID, ntSyscall, new(int32(-1)))
 	case !t.inCall && r.syscall >= 0 && r.result() == eRestartNoHand:
 		r.Regs[0], r.Pc = r.first, r.Pc-syscallSize // It is too late for the kernel to do this.
 	case r.syscall < 0 && r.result() == -int64(unix.EINTR):
