@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,11 @@ const (
 	twice    = "error proven destroyed-twice"
 )
 
+var lostOnARM64 = map[string]string{
+	"member": "the load of the null pointer overwrites the only register that said where it was",
+	"jumped": "the call of a leaf leaves no return address on the stack",
+}
+
 func TestProve(t *testing.T) {
 	bugs := fixture.Build(t, "testdata/bugs.cc")
 	for _, c := range []struct {
@@ -98,6 +104,9 @@ func TestProve(t *testing.T) {
 		{"once", verdict{segv, "error proven crash-in-teardown", nil}, 1, 6},
 	} {
 		t.Run(c.args, func(t *testing.T) {
+			if reason := lostOnARM64[c.args]; reason != "" && runtime.GOARCH == "arm64" {
+				t.Skip(reason)
+			}
 			run := prove(t, append([]string{bugs}, strings.Fields(c.args)...)...)
 			c.check(t, run)
 			if got := run.Report.Prove; got.Run != c.run || got.Runs != c.runs {

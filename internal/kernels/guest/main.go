@@ -103,7 +103,8 @@ func prepare(script *kernels.Script) error {
 			return &os.PathError{Op: "mount", Path: m[0], Err: err}
 		}
 	}
-	if err := raiseLoopback(); err != nil {
+	err := errors.Join(os.Symlink("/proc/self/fd", "/dev/fd"), os.Symlink("fd/0", "/dev/stdin"), os.Symlink("fd/1", "/dev/stdout"))
+	if err := errors.Join(err, raiseLoopback()); err != nil {
 		return err
 	}
 	text, err := os.ReadFile("/script.json")
