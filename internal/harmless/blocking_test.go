@@ -38,13 +38,21 @@ func untracedCalls(t *testing.T, args ...string) string {
 	return output
 }
 
+// blockingIn returns the command for all calls at once, or for one of each kind, which is all that an emulator keeps up with.
+func blockingIn(program, mode string) []string {
+	if os.Getenv("ORTRACE_EMULATED") == "" {
+		return []string{program, mode}
+	}
+	return []string{program, mode, "write_pipe", "sendmsg", "recv_all", "sigwaitinfo", "epoll_wait"}
+}
+
 func TestBlockingCallsUnderIgnoredSignals(t *testing.T) {
 	program := fixture.Build(t, "testdata/blocking.c")
-	want := untracedCalls(t, program, "main")
+	want := untracedCalls(t, blockingIn(program, "main")...)
 	fixture.EachBackend(t, func(t *testing.T, backend string) {
 		for _, mode := range []string{"main", "thread", "burst"} {
 			t.Run(mode, func(t *testing.T) {
-				args, _ := ortrace(t, "run", backend, program, mode)
+				args, _ := ortrace(t, "run", backend, blockingIn(program, mode)...)
 				_, got := as(t, backend, args...).finish()
 				sameLines(t, got, want)
 			})
@@ -75,9 +83,9 @@ func TestTransfersAreFinishedWithoutTheSocketAtHand(t *testing.T) {
 
 func TestBlockingCallsThroughSnapshotsAndAnAttach(t *testing.T) {
 	program := fixture.Build(t, "testdata/blocking.c")
-	want := untracedCalls(t, program, "main")
+	want := untracedCalls(t, blockingIn(program, "main")...)
 	fixture.EachBackend(t, func(t *testing.T, backend string) {
-		target := as(t, backend, program, "together")
+		target := as(t, backend, blockingIn(program, "together")...)
 		target.expect("ready\n")
 		for _, verb := range [][]string{{"snapshot"}, {"attach", "--duration", "1ms"}, {"snapshot"}} {
 			args, path := ortrace(t, verb[0], backend, append(verb[1:], target.pid())...)

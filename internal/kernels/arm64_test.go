@@ -59,7 +59,7 @@ func newARM64(t *testing.T) *machine {
 	// The host's compilers leave their results at the paths that the machine gives them.
 	scratch := fixture.Dir(t)
 	m.add(scratch, shared, nil)
-	m.script.Env = []string{"PATH=/bin:/usr/bin", "HOME=/tmp", "TMPDIR=" + scratch, "ORTRACE_BIN=/bin/ortrace"}
+	m.script.Env = []string{"PATH=/bin:/usr/bin", "HOME=/tmp", "TMPDIR=" + scratch, "ORTRACE_BIN=/bin/ortrace", "ORTRACE_EMULATED=1"}
 	return m
 }
 

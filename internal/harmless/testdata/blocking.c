@@ -337,19 +337,6 @@ static void try_alone(T t) {
   conclude(t);
 }
 
-static void try_together(void) {
-  pthread_t threads[COUNT];
-  for (int i = 0; i < COUNT; i++) trials[i].started = 1, prepare(&trials[i]);
-  if (fork() == 0) {
-    for (int i = 0; i < COUNT; i++) await_sleep(&trials[i]);
-    say("ready"), _exit(0);
-  }
-  for (int i = 1; i < COUNT; i++) pthread_create(&threads[i], NULL, make_call, &trials[i]);
-  make_call(&trials[0]);
-  for (int i = 1; i < COUNT; i++) pthread_join(threads[i], NULL);
-  for (int i = 0; i < COUNT; i++) conclude(&trials[i]);
-}
-
 static void handle(int signal) {}
 
 // Further arguments choose among the calls.
@@ -359,6 +346,21 @@ static int chosen(int i, char **names) {
   return !*names;
 }
 
+// The first call is always among the chosen.
+static void try_together(char **names) {
+  pthread_t threads[COUNT];
+#define EACH(first) for (int i = first; i < COUNT; i++) if (chosen(i, names))
+  EACH(0) trials[i].started = 1, prepare(&trials[i]);
+  if (fork() == 0) {
+    EACH(0) await_sleep(&trials[i]);
+    say("ready"), _exit(0);
+  }
+  EACH(1) pthread_create(&threads[i], NULL, make_call, &trials[i]);
+  make_call(&trials[0]);
+  EACH(1) pthread_join(threads[i], NULL);
+  EACH(0) conclude(&trials[i]);
+}
+
 int main(int argc, char **argv) {
   mode = argv[1];
   for (int i = 0; i < BIG; i++) pattern[i] = i % 251;
@@ -366,7 +368,7 @@ int main(int argc, char **argv) {
   signal(SIGUSR1, SIG_IGN), signal(SIGUSR2, handle);
   sigemptyset(&none), sigemptyset(&usr2), sigaddset(&usr2, SIGUSR2);
   change_mask(SIG_BLOCK, SIGUSR2);
-  if (is("together")) try_together();
+  if (is("together")) try_together(argv + 2);
   for (int i = 0; i < COUNT && !is("together"); i++)
     if (chosen(i, argv + 2) && fork() == 0) try_alone(&trials[i]), _exit(0);
   while (wait(NULL) > 0) {
