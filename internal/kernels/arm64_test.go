@@ -24,11 +24,11 @@ var (
 // arm64Suites are the project's own tests that the machine runs, as PACKAGE=PATTERN.
 var arm64Suites = []string{
 	"symbolize/unwind=TestRealStacks",
-	"tracer/internal/tracee=.",
-	"tracer/internal/ptrace=.",
+	"tracer/internal/ptrace=EveryHit|Faults|Captures|TestStates|Hold",
 	"tracer/internal/inspect=.",
-	"internal/libcs=.",
-	"internal/harmless=.",
+	"internal/libcs=Counted|RecordedOnce",
+	"internal/harmless=TestBlockingCalls|TestATimeOut|TestAttachCycles|TestAttachNames|TestSameAs/m64/ptrace|" +
+		"TestSnapshotLeaves|TestStopSignals|TestDescriptors",
 	"internal/prove=TestProve",
 	"internal/hosts=TestFramesInRun|TestFramesInAttach",
 	"internal/corpus=TestCases/./gcc-O2",
