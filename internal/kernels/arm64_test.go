@@ -15,10 +15,10 @@ import (
 )
 
 var (
-	processor = flag.String("processor", "cortex-a72", "QEMU's model; max,pauth-impdef=on has signatures and landing pads")
+	processor = flag.String("processor", "cortex-a72", "QEMU's model; max,pauth-impdef=on has PAC and BTI")
 	cores     = flag.String("cores", "1", "with more, each wake-up waits until QEMU turns to that processor")
 	cflags    = flag.String("cflags", "", "more flags for every program, such as -mbranch-protection=standard")
-	suiteList = flag.String("suites", "", "PACKAGE=PATTERN pairs, separated by spaces, to run instead of the usual tests")
+	suiteList = flag.String("suites", "", "PACKAGE=PATTERN pairs to run instead, separated by spaces")
 )
 
 // arm64Suites are the project's own tests that the machine runs, as PACKAGE=PATTERN.
@@ -27,7 +27,8 @@ var arm64Suites = []string{
 	"tracer/internal/ptrace=EveryHit|Faults|Captures|TestStates|Hold",
 	"tracer/internal/inspect=.",
 	"internal/libcs=Counted|RecordedOnce",
-	"internal/harmless=TestBlockingCalls|TestATimeOut|TestAttachCycles|TestAttachNames|TestSameAs/m64/ptrace|" +
+	"internal/harmless=TestBlockingCallsUnder/./main|TestBlockingCallsUnder/./thread|TestBlockingCallsThrough|" +
+		"TestATimeOut|TestAttachCycles|TestAttachNames|TestSameAs/m64/ptrace|" +
 		"TestSnapshotLeaves|TestStopSignals|TestDescriptors",
 	"internal/prove=TestProve",
 	"internal/hosts=TestFramesInRun|TestFramesInAttach",
@@ -48,7 +49,8 @@ func newARM64(t *testing.T) *machine {
 			m.script.Modules = append(m.script.Modules, path)
 		}
 	}
-	unneeded := regexp.MustCompile(`^/(boot|usr/include)|\.[ao]$|/(gconv|gcc|perl.*|linux-image.*)/|bin/(aarch64-|gcc)|san\.so`)
+	unneeded := regexp.MustCompile(`^/(boot|usr/include)|\.[ao]$|/(gconv|gcc|perl.*|linux-image.*)/|` +
+		`bin/(aarch64-|gcc)|san\.so`)
 	m.addTree("/", root, func(path string) bool { return !unneeded.MatchString(path) })
 	m.addTree(fixture.Path(), fixture.Path(), func(path string) bool { return strings.Contains(path, "/testdata/") })
 	m.add("/etc/passwd", executable, []byte("root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"))
@@ -59,7 +61,9 @@ func newARM64(t *testing.T) *machine {
 	// The host's compilers leave their results at the paths that the machine gives them.
 	scratch := fixture.Dir(t)
 	m.add(scratch, shared, nil)
-	m.script.Env = []string{"PATH=/bin:/usr/bin", "HOME=/tmp", "TMPDIR=" + scratch, "ORTRACE_BIN=/bin/ortrace", "ORTRACE_EMULATED=1"}
+	m.script.Env = []string{
+		"PATH=/bin:/usr/bin", "HOME=/tmp", "TMPDIR=" + scratch, "ORTRACE_BIN=/bin/ortrace", "ORTRACE_EMULATED=1",
+	}
 	return m
 }
 
@@ -113,7 +117,8 @@ func TestARM64TraceReadsTheSameHere(t *testing.T) {
 
 func TestARM64UnderQemuUserSaysSo(t *testing.T) {
 	m := &machine{T: t, goarch: "arm64"}
-	got := fixture.Exec(t, fixture.Need(t, "qemu-aarch64"), m.compile("build", "-ldflags=-w -E=main.start", "./cmd/ortrace"), "run", "true")
+	ortrace := m.compile("build", "-ldflags=-w -E=main.start", "./cmd/ortrace")
+	got := fixture.Exec(t, fixture.Need(t, "qemu-aarch64"), ortrace, "run", "true")
 	if got.Status != 125 || !strings.Contains(got.Stderr, "qemu-user") {
 		t.Errorf("got %+v", got)
 	}

@@ -15,11 +15,12 @@ var guestRun = flag.String("guest", "", "run only the eBPF tests that match this
 
 func TestKernels(t *testing.T) {
 	fixture.NeedM32(t)
-	m := newMachine(t, "amd64", "qemu-system-x86_64", "-smp", "2", "-serial", "chardev:host", "-append", "console=ttyS0 "+bootFlags)
+	m := newMachine(t, "amd64", "qemu-system-x86_64",
+		"-smp", "2", "-serial", "chardev:host", "-append", "console=ttyS0 "+bootFlags)
 	m.script.Port, m.script.Env = "/dev/ttyS1", []string{"CI=true", "ORTRACE_PREBUILT=/bin"}
 	m.install("/bin/ebpf.test", m.compile("test", "-c", "./tracer/internal/ebpf"))
 	for suffix, width := range map[string]string{"": "-m64", "32": "-m32"} {
-		source := func(name string) string { return fixture.Path("tracer", "internal", "ebpf", "testdata", name) }
+		source := func(name string) string { return fixture.Path("tracer/internal/ebpf/testdata", name) }
 		m.install("/bin/subject"+suffix, fixture.BuildWith(t, "gcc", source("subject.c"), width, "-ldl"))
 		m.install("/bin/plugin"+suffix, fixture.BuildWith(t, "gcc", source("plugin.c"), width, "-shared", "-fPIC", "-Wl,-Bsymbolic"))
 	}

@@ -167,7 +167,8 @@ func (m *machine) root() string {
 
 // compileFor runs a compiler as the machine has asked. Tests ask for 64 bits with a flag that only x86 knows.
 func (m *machine) compileFor(c *Command) Result {
-	args := slices.DeleteFunc(append(c.Args[1:], strings.Fields(*cflags)...), func(arg string) bool { return arg == "-m64" })
+	args := append(c.Args[1:], strings.Fields(*cflags)...)
+	args = slices.DeleteFunc(args, func(arg string) bool { return arg == "-m64" })
 	cmd := exec.CommandContext(m.Context(), filepath.Join(m.compilers, c.Args[0]), args...)
 	var stdout, stderr strings.Builder
 	cmd.Dir, cmd.Stdout, cmd.Stderr = c.Dir, &stdout, &stderr
@@ -222,7 +223,8 @@ func (m *machine) boot(t *testing.T, kernel string) []Result {
 	}
 	results := m.serve(ours)
 	if err := cmd.Wait(); err != nil || len(results) != len(m.script.Commands) || kernelFault.Match(console.Bytes()) {
-		t.Fatalf("the machine finished %d of %d commands (%v), or its kernel complained", len(results), len(m.script.Commands), err)
+		t.Fatalf("the machine finished %d of %d commands (%v), or its kernel complained",
+			len(results), len(m.script.Commands), err)
 	}
 	return results
 }

@@ -16,9 +16,13 @@ import (
 var processors = []struct{ files, words *regexp.Regexp }{
 	{
 		regexp.MustCompile(`(^|_)(x86|amd64)[_.]`),
-		regexp.MustCompile(`x86asm|\b(AMD64|I386)\b|(?i:\b(orig_)?[re]([abcd]x|[sd]i|[sbi]p|flags)\b)|\bR1[0-5]\b|[FG]s_base`),
+		regexp.MustCompile(`x86asm|\b(AMD64|I386)\b|` +
+			`(?i:\b(orig_)?[re]([abcd]x|[sd]i|[sbi]p|flags)\b)|\bR1[0-5]\b|[FG]s_base`),
 	},
-	{regexp.MustCompile(`(^|_)(aarch64|arm64)[_.]`), regexp.MustCompile(`\bARM64\b|\b[xX](1[6-9]|2[0-9]|30)\b|Pstate|(?i:tpidr)`)},
+	{
+		regexp.MustCompile(`(^|_)(aarch64|arm64)[_.]`),
+		regexp.MustCompile(`\bARM64\b|\b[xX](1[6-9]|2[0-9]|30)\b|Pstate|(?i:tpidr)`),
+	},
 }
 
 // Comments may speak of any processor. Code and strings may not.

@@ -103,7 +103,7 @@ func prepare(script *kernels.Script) error {
 			return &os.PathError{Op: "mount", Path: m[0], Err: err}
 		}
 	}
-	err := errors.Join(os.Symlink("/proc/self/fd", "/dev/fd"), os.Symlink("fd/0", "/dev/stdin"), os.Symlink("fd/1", "/dev/stdout"))
+	err := errors.Join(os.Symlink("/proc/self/fd", "/dev/fd"), os.Symlink("fd/1", "/dev/stdout"))
 	if err := errors.Join(err, raiseLoopback()); err != nil {
 		return err
 	}
@@ -172,7 +172,8 @@ func run() error {
 			return err
 		}
 		result := kernels.Result{
-			Status: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String(), Took: time.Since(start),
+			Status: cmd.ProcessState.ExitCode(), Stdout: stdout.String(), Stderr: stderr.String(),
+			Took: time.Since(start),
 		}
 		result.Kept, _ = os.ReadFile(command.Keep) // The host misses what is not there.
 		if err := h.to.Encode(kernels.Message{Result: &result}); err != nil {

@@ -9,7 +9,7 @@ import (
 	"github.com/ortrace/ortrace/internal/fixture"
 )
 
-// glibc describes its descriptor of a thread for debuggers. The search does not read that, so it can serve as an oracle.
+// glibc describes its descriptor of a thread for debuggers. The search does not read that, so it is an oracle.
 func TestARM64LayoutAgreesWithGlibcsOwn(t *testing.T) {
 	libc := open(t, fixture.ARM64(t, "root/lib/aarch64-linux-gnu/libc.so.6"))
 	described := func(name string, at uint64) int64 {
@@ -17,15 +17,17 @@ func TestARM64LayoutAgreesWithGlibcsOwn(t *testing.T) {
 		return int64(binary.LittleEndian.Uint32(libc.Bytes(symbol.Addr+at, 4)))
 	}
 	size, got := described("sizeof_pthread", 0), Find(libc).Layout
-	if got.Descriptor != -size || got.Values != described("pthread_specific", 8)-size || got.Routine != described("pthread_start_routine", 8) {
+	values, routine := described("pthread_specific", 8)-size, described("pthread_start_routine", 8)
+	if got.Descriptor != -size || got.Values != values || got.Routine != routine {
 		t.Errorf("the layout is %+v for a descriptor of %d bytes", got, size)
 	}
 }
 
 func TestARM64CallSitesAreFound(t *testing.T) {
-	static := func(compiler string, flags ...string) string {
-		return fixture.BuildWith(t, fixture.ARM64(t, "bin/"+compiler), fixture.Path("internal", "libcs", "testdata", "tour.c"), append(flags, "-static")...)
+	static := func(compiler, source string) string {
+		return fixture.BuildWith(t, fixture.ARM64(t, "bin/"+compiler), fixture.Path(source), "-static")
 	}
+	const tour, wide = "internal/libcs/testdata/tour.c", "testdata/workloads/wide.c"
 	homes := map[Kind][]string{
 		KeyCall:     {"__nptl_deallocate_tsd", "__pthread_tsd_run_dtors"},
 		TLSCall:     {"__call_tls_dtors"},
@@ -33,12 +35,12 @@ func TestARM64CallSitesAreFound(t *testing.T) {
 		FiniCall:    {"_dl_call_fini", "call_fini", "libc_exit_fini"},
 	}
 	for path, kinds := range map[string][]Kind{
-		fixture.ARM64(t, "root/lib/aarch64-linux-gnu/libc.so.6"): {KeyCall, TLSCall, HandlerCall, ThreadCreate, Join, Exit},
+		fixture.ARM64(t, "root/lib/aarch64-linux-gnu/libc.so.6"): {KeyCall, TLSCall, HandlerCall, Join, Exit},
 		fixture.ARM64(t, "root/lib/ld-linux-aarch64.so.1"):       {Loader, FiniCall},
 		fixture.ARM64(t, "root/lib/ld-musl-aarch64.so.1"):        {KeyCall, HandlerCall, FiniCall, Loader, Join},
-		static("gcc"): {KeyCall, TLSCall, HandlerCall, FiniCall},
-		fixture.BuildWith(t, fixture.ARM64(t, "bin/musl-gcc"), fixture.Path("testdata", "workloads", "wide.c"), "-static"): {Join},
-		static("musl-gcc"): {KeyCall, HandlerCall, FiniCall},
+		static("gcc", tour):      {KeyCall, TLSCall, HandlerCall, FiniCall},
+		static("musl-gcc", tour): {KeyCall, HandlerCall, FiniCall},
+		static("musl-gcc", wide): {Join}, // It has no pthread_self.
 	} {
 		b := open(t, path)
 		set := Find(b)

@@ -59,7 +59,7 @@ type Thread struct {
 
 	regs           Regs
 	fetched, dirty bool
-	processorState //nolint:unused // Not every processor needs any.
+	processorState //nolint:unused,nolintlint // Not every processor needs any.
 }
 
 func (t *Thread) arrive(status unix.WaitStatus) {
