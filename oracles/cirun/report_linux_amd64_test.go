@@ -107,7 +107,7 @@ func TestFailuresWithNoFinding(t *testing.T) {
 		{"./crash", "--suppressions known", 134, "ortrace.crash ./crash"},
 		{"sh -c './crash; true'", "", 0, "ortrace.crash ./crash"},
 		{"sh -c './crash; true'", "--suppressions known", 0, ""},
-		{`sh -c 'sh -c "kill -ABRT \$\$"; true'`, "", 0, ""},
+		{`sh -c 'sh -c "kill -ABRT \$\$"; true'`, "", 0, "ortrace.crash sh -c 'kill -ABRT $$'"},
 		{"--timeout 200ms cat never", "", 124, "ortrace.timeout cat never"},
 		{"false", "", 1, "ortrace.status false"},
 		{"true", "", 0, ""},
