@@ -92,11 +92,14 @@ func wantsGIL(c *timeline.ThreadCapture) bool {
 }
 
 // idlesInLibrary reports a library's shutdown that waits for a thread of its own, which does nothing but
-// time out on a condition and wait again. That is how a library waits for the program to give something back.
+// time out and wait again. That is how a library waits for the program to give something back.
 // Its loop is too deep in other code to be read. The program's own loops are read, and may well be counting.
 func (p *process) idlesInLibrary(h hang) bool {
 	last := h.last()
-	if h.call == nil || len(h.threads) == 1 || last.Wait.Kind != trace.WaitCondition {
+	// A thread that polls for input may be getting some, so that counts only once the command's time has run out.
+	polls := last.Wait.Timed && awaitsInput(last.Wait.Syscall) && p.end.Reason == trace.CaptureTimeout
+	idles := last.Wait.Kind == trace.WaitCondition || polls
+	if h.call == nil || len(h.threads) == 1 || !idles {
 		return false
 	}
 	own := spots(locations(last.Stack))

@@ -145,3 +145,25 @@ func TestForkedChildWaitsOutsideTeardown(t *testing.T) {
 		}
 	}
 }
+
+// A thread that polls may be sending what is left, so a look at a live process does not blame it.
+func TestALibraryThreadThatPollsThroughItsShutdown(t *testing.T) {
+	for reason, verdict := range map[trace.CaptureReason]string{trace.CaptureTimeout: "error", trace.CaptureRequest: "note"} {
+		s := newStory()
+		library := s.load("libqueue.so")
+		destroy, serve := s.fn(library, "queue_destroy"), s.fn(library, "serve")
+		worker := s.spawn(serve)
+		stack := &trace.Stack{Locations: []*trace.Location{destroy, s.fn(s.app, "main")}}
+		s.add(&trace.Shutdown{At: s.at(s.main), Kind: trace.ShutdownClose, Function: destroy, Stack: stack})
+		s.join(s.main, worker)
+		for range 10 {
+			s.add(&trace.StateChange{At: s.at(worker), State: trace.OnCPU})
+			s.add(&trace.StateChange{At: s.at(worker), State: trace.Blocked})
+			s.now += 100 * time.Millisecond
+		}
+		s.capture(reason, 0)
+		s.seen(s.main, s.in("pthread_join", stack.Locations...), trace.Wait{Kind: trace.WaitJoin, Owner: worker})
+		s.seen(worker, s.in("poll", serve), trace.Wait{Kind: trace.WaitSyscall, Syscall: "poll", Timed: true})
+		s.want(t, verdict+" teardown-deadlock")
+	}
+}
