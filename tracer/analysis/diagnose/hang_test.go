@@ -148,7 +148,7 @@ func TestForkedChildWaitsOutsideTeardown(t *testing.T) {
 
 // A thread that polls may be sending what is left, so a look at a live process does not blame it.
 func TestALibraryThreadThatPollsThroughItsShutdown(t *testing.T) {
-	for reason, verdict := range map[trace.CaptureReason]string{trace.CaptureTimeout: "error", trace.CaptureRequest: "note"} {
+	for _, reason := range []trace.CaptureReason{trace.CaptureTimeout, trace.CaptureRequest} {
 		s := newStory()
 		library := s.load("libqueue.so")
 		destroy, serve := s.fn(library, "queue_destroy"), s.fn(library, "serve")
@@ -164,6 +164,10 @@ func TestALibraryThreadThatPollsThroughItsShutdown(t *testing.T) {
 		s.capture(reason, 0)
 		s.seen(s.main, s.in("pthread_join", stack.Locations...), trace.Wait{Kind: trace.WaitJoin, Owner: worker})
 		s.seen(worker, s.in("poll", serve), trace.Wait{Kind: trace.WaitSyscall, Syscall: "poll", Timed: true})
-		s.want(t, verdict+" teardown-deadlock")
+		if reason == trace.CaptureTimeout {
+			s.want(t, "error teardown-deadlock", "queue_destroy", "in poll")
+		} else {
+			s.wantNothing(t)
+		}
 	}
 }
