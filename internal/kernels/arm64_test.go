@@ -30,6 +30,7 @@ var arm64Suites = []string{
 	"internal/harmless=TestBlockingCallsUnder/./main|TestBlockingCallsUnder/./thread|TestBlockingCallsThrough|" +
 		"TestATimeOut|TestAttachCycles|TestAttachNames|TestSameAs/m64/ptrace|" +
 		"TestSnapshotLeaves|TestStopSignals|TestDescriptors",
+	"internal/slow=TestADestructorIsSplit|TestOutsideTeardown",
 	"internal/prove=TestProve",
 	"internal/hosts=TestFramesInRun|TestFramesInAttach",
 	"internal/corpus=TestCases/./gcc-O2",
