@@ -34,7 +34,7 @@ var toolchains = []toolchain{
 
 func full() bool { return os.Getenv("ORTRACE_CORPUS") == "full" }
 
-// toolchains returns the first one and another that the case's name picks, or all in a full run.
+// toolchains returns the first one and, for half of the cases, another that the name picks, or all in a full run.
 func (c testCase) toolchains() []toolchain {
 	if c.inField() {
 		return toolchains[:1]
@@ -49,7 +49,11 @@ func (c testCase) toolchains() []toolchain {
 		return fitting
 	}
 	others := fitting[1:]
-	return []toolchain{toolchains[0], others[crc32.ChecksumIEEE([]byte(c.name()))%uint32(len(others))]}
+	pick := int(crc32.ChecksumIEEE([]byte(c.name())) % uint32(2*len(others)))
+	if pick >= len(others) {
+		return toolchains[:1]
+	}
+	return []toolchain{toolchains[0], others[pick]}
 }
 
 // build returns the directory that holds the case's programs.

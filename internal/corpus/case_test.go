@@ -120,7 +120,9 @@ func (c testCase) inField() bool { return filepath.Base(filepath.Dir(c.dir)) == 
 func TestEveryClassHasThreeCases(t *testing.T) {
 	count := map[string]int{}
 	for _, c := range loadCases(t) {
-		count[c.Class]++
+		if !c.inField() {
+			count[c.Class]++
+		}
 		if c.Summary == "" || c.Outcome == "" {
 			t.Errorf("%s lacks a summary or an outcome", c.name())
 		}

@@ -85,7 +85,7 @@ func TestProve(t *testing.T) {
 		{"jumped", verdict{0, survived, []string{"plugin_unload", "seems to be plugin_finish"}}, 3, 3},
 		{"deep", verdict{segv, shutdown, []string{"server_shutdown", "sink_rotate", "last_line"}}, 3, 3},
 		{"members", verdict{0, survived, []string{"Service::~Service ran Pool::~Pool before Lease::~Lease"}}, 2, 2},
-		{"unmapped", verdict{segv, "error suspected used-after-shutdown", []string{"table_close", "unmapped", "peek"}}, 2, 2},
+		{"unmapped", verdict{segv, "error suspected used-after-shutdown", []string{"table_close", "unmapped", "peek"}}, 3, 3},
 		{"static-child", verdict{abort, twice, []string{"~Owner", "first_child", "a static"}}, 2, 2},
 		{"local-child", verdict{abort, twice, []string{"~Owner", "on the stack", "own_a_local"}}, 2, 2},
 		{"member-child", verdict{abort, twice, []string{"~Owner", "middle of a block of 32 bytes"}}, 2, 2},
@@ -99,7 +99,7 @@ func TestProve(t *testing.T) {
 		{"ordinary", verdict{segv, "", []string{"sink_rotate", "last_line"}}, 2, 2},
 		{"ordinary-survived", verdict{0, "", []string{"sink_rotate", "count_lines"}}, 1, 2},
 		{"ordinary-static", verdict{abort, "", []string{"discard", "first_child"}}, 2, 2},
-		{"ordinary-unmapped", verdict{segv, "", []string{"table_shrink", "peek"}}, 2, 2},
+		{"ordinary-unmapped", verdict{segv, "", []string{"table_shrink", "peek"}}, 3, 3},
 		{"ordinary-temporary", verdict{0, "", []string{"dangling_string", "peek"}}, 1, 2},
 		{"once", verdict{segv, "error proven crash-in-teardown", nil}, 1, 6},
 	} {

@@ -96,10 +96,14 @@ func wantsGIL(c *timeline.ThreadCapture) bool {
 // Its loop is too deep in other code to be read. The program's own loops are read, and may well be counting.
 func (p *process) idlesInLibrary(h hang) bool {
 	last := h.last()
+	if h.call == nil || len(h.threads) == 1 {
+		return false
+	}
 	// A thread that polls for input may be getting some, so that counts only once the command's time has run out.
-	polls := last.Wait.Timed && awaitsInput(last.Wait.Syscall) && p.end.Reason == trace.CaptureTimeout
-	idles := last.Wait.Kind == trace.WaitCondition || polls
-	if h.call == nil || len(h.threads) == 1 || !idles {
+	// A poll of no descriptor is a sleep, and an interpreter's threads run the program's own loops.
+	polls := last.Wait.Timed && len(evidenceOf[*trace.Source](p, last.Thread)) > 0
+	tooLate := p.end.Reason == trace.CaptureTimeout && h.call.Kind != trace.ShutdownInterpreter
+	if last.Wait.Kind != trace.WaitCondition && (!polls || !tooLate) {
 		return false
 	}
 	own := spots(locations(last.Stack))

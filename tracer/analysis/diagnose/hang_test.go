@@ -164,6 +164,7 @@ func TestALibraryThreadThatPollsThroughItsShutdown(t *testing.T) {
 		s.capture(reason, 0)
 		s.seen(s.main, s.in("pthread_join", stack.Locations...), trace.Wait{Kind: trace.WaitJoin, Owner: worker})
 		s.seen(worker, s.in("poll", serve), trace.Wait{Kind: trace.WaitSyscall, Syscall: "poll", Timed: true})
+		s.add(&trace.Source{At: s.last(worker), Name: "connection", Feeder: trace.FedByPeer, Descriptor: 7})
 		if reason == trace.CaptureTimeout {
 			s.want(t, "error teardown-deadlock", "queue_destroy", "in poll")
 		} else {
