@@ -34,6 +34,9 @@ func Collect(scene *Scene, emit func(trace.Event)) {
 	victim := c.victim()
 	stuck := victim == nil && scene.Capture.Reason != trace.CaptureExit
 	c.waits(stuck)
+	if victim != nil && c.abortsOnPurpose(victim, c.deathTest(victim)) {
+		return
+	}
 	c.keyValues()
 	c.keyReads(victim)
 	switch {
@@ -48,7 +51,6 @@ func Collect(scene *Scene, emit func(trace.Event)) {
 		c.terminated(victim, path)
 		c.imbalance(victim)
 		c.hiddenCalls(victim)
-		c.deathTest(victim)
 	case stuck:
 		c.hang()
 	}

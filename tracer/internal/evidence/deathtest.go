@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/ortrace/ortrace/tracer/trace"
+	"golang.org/x/sys/unix"
 )
 
 // deathTestFlag is googletest's g_in_fast_death_test_child, which it sets in the child that it forks for a death test.
@@ -12,7 +13,7 @@ import (
 const deathTestFlag = "_ZN7testing8internalL26g_in_fast_death_test_childE"
 
 // deathTest emits that the crashed process is such a child.
-func (c *collector) deathTest(victim *Thread) {
+func (c *collector) deathTest(victim *Thread) bool {
 	for _, im := range c.Space.Images() {
 		if im.Binary == nil || !im.Module.Main && !strings.Contains(im.Module.Name(), "test") {
 			continue
@@ -20,7 +21,14 @@ func (c *collector) deathTest(victim *Thread) {
 		flag, ok := im.Binary.Lookup(deathTestFlag)
 		if ok && slices.Equal(c.bytes(im.Module.Bias+flag.Addr, 1), []byte{1}) {
 			c.emit(&trace.DeathTest{At: victim.Event.At})
-			return
+			return true
 		}
 	}
+	return false
+}
+
+// abortsOnPurpose reports the abort of a death test's child outside any destructor. A suite may have
+// hundreds, and reading the code of each would take a hundred times as long as the test.
+func (c *collector) abortsOnPurpose(victim *Thread, deathTest bool) bool {
+	return deathTest && c.Capture.Signal == int(unix.SIGABRT) && len(victim.Running) == 0
 }
