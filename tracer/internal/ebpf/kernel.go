@@ -183,7 +183,7 @@ func (k *kernel) close() error {
 }
 
 func closeAll(closers []io.Closer) error {
-	const together = 64
+	const together = 256
 	var errs [together]error
 	var group sync.WaitGroup
 	for first := range min(together, len(closers)) {

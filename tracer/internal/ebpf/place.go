@@ -342,7 +342,7 @@ func (b *Backend) maxRetired() int {
 		return spareFiles()
 	}
 	// The kernel goes through all the links on an instruction whenever it adds or removes one.
-	return min(spareFiles(), 128)
+	return min(spareFiles(), 256)
 }
 
 var spareFiles = sync.OnceValue(func() int {
