@@ -33,8 +33,6 @@ func standstill(tl *timeline.Timeline, gaps map[int][]*trace.Gap) []*process {
 	return all
 }
 
-var awaitsChild = oneOf("wait4", "waitid", "waitpid")
-
 // mayMove reports a thread that is at work, or whose wait something else
 // than the processes inside the command could end.
 func (p *process) mayMove(c *timeline.ThreadCapture, inside map[int]bool) bool {
@@ -52,7 +50,7 @@ func (p *process) mayMove(c *timeline.ThreadCapture, inside map[int]bool) bool {
 		const standardStreams = 3
 		return s.Feeder != trace.FedBySelf && (s.Name != "pipe" || s.Descriptor < standardStreams)
 	}
-	return len(sources) == 0 && !awaitsChild(c.Wait.Syscall) || slices.ContainsFunc(sources, outside)
+	return len(sources) == 0 && !c.Wait.AwaitsChild() || slices.ContainsFunc(sources, outside)
 }
 
 // peersOf returns the processes at a standstill that could end a thread's wait.
@@ -70,7 +68,7 @@ func (p *process) awaitedChild(c *timeline.ThreadCapture, among []*process) (*pr
 		children = among
 	}
 	i := slices.IndexFunc(children, func(q *process) bool { return q.parentPID() == p.PID && q.end.Of(q.Main()) != nil })
-	if i < 0 || !awaitsChild(c.Wait.Syscall) {
+	if i < 0 || !c.Wait.AwaitsChild() {
 		return nil, nil
 	}
 	child := children[i]
@@ -95,7 +93,7 @@ func (p *process) parentPID() int {
 
 // waitForStuckChild: a teardown waits for a child process, which itself waits to be told something.
 func waitForStuckChild(p *process, h hang) *draft {
-	if !awaitsChild(h.last().Wait.Syscall) || !p.meant(h) {
+	if !h.last().Wait.AwaitsChild() || !p.meant(h) {
 		return nil
 	}
 	child, stuck := p.awaitedChild(h.last(), p.standstill())
