@@ -21,6 +21,8 @@ type Listing struct {
 	Libraries []backend.Library
 	// Shrunk reports that the loader has removed entries since. Otherwise it has only added some at the end.
 	Shrunk bool
+	// Closed is the entry that was last given to dlclose, and Global the address of glibc's _rtld_global. Either may be 0.
+	Closed, Global uint64
 }
 
 // Loader reads the loader's list from its r_debug. Other namespaces are linked to it since glibc 2.35.
@@ -42,6 +44,11 @@ func Loader(mem io.ReaderAt, a *arch.Arch, rDebug uint64, earlier Listing) (*bac
 		}
 		first, known := debug[1], earlier.Libraries
 		onlyNamespace := namespace == 0 && next == 0
+		if onlyNamespace && earlier.Shrunk {
+			if loader.Libraries = m.withoutClosed(first, earlier); loader.Libraries != nil {
+				break
+			}
+		}
 		if last := len(known) - 1; last >= 0 && onlyNamespace && !earlier.Shrunk {
 			loader.Libraries, first, known = slices.Clone(known[:last]), known[last].LinkMap, known[last:]
 		}
@@ -55,6 +62,26 @@ func Loader(mem io.ReaderAt, a *arch.Arch, rDebug uint64, earlier Listing) (*bac
 		}
 	}
 	return loader, nil
+}
+
+// withoutClosed returns the list after the usual dlclose, which removes its own entry and the dependencies
+// that follow that. It returns nil after any other.
+func (m memory) withoutClosed(first uint64, earlier Listing) []backend.Library {
+	// _rtld_global starts with the first namespace's list and its length.
+	known, length := earlier.Libraries, m.intAt(earlier.Global+m.word)
+	from := slices.IndexFunc(known, func(l backend.Library) bool { return l.LinkMap == earlier.Closed })
+	to := from + len(known) - length
+	if m.wordAt(earlier.Global) != first || from < 1 || to <= from || to > len(known) {
+		return nil
+	}
+	var next uint64
+	if to < len(known) {
+		next = known[to].LinkMap
+	}
+	if before := m.words(known[from-1].LinkMap, 4); before == nil || before[3] != next {
+		return nil
+	}
+	return slices.Concat(known[:from], known[to:])
 }
 
 // appendLibraries follows a list from node. It takes the paths from those known entries that are still there.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"reflect"
+	"slices"
 	"testing"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
@@ -60,6 +61,35 @@ func TestLoaderReadsOnlyWhatChanged(t *testing.T) {
 		loader, err := Loader(bytes.NewReader(mem), arch.AMD64, rDebug, Listing{Libraries: known, Shrunk: c.shrunk})
 		if err != nil || !reflect.DeepEqual(loader.Libraries, c.want) {
 			t.Errorf("shrunk %v: got %+v and %v, want %+v", c.shrunk, loader, err, c.want)
+		}
+	}
+}
+
+func TestLoaderAfterADlclose(t *testing.T) {
+	const rDebug, global, name = 0x100, 0x200, 0x280
+	var known []backend.Library
+	for i := range uint64(5) {
+		known = append(known, backend.Library{LinkMap: 0x300 + i*0x100, Dynamic: i + 1, Path: "known"})
+	}
+	// Whichever entries go, and whichever was named, the result is the list that is there.
+	for gone := 2; gone < 1<<len(known); gone += 2 {
+		mem := make([]byte, 0x1000)
+		put := func(addr uint64, words ...uint64) { _, _ = binary.Encode(mem[addr:], binary.LittleEndian, words) }
+		var want []backend.Library
+		var next uint64
+		for i, l := range slices.Backward(known) {
+			put(l.LinkMap, 0, name, l.Dynamic, next)
+			if gone>>i&1 == 0 {
+				want, next = slices.Insert(want, 0, l), l.LinkMap
+			}
+		}
+		put(rDebug, 1, next)
+		put(global, next, uint64(len(want)))
+		for _, closed := range known {
+			loader, err := Loader(bytes.NewReader(mem), arch.AMD64, rDebug, Listing{known, true, closed.LinkMap, global})
+			if err != nil || !reflect.DeepEqual(loader.Libraries, want) {
+				t.Errorf("without %05b, closing %#x: got %+v and %v", gone, closed.LinkMap, loader, err)
+			}
 		}
 	}
 }

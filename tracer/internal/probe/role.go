@@ -119,6 +119,9 @@ var known = map[string]Wanted{
 	"Py_FinalizeEx": {},
 	"Py_Exit":       {},
 	"delscreen":     {Symbol: "delscreen", Role: Ends, Kind: trace.ShutdownClose, Common: true},
+
+	// Every binary imports this, and it would be looked for in vain in every other.
+	"__gmon_start__": {},
 }
 
 // wanted lists the imports of a binary that are worth watching, and those of its own functions that are.

@@ -29,7 +29,7 @@ func TestRoleOf(t *testing.T) {
 	for _, symbol := range []string{
 		"SSL_get_shutdown", "_Py_IsFinalizing", "uv_is_closing", "glfwSetWindowCloseCallback", "napi_add_env_cleanup_hook",
 		"determine_size", "send", "OPENSSL_cleanse", "freeze", "_ZNSt14basic_ofstreamIcSt11char_traitsIcEE5closeEv",
-		"_ZN7CleanupC1Ev", "_ZN7CleanupD1Ev", "_ZN8Shutdown6reasonEv", "_ZTV8Shutdown",
+		"_ZN7CleanupC1Ev", "_ZN7CleanupD1Ev", "_ZN8Shutdown6reasonEv", "_ZTV8Shutdown", "__gmon_start__",
 	} {
 		if got := roleOf(symbol); got.Role != NoRole {
 			t.Errorf("got %+v, want no role", got)

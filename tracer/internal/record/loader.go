@@ -25,8 +25,7 @@ func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 	list := hit.Loader
 	if list == nil {
 		var err error
-		earlier := inspect.Listing{Libraries: p.listed, Shrunk: p.unloading != 0}
-		if list, err = inspect.Loader(hit.Memory, p.space.Arch, hit.Values[0], earlier); err != nil {
+		if list, err = inspect.Loader(hit.Memory, p.space.Arch, hit.Values[0], p.listing()); err != nil {
 			p.listed = nil
 			p.Gap(hit.At, trace.GapDetail, hit.Time, 0, fmt.Sprintf("cannot read the loader's list of libraries: %v", err))
 			return 0
@@ -45,9 +44,7 @@ func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 	}
 	loaded, unloaded := p.update(hit.At, list.Libraries, stack)
 	p.unloading = 0
-	if hit.Loader == nil {
-		p.listed = list.Libraries
-	}
+	p.listed = list.Libraries
 	if hit.Memory == nil {
 		for _, im := range loaded {
 			p.placedLate(hit.At, im)
@@ -63,11 +60,43 @@ func (p *process) loaderHit(t *thread, hit *backend.Hit) time.Duration {
 	return 0
 }
 
+func (p *process) listing() inspect.Listing {
+	listing := inspect.Listing{Libraries: p.listed, Shrunk: p.unloading != 0, Closed: p.closed}
+	if p.loader != nil && listing.Shrunk {
+		if global, ok := p.loader.Binary.Exported("_rtld_global"); ok {
+			listing.Global = p.loader.Module.Bias + global.Addr
+		}
+	}
+	return listing
+}
+
+// changed returns the part of the loader's list that differs from the last one, and the images that were in its place.
+func (p *process) changed(list []backend.Library) (now []backend.Library, before []*addrspace.Image) {
+	if p.listed == nil {
+		return list, slices.Clone(p.space.Images())
+	}
+	old := p.listed
+	same := func(a, b *backend.Library) bool { return a.LinkMap == b.LinkMap && a.Dynamic == b.Dynamic }
+	for min(len(old), len(list)) > 0 && same(&old[0], &list[0]) {
+		old, list = old[1:], list[1:]
+	}
+	for min(len(old), len(list)) > 0 && same(&old[len(old)-1], &list[len(list)-1]) {
+		old, list = old[:len(old)-1], list[:len(list)-1]
+	}
+	for _, lib := range old {
+		if im := p.space.Loaded(lib.Dynamic); im != nil && im.LinkMap == lib.LinkMap {
+			before = append(before, im)
+		}
+	}
+	return list, before
+}
+
 // update makes the space match the loader's list.
 func (p *process) update(at backend.At, list []backend.Library, stack *trace.Stack) (loaded []*addrspace.Image, unloaded bool) {
 	if len(list) == 0 {
 		return nil, false
 	}
+	list, before := p.changed(list)
 	listed := make(map[*addrspace.Image]bool, len(list))
 	var fresh []backend.Library
 	for _, lib := range list {
@@ -80,7 +109,7 @@ func (p *process) update(at backend.At, list []backend.Library, stack *trace.Sta
 			fresh = append(fresh, lib)
 		}
 	}
-	for _, im := range slices.Clone(p.space.Images()) {
+	for _, im := range before {
 		if !listed[im] && im.LinkMap != 0 && !im.Module.Main {
 			p.unload(at, im)
 			unloaded = true
@@ -150,6 +179,7 @@ func (p *process) dlclose(t *thread, hit *backend.Hit) {
 		}
 	}
 	t.closing++
+	p.closed = hit.Values[0]
 	p.emitTailCall(event.At, p.tailCall(hit, event.Stack))
 	p.emit(event)
 }

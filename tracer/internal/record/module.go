@@ -154,7 +154,7 @@ func (p *process) loadLibrary(at backend.At, lib backend.Library, stack *trace.S
 		if probe.IsSystem(filepath.Base(lib.Path)) {
 			kind = trace.GapProbe
 		}
-		p.Gap(at, kind, at.Time, 0, fmt.Sprintf("no names or probes for %s: %v", path, err))
+		p.Gap(at, kind, at.Time, 0, fmt.Sprintf("no names or probes for %s: %v", cmp.Or(path, "the program"), err))
 	}
 	im.LinkMap, im.Dynamic = lib.LinkMap, lib.Dynamic
 	im.Module.Main = lib.Path == ""

@@ -25,6 +25,8 @@ type process struct {
 	hosted *hosted
 	// listed is the loader's list as the recorder last read it.
 	listed []backend.Library
+	// closed is the handle of the latest dlclose.
+	closed uint64
 	// unloading is when the thread unloader began to unmap libraries, or 0.
 	unloading int64
 	unloader  int
