@@ -26,6 +26,8 @@ type builder struct {
 	lanes     map[*timeline.Thread]int
 	processes map[*timeline.Process]int
 	byPID     map[int][]*timeline.Process
+	// troubled has the pids that a finding is about.
+	troubled map[int]bool
 	// deferred fills in the lanes once all have their place, as they refer to one another.
 	deferred []func()
 }
@@ -35,7 +37,10 @@ func Build(tl *timeline.Timeline, findings []trace.Finding) *Chart {
 	b := &builder{
 		Chart: &Chart{End: tl.End, Frames: []Frame{}, Stacks: []Node{{}}, Teardown: Focus{To: tl.End, Lane: None}},
 		tl:    tl, paths: stopping.NewPaths(tl),
-		processes: map[*timeline.Process]int{}, byPID: map[int][]*timeline.Process{},
+		processes: map[*timeline.Process]int{}, byPID: map[int][]*timeline.Process{}, troubled: map[int]bool{},
+	}
+	for _, f := range findings {
+		b.troubled[f.PID] = true
 	}
 	// Growing these tables would take a good part of the time for a large trace.
 	threads := 0

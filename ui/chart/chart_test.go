@@ -150,3 +150,21 @@ func TestAnObjectIsCreatedWhenTheCallBegins(t *testing.T) {
 	times := []time.Duration{object.Start, c.Notes[object.Note].Time, object.Marks[0].Start, main.Marks[0].Start}
 	equal(t, "its life, its origin and its marks", times, []time.Duration{200, 200, 200, 200})
 }
+
+func TestAChildHasLanesOnlyForTheLibrariesThatItChanged(t *testing.T) {
+	at := func(pid int, ms time.Duration) trace.At { return trace.At{Time: ms * time.Millisecond, PID: pid, TID: pid} }
+	kept, closed := &trace.Module{Path: "/kept.so"}, &trace.Module{Path: "/closed.so", Start: 1 << 20}
+	tl := timeline.Fold(&trace.ProcessStart{At: at(1, 0)}, &trace.Load{At: at(1, 1), Module: kept}, &trace.Load{At: at(1, 1), Module: closed},
+		&trace.ProcessStart{At: at(2, 2), Parent: 1, ParentThread: 1, Forked: true}, &trace.Unload{At: at(2, 3), Module: closed})
+	libraries := func(findings ...trace.Finding) (labels []string) {
+		c := chart.Build(tl, findings)
+		for _, lane := range c.Lanes {
+			if lane.Thread == nil {
+				labels = append(labels, c.Strings[lane.Label])
+			}
+		}
+		return labels
+	}
+	equal(t, "lanes", libraries(), []string{"kept.so", "closed.so", "closed.so"})
+	equal(t, "lanes with a finding", libraries(trace.Finding{PID: 2}), []string{"kept.so", "closed.so", "closed.so", "kept.so"})
+}

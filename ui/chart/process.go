@@ -152,13 +152,17 @@ func (b *builder) fillObject(p *timeline.Process, o *timeline.Object, lane *Lane
 }
 
 // placeLibraries gives each file a lane. Those that came and went at run time are kept apart from the
-// many that were always there.
+// many that were always there. One that a child only inherited has its lane in the parent.
 func (b *builder) placeLibraries(p *timeline.Process, process int) {
+	onlyInherited := func(m *timeline.Module) bool {
+		untouched := m.Loaded.Time < p.Start && (m.Unloaded == nil || m.Unloaded.Time < p.Start)
+		return p.Forked && untouched && !b.troubled[p.PID]
+	}
 	var dynamic, lasting []string
 	lives := map[string][]*timeline.Module{}
 	for _, m := range p.Modules {
 		switch {
-		case m.Main:
+		case m.Main || onlyInherited(m):
 			continue
 		case lives[m.Path] != nil:
 		case m.Unloaded != nil || m.Loaded.Stack != nil && m.Loaded.Time >= p.Start:
