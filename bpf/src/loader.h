@@ -48,14 +48,28 @@ INLINE u64 next_namespace(struct walk *w)
 	return (u32)field(w, w->r_debug, R_VERSION) >= 2 ? field(w, w->r_debug, R_NEXT) : 0;
 }
 
-// send_entry sends the entry at w->link_map and returns whether there was room.
+// read_entry reads the fields of the entry at w->link_map at once: the cost is in the call, and lists can be long.
+INLINE void read_entry(struct walk *w, u64 fields[L_NEXT + 1])
+{
+	if (w->word == 4) {
+		for (u32 i = 0; i <= L_NEXT; i++)
+			fields[i] = field(w, w->link_map, i);
+	} else {
+		bpf_copy_from_user(fields, (L_NEXT + 1) * sizeof *fields, w->link_map);
+	}
+}
+
+// send_entry sends the entry at w->link_map, moves on to the next, and returns whether there was room.
 GLOBAL int send_entry(struct thread *t, struct walk *w)
 {
 	struct control *c = control();
 	if (!t || !w || !c)
 		return 0;
-	u64 bias = field(w, w->link_map, L_ADDR), dynamic = field(w, w->link_map, L_LD);
+	u64 fields[L_NEXT + 1] = {};
+	read_entry(w, fields);
+	u64 bias = fields[L_ADDR], name = fields[L_NAME];
 	struct sighting key = {t->pid, w->link_map};
+	w->link_map = fields[L_NEXT];
 	u64 *seen = bpf_map_lookup_elem(&sightings, &key);
 	struct listed *e;
 	if (seen && *seen == w->previous) {
@@ -65,7 +79,6 @@ GLOBAL int send_entry(struct thread *t, struct walk *w)
 	} else {
 		u64 now = w->now; // Linux 6.1 takes a value only from the stack.
 		bpf_map_update_elem(&sightings, &key, &now, 0);
-		u64 name = field(w, w->link_map, L_NAME);
 		page_in(name, 256);
 		page_in(bias, 1);
 		struct library *library = reserve(c, t, LIBRARY, sizeof *library, FOR_EVENTS);
@@ -76,9 +89,9 @@ GLOBAL int send_entry(struct thread *t, struct walk *w)
 		e = &library->listed;
 	}
 	e->header.arg = w->count++;
-	e->link_map = w->link_map;
+	e->link_map = key.link_map;
 	e->bias = bias;
-	e->dynamic = dynamic;
+	e->dynamic = fields[L_LD];
 	submit(e, sizeof *e, false);
 	return 1;
 }
@@ -99,7 +112,6 @@ GLOBAL int step_list(struct thread *t, struct walk *w)
 		return 1;
 	if (w->link_map) {
 		w->failed = !send_entry(t, w);
-		w->link_map = field(w, w->link_map, L_NEXT);
 		return w->failed;
 	}
 	if (!w->r_debug)

@@ -211,7 +211,9 @@ func (b *Backend) onHit(p *process, raw *bpf.RawHit) {
 	}
 	if pr.Kind == probe.Loader {
 		hit.Loader = &backend.Loader{State: int(raw.LoaderState), Libraries: t.libraries[:min(int(raw.Libraries), len(t.libraries))]}
-		t.libraries = nil
+		if len(t.libraries) > 0 {
+			t.libraries = make([]backend.Library, 0, len(t.libraries)+1)
+		}
 	}
 	// The thread runs at most the probed instruction before it stops, and goes on only after this drain.
 	held := raw.Signal != 0 && p.held || has(h, bpf.RawFlagWAITING) && b.catch(p, h)
