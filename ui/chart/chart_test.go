@@ -152,7 +152,9 @@ func TestAnObjectIsCreatedWhenTheCallBegins(t *testing.T) {
 }
 
 func TestAChildHasLanesOnlyForTheLibrariesThatItChanged(t *testing.T) {
-	at := func(pid int, ms time.Duration) trace.At { return trace.At{Time: ms * time.Millisecond, PID: pid, TID: pid} }
+	at := func(pid int, ms time.Duration) trace.At {
+		return trace.At{Time: ms * time.Millisecond, PID: pid, TID: pid}
+	}
 	kept, closed := &trace.Module{Path: "/kept.so"}, &trace.Module{Path: "/closed.so", Start: 1 << 20}
 	tl := timeline.Fold(&trace.ProcessStart{At: at(1, 0)}, &trace.Load{At: at(1, 1), Module: kept}, &trace.Load{At: at(1, 1), Module: closed},
 		&trace.ProcessStart{At: at(2, 2), Parent: 1, ParentThread: 1, Forked: true}, &trace.Unload{At: at(2, 3), Module: closed})

@@ -251,7 +251,10 @@ func crashSite(p *timeline.Process, c *timeline.Capture) string {
 	if jumped {
 		stack = &trace.Stack{Locations: stack.Locations[1:]}
 	}
-	if site := describe.Site(stack); site != "" {
+	// After main has returned, the only frame of the program's may be its entry point.
+	if l, caller := describe.Caller(stack); l != nil && caller.Function == "_start" {
+		s += " in " + describe.Short(stack.Locations[0].Name())
+	} else if site := describe.Site(stack); site != "" {
 		s += " in " + site
 	}
 	if jumped {

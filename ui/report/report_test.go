@@ -328,6 +328,7 @@ func TestCrashSite(t *testing.T) {
 		"faulted in main (main.c:7), on a call to address 0x0.": {trace.Capture{Signal: 11, Code: 1}, trace.ThreadCapture{Stack: p.stack(&trace.Location{}, main)}},
 		"faulted in main (main.c:7), on address 0x8 in table.": {trace.Capture{Signal: 11, Code: 2, Fault: p.data("table")},
 			trace.ThreadCapture{Stack: p.stack(raise, p.code(p.app, "crash_handler", 2), main), Interrupted: 2}},
+		"aborted in raise.":           {trace.Capture{Signal: 6, Code: -6}, trace.ThreadCapture{Stack: p.stack(raise, p.code(p.app, "_start", 0))}},
 		"aborted in main (main.c:7).": {trace.Capture{Signal: 6, Code: -6}, trace.ThreadCapture{Stack: p.stack(raise, main)}},
 	} {
 		c.capture.At, c.capture.Reason, c.thread.At = at(2, 100), trace.CaptureSignal, at(2, 100)
