@@ -13,7 +13,7 @@ func tracingCommands() []*cobra.Command {
 	return []*cobra.Command{{
 		Use: "run", Aliases: []string{"attach", "snapshot", "doctor"}, Hidden: true, DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return fmt.Errorf("%s needs Linux on x86-64 or arm64; this build only reads traces, with report, ui and export", cmd.CalledAs())
+			return fmt.Errorf("%s needs Linux on x86-64 or arm64; this build only reads traces", cmd.CalledAs())
 		},
 	}}
 }
