@@ -17,10 +17,11 @@ demo: build
 
 # The tests crash programs on purpose, which must not annotate a job that runs them.
 # Go's cache does not see a change in a program that a test builds or runs, hence -count=1 here and below.
+# Vetting is left to make lint.
 test: build
-	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -count=1 -timeout 18m ./...
-	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) -C oracles test -count=1 ./...
-	$(GO) test -race ./runtime/thread ./runtime/pool ./runtime/env
+	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -vet=off -count=1 -timeout 18m ./...
+	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) -C oracles test -vet=off -count=1 ./...
+	$(GO) test -vet=off -race ./runtime/thread ./runtime/pool ./runtime/env
 
 lint:
 	@unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
@@ -28,11 +29,12 @@ lint:
 	cd oracles && golangci-lint run ./...
 	cd ui/web/page && npm ci --no-audit --no-fund && npm run lint && npm run check
 
-# People open CI artifacts on their laptops.
+# People open CI artifacts on their laptops. These builds are only a check, and are quicker unoptimised.
+CHECK = CGO_ENABLED=0 $(GO) build -gcflags='all=-N -l -dwarf=false' -o /dev/null
 cross:
-	CGO_ENABLED=0 GOOS=linux GOARCH=arm64 $(GO) build -ldflags=-E=main.start -o /dev/null ./cmd/ortrace
-	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build -o /dev/null ./cmd/ortrace
-	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 $(GO) build -o /dev/null ./cmd/ortrace
+	GOOS=linux GOARCH=arm64 $(CHECK) -ldflags='-w -E=main.start' ./cmd/ortrace
+	GOOS=darwin GOARCH=arm64 $(CHECK) -ldflags=-w ./cmd/ortrace
+	GOOS=windows GOARCH=amd64 $(CHECK) -ldflags=-w ./cmd/ortrace
 
 # Rebuilds what is committed but generated: the BPF object, the findings' pages and the web page.
 generate:

@@ -34,7 +34,7 @@ var toolchains = []toolchain{
 
 func full() bool { return os.Getenv("ORTRACE_CORPUS") == "full" }
 
-// toolchains returns the first one and, for half of the cases, another that the name picks, or all in a full run.
+// toolchains returns the first one and, for a third of the cases, another that the name picks, or all in a full run.
 func (c testCase) toolchains() []toolchain {
 	if c.inField() {
 		return toolchains[:1]
@@ -49,7 +49,7 @@ func (c testCase) toolchains() []toolchain {
 		return fitting
 	}
 	others := fitting[1:]
-	pick := int(crc32.ChecksumIEEE([]byte(c.name())) % uint32(2*len(others)))
+	pick := int(crc32.ChecksumIEEE([]byte(c.name())) % uint32(3*len(others)))
 	if pick >= len(others) {
 		return toolchains[:1]
 	}

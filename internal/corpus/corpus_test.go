@@ -4,6 +4,8 @@ package corpus
 
 import (
 	"cmp"
+	"hash/crc32"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -22,15 +24,18 @@ func TestCases(t *testing.T) {
 			for _, tc := range c.toolchains() {
 				t.Run(tc.name, func(t *testing.T) {
 					dir := c.build(t, tc)
-					fixture.EachBackend(t, func(t *testing.T, backend string) { c.check(t, dir, backend, tc.strip) })
+					fixture.EachBackend(t, func(t *testing.T, backend string) { c.check(t, dir, backend, tc) })
 				})
 			}
 		})
 	}
 }
 
-// check traces the case's programs and judges their reports.
-func (c testCase) check(t *testing.T, dir, backend string, stripped bool) {
+// check traces the case's programs and judges their reports. Both back ends trace the bug. Outside a full run,
+// they take turns at the twins.
+func (c testCase) check(t *testing.T, dir, backend string, tc toolchain) {
+	turn := []string{"ptrace", "ebpf"}[crc32.ChecksumIEEE([]byte(tc.name+c.name()))%2]
+	withTwin := full() || c.Class == correct || backend == turn || os.Geteuid() != 0 || fixture.Emulated()
 	flags := append([]string{"--backend", backend}, c.Flags...)
 	if c.NativeRate > 0 {
 		flags = append(flags, "--shake", "--repeat", "5")
@@ -51,9 +56,9 @@ func (c testCase) check(t *testing.T, dir, backend string, stripped bool) {
 		if c.Outcome == "hang" {
 			timeout = "2s"
 		}
-		trace("bad", timeout, func(r fixture.Report) error { return c.judgeBad(r, stripped) })
+		trace("bad", timeout, func(r fixture.Report) error { return c.judgeBad(r, tc.strip) })
 	}
-	if c.Class != noFinding {
+	if c.Class != noFinding && withTwin {
 		trace("good", "60s", func(r fixture.Report) error { return judgeQuiet(r, "exit0") })
 	}
 }

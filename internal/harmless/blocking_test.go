@@ -40,7 +40,7 @@ func untracedCalls(t *testing.T, args ...string) string {
 
 // blockingIn returns the command for all calls at once, or for one of each kind, which is all that an emulator keeps up with.
 func blockingIn(program, mode string) []string {
-	if os.Getenv("ORTRACE_EMULATED") == "" {
+	if !fixture.Emulated() {
 		return []string{program, mode}
 	}
 	return []string{program, mode, "write_pipe", "sendmsg", "recv_all", "sigwaitinfo", "epoll_wait"}
