@@ -13,8 +13,8 @@ import (
 
 // pprof selects samples by their start label and cannot cut one in two. So spans
 // are cut beforehand at the multiples of a round grain, and a range between two
-// such multiples is exact. When there are too many samples, the equal ones in
-// each slice merge, and then the grain grows.
+// such multiples is exact. The equal samples of a slice are one, and when
+// there are too many even so, the grain grows.
 const (
 	// maxSamples keeps pprof's flame graph quick.
 	maxSamples = 50_000
@@ -79,8 +79,8 @@ type samples struct {
 	list          []sample
 	index         map[slot]int
 	grain, length time.Duration
-	// merged and bare are the steps by which detail is given up: exact starts, and last of all frames below the phase.
-	merged, bare bool
+	// bare gives up the frames below the phase, which is the last resort.
+	bare bool
 }
 
 // newSamples takes the length of the profile and the time of all its threads together.
@@ -124,12 +124,9 @@ func (s *samples) add(k key, start time.Duration, value int, amount int64) {
 	next.values[value] = amount
 	s.put(next)
 	for len(s.list) > maxSamples && !s.bare {
-		switch {
-		case !s.merged:
-			s.merged = true
-		case s.grain < s.length:
+		if s.grain < s.length {
 			s.grow()
-		default:
+		} else {
 			s.bare = true
 		}
 		old := s.list
@@ -145,10 +142,7 @@ func (s *samples) put(next sample) {
 	if s.bare {
 		next.node = s.tree.named(next.owner.root, next.phase.String())
 	}
-	at := slot{next.key, next.start}
-	if s.merged {
-		at.slice = next.start / s.grain
-	}
+	at := slot{next.key, next.start / s.grain}
 	if i, ok := s.index[at]; ok {
 		same := &s.list[i]
 		same.start = min(same.start, next.start)
