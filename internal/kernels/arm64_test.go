@@ -18,6 +18,7 @@ var (
 	processor = flag.String("processor", "cortex-a72", "QEMU's model; max,pauth-impdef=on has PAC and BTI")
 	cores     = flag.String("cores", "1", "with more, each wake-up waits until QEMU turns to that processor")
 	cflags    = flag.String("cflags", "", "more flags for every program, such as -mbranch-protection=standard")
+	image     = flag.String("kernel", "", "a kernel to boot instead of Debian's, such as one with larger pages")
 	suiteList = flag.String("suites", "", "PACKAGE=PATTERN pairs to run instead, separated by spaces")
 )
 
@@ -36,17 +37,21 @@ var arm64Suites = []string{
 	"internal/corpus=TestCases/./gcc-O2",
 }
 
+// taggedSuites have the cases whose cause is found by way of the heap.
+var taggedSuites = []string{"internal/corpus=TestCases/./gcc-O2/ptrace"}
+
 // newARM64 returns a machine with Debian's files, ortrace, and the project's test data where the tests look for it.
-func newARM64(t *testing.T) *machine {
+func newARM64(t *testing.T, options ...string) *machine {
 	root := fixture.ARM64(t, "root")
 	m := newMachine(t, "arm64", "qemu-system-aarch64", "-M", "virt", "-smp", *cores, "-cpu", *processor,
 		// With libraries at the same addresses in every process, QEMU translates them only once.
 		"-append", "console=ttyAMA0 norandmaps init_on_alloc=0 "+bootFlags,
 		"-device", "virtio-serial-device", "-device", "virtserialport,chardev=host")
+	m.emulator = append(m.emulator, options...)
 	m.script.Port, m.compilers = "/dev/vport0p1", fixture.ARM64(t, "bin")
 	for _, module := range []string{"virtio_ring", "virtio", "virtio_mmio", "virtio_console"} {
 		path := "/modules/" + module + ".ko"
-		if _, err := os.Stat(root + path); err == nil { // Otherwise it is built in.
+		if _, err := os.Stat(root + path); err == nil && *image == "" { // Otherwise it is built in.
 			m.script.Modules = append(m.script.Modules, path)
 		}
 	}
@@ -68,10 +73,23 @@ func newARM64(t *testing.T) *machine {
 	return m
 }
 
-func arm64Kernel(t *testing.T) string { return only(t, fixture.ARM64(t, "root/boot/vmlinuz-*")) }
+func arm64Kernel(t *testing.T) string {
+	if *image != "" {
+		return *image
+	}
+	return only(t, fixture.ARM64(t, "root/boot/vmlinuz-*"))
+}
 
-func TestARM64(t *testing.T) {
-	m, suites := newARM64(t), arm64Suites
+func TestARM64(t *testing.T) { newARM64(t).runSuites(t, arm64Suites) }
+
+// TestARM64WithTaggedPointers has glibc give each block a tag, which the processor checks.
+func TestARM64WithTaggedPointers(t *testing.T) {
+	m := newARM64(t, "-M", "mte=on", "-cpu", "max,pauth-impdef=on")
+	m.script.Env = append(m.script.Env, "GLIBC_TUNABLES=glibc.mem.tagging=3")
+	m.runSuites(t, taggedSuites)
+}
+
+func (m *machine) runSuites(t *testing.T, suites []string) {
 	if *suiteList != "" {
 		suites = strings.Fields(*suiteList)
 	}

@@ -29,6 +29,7 @@ var ARM64 = register(&Arch{
 	CalleeSaved:   numbered(19, X29),
 	AlignsCalls:   true,
 	SignatureBits: 0xffff << 48,
+	TagBits:       0xff << 56,
 	SyscallArgs:   numbered(0, 5),
 	Syscalls: map[int]string{
 		22: "epoll_pwait", 25: "fcntl", 29: "ioctl", 32: "flock", 56: "openat", 63: "read", 64: "write", 65: "readv",

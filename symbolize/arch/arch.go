@@ -44,6 +44,8 @@ type Arch struct {
 	UserEnd uint64
 	// SignatureBits are those of a saved return address that may hold a signature, and are no part of it.
 	SignatureBits uint64
+	// TagBits are those of an address that the processor ignores, so that an allocator may keep a tag in them.
+	TagBits uint64
 	// GoKeepsFP says that Go code always saves its frame pointer, just below the return address.
 	GoKeepsFP bool
 
@@ -115,6 +117,16 @@ func (a *Arch) Signed(n int64) int64 {
 	return n << unused >> unused
 }
 
+// Untagged returns a word that looks like a tagged pointer without its tag, and any other word as it is.
+// One address then has one value, whoever points to it.
+func (a *Arch) Untagged(word uint64) uint64 {
+	const lowest = 1 << 16
+	if addr := word &^ a.TagBits; lowest <= addr && addr < a.UserEnd {
+		return addr
+	}
+	return word
+}
+
 // Preserves reports whether a call leaves a register as it was.
 func (a *Arch) Preserves(reg Reg) bool { return reg == a.SP || slices.Contains(a.CalleeSaved, reg) }
 
@@ -150,6 +162,13 @@ func (r *Regs) Get(reg Reg) (uint64, bool) {
 		return 0, false
 	}
 	return r.values[reg], true
+}
+
+// Untag takes the tags off the pointers among the values.
+func (r *Regs) Untag(a *Arch) {
+	for reg, value := range r.values {
+		r.values[reg] = a.Untagged(value)
+	}
 }
 
 // Set records the value of reg. Registers that ortrace does not track are ignored.

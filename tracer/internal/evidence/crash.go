@@ -222,8 +222,7 @@ func (c *collector) cause(t *Thread, path []*scope, add func(*scope, disasm.Valu
 // explainsFault checks a faulting instruction's operands against the address that faulted. They
 // can be wrong, since of several paths to an instruction the reader keeps the best known.
 func (c *collector) explainsFault(t *Thread, s *scope) bool {
-	const lastCodeWithAddress = 2
-	if c.Capture.Signal != int(unix.SIGSEGV) || c.Capture.Code <= 0 || c.Capture.Code > lastCodeWithAddress {
+	if c.Capture.Signal != int(unix.SIGSEGV) || !givesAddress(c.Capture.Code) {
 		return true
 	}
 	return slices.ContainsFunc(s.site.Operands, func(v disasm.Value) bool {

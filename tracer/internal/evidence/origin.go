@@ -248,14 +248,13 @@ func (c *collector) flagSize(cell uint64) int {
 // FaultAddress returns the address that a crashed thread could not use, even if a handler caught the fault. It
 // needs [Collect] to have run.
 func FaultAddress(scene *Scene, t *Thread) (addr uint64, ok bool) {
-	const lastCodeWithAddress = 2
 	capture := scene.Capture
 	if t.TID != capture.TID {
 		return 0, false
 	}
 	if capture.Code > 0 {
 		isFault := capture.Signal == int(unix.SIGSEGV) || t.Event.Interrupted > 0
-		return capture.Fault, isFault && capture.Code <= lastCodeWithAddress
+		return capture.Fault, isFault && givesAddress(capture.Code)
 	}
 	signal := &scene.Space.Arch.Signal
 	if t.Event.Interrupted == 0 || signal.Faults == nil {
@@ -267,6 +266,12 @@ func FaultAddress(scene *Scene, t *Thread) (addr uint64, ok bool) {
 	trap, _ := p.word(context + signal.TrapAt)
 	addr, _ = p.word(context + signal.AddressAt)
 	return addr, trap == signal.PageFault
+}
+
+// givesAddress reports whether a fault's si_code is one that comes with the address that was accessed.
+func givesAddress(code int) bool {
+	const unmapped, forbidden, wrongTag = 1, 2, 9
+	return code == unmapped || code == forbidden || code == wrongTag
 }
 
 // PointerTo returns a variable of the program that points to a block, or zero.

@@ -68,7 +68,7 @@ func (p *program) wordIn(memory io.ReaderAt, addr uint64) (uint64, bool) {
 	}
 	var b [8]byte
 	_, err := memory.ReadAt(b[:p.wordSize()], int64(addr))
-	return binary.LittleEndian.Uint64(b[:]), err == nil
+	return p.space.Arch.Untagged(binary.LittleEndian.Uint64(b[:])), err == nil
 }
 
 // words returns the words of a range, or as many as can be read.
@@ -78,10 +78,10 @@ func (p *program) words(addr, size uint64) []uint64 {
 	}
 	b := make([]byte, size+8)
 	n, _ := p.memory.ReadAt(b[:size], int64(addr))
-	w := p.space.Arch.WordSize
+	a, w := p.space.Arch, p.space.Arch.WordSize
 	words := make([]uint64, n/w)
 	for i := range words {
-		words[i] = binary.LittleEndian.Uint64(b[i*w:]) << (64 - 8*w) >> (64 - 8*w)
+		words[i] = a.Untagged(a.Word(binary.LittleEndian.Uint64(b[i*w:])))
 	}
 	return words
 }

@@ -150,6 +150,7 @@ type memory struct {
 
 // read returns n bytes, or nil.
 func (m memory) read(addr, n uint64) []byte {
+	addr = arch.Host().Untagged(addr)
 	if addr == 0 || addr > math.MaxInt64-n {
 		return nil
 	}

@@ -156,6 +156,11 @@ func Read(memory io.ReaderAt, state uint64) (*Heap, error) {
 		return nil, err
 	}
 	_, err := binary.Decode(data[recordsAt:], binary.LittleEndian, h.records)
+	a := arch.Host()
+	for i, r := range h.records {
+		h.records[i].Block = a.Untagged(r.Block)
+	}
+	h.header.Again = a.Untagged(h.header.Again)
 	return h, err
 }
 
@@ -206,7 +211,7 @@ func (h *Heap) FindUnmapped(addr uint64) *Free {
 func (h *Heap) Freeing(thread uint64) uint64 {
 	for _, latest := range h.header.Freeing {
 		if latest.Thread == thread {
-			return latest.Pointer
+			return arch.Host().Untagged(latest.Pointer)
 		}
 	}
 	return 0
@@ -253,7 +258,7 @@ func (h *Heap) free(r *record) *Free {
 	a := arch.Host()
 	kept := slices.DeleteFunc(slices.Clone(a.CalleeSaved), func(reg arch.Reg) bool { return reg == a.FP })
 	for i, value := range r.Kept {
-		f.Regs.Set(kept[i], value)
+		f.Regs.Set(kept[i], a.Untagged(value))
 	}
 	return f
 }

@@ -17,6 +17,7 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 	if p == nil || r.timedOut.Load() && capture.Reason != trace.CaptureTimeout {
 		return
 	}
+	capture.Fault = p.space.Arch.Untagged(capture.Fault)
 	if p.unloading != 0 {
 		p.finishUnloading(capture)
 	}
@@ -72,6 +73,10 @@ func (p *process) captureThread(at backend.At, raw *backend.Thread) *evidence.Th
 	}
 	var complete bool
 	p.frames, complete = unwind.Walk(p.space.Arch, raw.Regs, raw.Stack, p.space, p.frames[:0])
+	raw.Regs.Untag(p.space.Arch)
+	for i := range p.frames {
+		p.frames[i].Regs.Untag(p.space.Arch)
+	}
 	p.endIfLeft(at, t, p.frames, complete)
 	p.endShutdownsOff(at, t, p.frames, complete)
 	captured := &evidence.Thread{

@@ -31,6 +31,9 @@ func (r *Recorder) Hit(hit *backend.Hit) time.Duration {
 	if hit.Probe.Decode != nil {
 		hit.Probe.Decode(&hit.Values, hit.Bias)
 	}
+	for i, value := range hit.Values {
+		hit.Values[i] = p.space.Arch.Untagged(value)
+	}
 	if hit.Probe.Kind != probe.Loader { // The loader starts with no thread pointer, or a passing one.
 		p.identify(t, hit.TP)
 	}

@@ -4,8 +4,11 @@ import (
 	"io"
 	"unsafe"
 
+	"github.com/ortrace/ortrace/symbolize/arch"
 	"golang.org/x/sys/unix"
 )
+
+var host = arch.Host()
 
 // Memory is the memory of a process, by address, whatever its protection. It
 // stays usable when the process makes itself undumpable or its leader exits, and
@@ -91,7 +94,8 @@ func (m *Memory) transfer(trap uintptr, b []byte, addr int64) (int, error) {
 	if m.err != nil || len(b) == 0 {
 		return 0, m.err
 	}
-	n, _, errno := unix.RawSyscall6(trap, uintptr(m.fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), uintptr(addr), 0, 0)
+	offset := uintptr(host.Untagged(uint64(addr)))
+	n, _, errno := unix.RawSyscall6(trap, uintptr(m.fd), uintptr(unsafe.Pointer(&b[0])), uintptr(len(b)), offset, 0, 0)
 	switch {
 	case errno != 0:
 		return 0, errno
