@@ -213,14 +213,6 @@ func onStack(s *trace.Stack, m *trace.Module) bool {
 	return slices.ContainsFunc(locations(s), func(l *trace.Location) bool { return l.Module == m })
 }
 
-// threadIn names a thread in a sentence that goes on to name a function that it is in.
-func threadIn(t *timeline.Thread, l *trace.Location) string {
-	if routine(t) == function(l) {
-		return briefly(t)
-	}
-	return thread(t)
-}
-
 // caller names the victim, by its running destructor if it has one.
 func (p *process) caller() string {
 	if c := p.victim.Call; c != nil {

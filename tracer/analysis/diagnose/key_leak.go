@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -110,23 +109,6 @@ func leakedKeys(p *process, keys []*timeline.Key, loads int, exhausted bool) *dr
 		p.ranOut(d, p.FailedKeys[len(p.FailedKeys)-1], "pthread_key_create")
 	}
 	return d
-}
-
-// creator names a creating site with its callers, since the site itself may be a wrapper.
-func creator(who spot, stack *trace.Stack) string {
-	var callers []string
-	for _, s := range spots(locations(stack)) {
-		name := s.name()
-		telling := s.frame.Function != "" && name != "main" && !generated.MatchString(name)
-		repeated := name == who.name() || slices.Contains(callers, name)
-		if telling && !repeated && len(callers) < 2 {
-			callers = append(callers, name)
-		}
-	}
-	if len(callers) == 0 {
-		return who.placed()
-	}
-	return fmt.Sprintf("%s, called from %s,", who.placed(), describe.Some(callers, 2))
 }
 
 // ranOut adds a failed creation to a draft, and blames it if the process then failed.

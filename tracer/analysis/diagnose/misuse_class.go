@@ -106,16 +106,6 @@ func (p *process) cleansUp(m *misuse) bool {
 	return byMain || p.waitsForUser(m)
 }
 
-// allFrames returns every frame of a stack, a library's too, innermost first.
-func allFrames(s *trace.Stack) (all []spot) {
-	for _, l := range inner(s) {
-		for _, f := range l.Frames {
-			all = append(all, spot{l, f})
-		}
-	}
-	return all
-}
-
 var standardName = regexp.MustCompile(`^<?(std|core|alloc|__gnu_cxx|pybind11|nanobind)::`)
 
 // isStandard reports a function of the containers and the smart pointers that every program is made of.

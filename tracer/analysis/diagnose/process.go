@@ -219,3 +219,36 @@ func under(s *trace.Stack, match func(function string) bool) bool {
 func oneOf(names ...string) func(string) bool {
 	return func(name string) bool { return slices.Contains(names, name) }
 }
+
+// thrown returns the exception that the victim died of, or nil.
+func (p *process) thrown() *timeline.Throw {
+	for _, t := range slices.Backward(p.Throws) {
+		if t.Thread == p.victim.Thread {
+			if p.end.Signal == sigABRT && t.Call == p.victim.Call && p.end.Message == "" {
+				return t
+			}
+			break
+		}
+	}
+	return nil
+}
+
+// failing returns the victim's own frames, innermost first. Those of an exception are the ones that threw it.
+func (p *process) failing() []spot {
+	if t := p.thrown(); t != nil {
+		if found := spots(inner(t.Stack)); len(found) > 0 {
+			return found
+		}
+	}
+	return spots(p.failingLocations())
+}
+
+// failingLocations returns the part of the victim's stack that failed: outside a handler of the fault,
+// and inside its teardown.
+func (p *process) failingLocations() []*trace.Location {
+	all := locations(p.victim.Stack)
+	if p.victim.Call != nil {
+		all = inner(p.victim.Stack)
+	}
+	return all[min(max(p.victim.Interrupted, 0), len(all)):]
+}

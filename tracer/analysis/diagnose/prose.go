@@ -113,12 +113,6 @@ func (p *process) exiting(e *timeline.Exit) trace.Step {
 	return step(e.Thread, e.Time, trace.Frame{}, e.Stack, "main returned")
 }
 
-// startsProgram reports a stack that has only libc between its top and the program's entry point.
-func startsProgram(s *trace.Stack) bool {
-	all := locations(s)
-	return len(all) > 2 && all[len(all)-1].Symbol() != "main" && !slices.ContainsFunc(all[:len(all)-1], func(l *trace.Location) bool { return !system(l) })
-}
-
 // began is the step that started the teardown in which a destructor ran.
 func (p *process) began(c *timeline.Call) trace.Step {
 	if d := c.Dlclose; d != nil {
@@ -161,19 +155,6 @@ func (p *process) signal() string {
 	return "a caught signal"
 }
 
-// thrown returns the exception that the victim died of, or nil.
-func (p *process) thrown() *timeline.Throw {
-	for _, t := range slices.Backward(p.Throws) {
-		if t.Thread == p.victim.Thread {
-			if p.end.Signal == sigABRT && t.Call == p.victim.Call && p.end.Message == "" {
-				return t
-			}
-			break
-		}
-	}
-	return nil
-}
-
 // died is the sentence on how the process died.
 func (p *process) died() string {
 	if p.end.Reason != trace.CaptureSignal {
@@ -190,46 +171,6 @@ func (p *process) died() string {
 		return fmt.Sprintf("The process died there with %s: %s.", p.signal(), strings.TrimSuffix(clip(message, 160), "."))
 	}
 	return fmt.Sprintf("The process died there with %s.", p.signal())
-}
-
-// failing returns the victim's own frames, innermost first. Those of an exception are the ones that threw it.
-func (p *process) failing() []spot {
-	if t := p.thrown(); t != nil {
-		if found := spots(inner(t.Stack)); len(found) > 0 {
-			return found
-		}
-	}
-	return spots(p.failingLocations())
-}
-
-// failingLocations returns the part of the victim's stack that failed: outside a handler of the fault,
-// and inside its teardown.
-func (p *process) failingLocations() []*trace.Location {
-	all := locations(p.victim.Stack)
-	if p.victim.Call != nil {
-		all = inner(p.victim.Stack)
-	}
-	return all[min(max(p.victim.Interrupted, 0), len(all)):]
-}
-
-// telling picks the frames that say most of a long stack: the innermost, those by which the thread
-// entered each library, and the first of the program's own. It leaves out those that have no name.
-func telling(found []spot) []string {
-	const shown, innermost = 6, 3
-	var names []string
-	own := 0
-	for i, s := range found {
-		entry := i+1 < len(found) && found[i+1].module() != s.module()
-		if s.module().Main && i >= innermost {
-			own++
-		}
-		wanted := len(names) < innermost || entry || s.module().Main && own <= innermost
-		tells := (i == 0 || s.frame.Function != "") && !slices.Contains(names, s.name())
-		if wanted && tells && len(names) < shown {
-			names = append(names, s.name())
-		}
-	}
-	return names
 }
 
 // crashed is the last step of a crash: the signal, and the calls that led to it.

@@ -45,13 +45,6 @@ func tlsAfterDestroy(p *process) []*draft {
 	return append(drafts, p.blame(d, l.claim))
 }
 
-func local(data trace.Pointer) string {
-	if data.Variable != nil && data.Variable.TLS {
-		return "thread_local " + variable(data)
-	}
-	return variable(data)
-}
-
 // accessError links a panic of Rust's LocalKey::with, which fails for no other reason, to the likeliest thread_local.
 func (p *process) accessError() *link {
 	if p.victim == nil || p.thrown() == nil {

@@ -84,24 +84,6 @@ func interpreterFix(use timeline.Act, finalisation *timeline.ShutdownCall) strin
 		"Python ends the program."
 }
 
-// outside returns the spots from the last that is in a library onwards. For the program's own module it returns all.
-func outside(library *trace.Module, found []spot) []spot {
-	i := slices.IndexFunc(found, func(s spot) bool { return s.module() == library })
-	if first := firstOf(found).module(); i < 0 && first != nil && !first.Main && first.Needs(library.Name()) {
-		return outside(first, found)
-	}
-	if i < 0 {
-		return found
-	}
-	rest := slices.DeleteFunc(slices.Clone(found[i:]), func(s spot) bool {
-		return s.module() == library && !s.location.Interpreted
-	})
-	if len(rest) == 0 && library.Main {
-		return found
-	}
-	return rest
-}
-
 // usersOf returns the victim's functions that led into a library, innermost first.
 func (p *process) usersOf(library *trace.Module) []spot { return outside(library, p.failing()) }
 
@@ -112,31 +94,6 @@ func (p *process) enteredBy(library *trace.Module) string {
 		return ""
 	}
 	return ", through " + entry.name() + ","
-}
-
-// lineage names the first few of some functions, innermost first: "flush, under ~Store and main".
-func lineage(found []spot) string {
-	const shown = 4
-	var names []string
-	for _, s := range found {
-		if name := s.name(); s.frame.Function != "" && !generated.MatchString(name) && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	if len(names) > 1 {
-		names = slices.DeleteFunc(names, oneOf("main"))
-	}
-	// The inner ones are often a header's, and the outer ones the program's.
-	if len(names) > shown {
-		names = slices.Concat(names[:shown/2], names[len(names)-shown/2:])
-	}
-	switch len(names) {
-	case 0:
-		return ""
-	case 1:
-		return names[0]
-	}
-	return aside(names[0], "under "+describe.Some(names[1:], shown))
 }
 
 // victimAmong names who made a late use, given its functions.
