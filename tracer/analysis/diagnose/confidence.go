@@ -16,7 +16,10 @@ type judgement string
 
 // cite records what a draft's conclusion rests on: events of the trace, parts of the timeline, links
 // and judgements. What only fills in the story, such as where a thread was started, needs no citing.
-func (d *draft) cite(evidence ...any) { d.cited = append(d.cited, evidence...) }
+func (d *draft) cite(evidence ...any) *draft {
+	d.cited = append(d.cited, evidence...)
+	return d
+}
 
 func (d *draft) confidence() trace.Confidence {
 	for _, evidence := range d.cited {

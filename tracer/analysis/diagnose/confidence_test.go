@@ -21,11 +21,8 @@ func TestConfidenceFollowsFromTheEvidence(t *testing.T) {
 		"a scanned frame": {[]any{call, &trace.Location{Guessed: true}}, trace.Suspected},
 		"a judgement":     {[]any{call, judgement("it looks so")}, trace.Suspected},
 	} {
-		d := &draft{Finding: trace.Finding{Confidence: trace.Proven}}
-		d.cite(c.cited...)
-		d.finish()
-		if d.Confidence != c.want {
-			t.Errorf("citing %s gives %v, want %v", name, d.Confidence, c.want)
+		if got := newDraft(nil).cite(c.cited...).confidence(); got != c.want {
+			t.Errorf("citing %s gives %v, want %v", name, got, c.want)
 		}
 	}
 }

@@ -1,10 +1,10 @@
 // Package diagnose names the root cause of a crash or a hang in teardown, and the
 // hazards that a run survived. It is internal to ortrace and may change in any release.
 //
-// Each class of finding is one file with one rule. A rule sees one process of a
-// timeline, opens no binary, and returns drafts. Of the drafts that claim to explain
-// the death of the process, the strongest becomes its one error. The others are
-// kept only if they are hazards in their own right.
+// Each class of finding is one file with one rule. A rule sees one process of a timeline, opens no binary,
+// and returns drafts: typed facts, each with the evidence that it rests on. Of the drafts that claim to explain
+// the death of the process, the strongest becomes its one error. The others are kept only if they are hazards
+// in their own right. The files named prose*.go put the facts that are kept into words.
 package diagnose
 
 import (
@@ -14,13 +14,13 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"unicode/utf8"
+	"time"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-// rules has every class, in the order of the documentation.
+// rules has every class, in the order of the documentation. A nil among a rule's drafts stands for none.
 var rules = []struct {
 	class string
 	find  func(*process) []*draft
@@ -67,36 +67,63 @@ const (
 	certain
 )
 
-// draft is a finding before it is weighed against the others of its process.
+// draft is a fact before it is weighed against the others of its process.
 type draft struct {
-	trace.Finding
-	claim claim
-	// stands keeps a draft that does not explain the death, with the severity that its rule gave it.
-	stands bool
+	// fact is nil in a draft that only overrules weaker ones. That is for a crash whose cause
+	// was observed, and had nothing to do with teardown.
+	fact  fact
+	class string
 	// identity is what stays the same about the bug in another run or build.
 	identity []string
-	// withdraws marks a draft that only overrules weaker ones, and is not shown. It is for a crash
-	// whose cause was observed, and had nothing to do with teardown.
-	withdraws bool
-	// cited is the evidence that the conclusion rests on. It decides the confidence, whatever the rule has put there.
+	// cited is the evidence that the conclusion rests on. It decides the confidence.
 	cited []any
+	count int
+	claim claim
+	// blamed reports that the claim is to a crash.
+	blamed bool
+	// stands keeps a draft that does not explain the death, with this severity.
+	stands   bool
+	severity trace.Severity
 }
 
-func hazard() trace.Finding { return trace.Finding{Severity: trace.SeverityWarning} }
+func newDraft(f fact, identity ...string) *draft {
+	return &draft{fact: f, identity: identity, count: 1}
+}
 
-// add appends the steps that have a text.
-func (d *draft) add(steps ...trace.Step) {
-	for _, s := range steps {
-		if s.Text != "" {
-			d.Evidence = append(d.Evidence, s)
-		}
+// standsAs keeps a draft even if it does not explain the death.
+func (d *draft) standsAs(severity trace.Severity) *draft {
+	d.stands, d.severity = true, severity
+	return d
+}
+
+// claims makes a draft claim to explain a death that has no victim, such as a hang.
+func (d *draft) claims(c claim) *draft {
+	d.claim = c
+	return d
+}
+
+// blame makes a draft claim to explain the crash.
+func (p *process) blame(d *draft, c claim) *draft {
+	d.claim, d.blamed = c, true
+	if entry, stripped := p.strippedEntry(); stripped {
+		d.identity = append(d.identity, entry.stable())
 	}
+	return d
+}
+
+// verdict is a finding, with what ranks it among those of other processes.
+type verdict struct {
+	trace.Finding
+	// claim is noClaim unless the finding explains the death.
+	claim claim
+	// last is the time of its latest step.
+	last time.Duration
 }
 
 // Findings returns the findings of every process, the root cause first. Repeats of one bug are one finding.
 func Findings(tl *timeline.Timeline) []trace.Finding {
 	gaps := gapsByProcess(tl.Gaps)
-	var all []*draft
+	var all []verdict
 	rerun, parents := tl.Rerun(), parentsOfTheLiving(tl)
 	stuck := sync.OnceValue(func() []*process { return standstill(tl, gaps) })
 	for _, tp := range tl.Processes {
@@ -106,25 +133,26 @@ func Findings(tl *timeline.Timeline) []trace.Finding {
 			all = append(all, examine(p)...)
 		}
 	}
-	survivedFirst(rerun, all)
 	// Among errors, one that names a cause comes first, and then the earliest death.
-	slices.SortStableFunc(all, func(a, b *draft) int {
-		return cmp.Or(cmp.Compare(b.Severity, a.Severity), cmp.Compare(min(b.claim, possible), min(a.claim, possible)), cmp.Compare(a.last(), b.last()))
+	slices.SortStableFunc(all, func(a, b verdict) int {
+		return cmp.Or(
+			cmp.Compare(b.Severity, a.Severity),
+			cmp.Compare(min(b.claim, possible), min(a.claim, possible)),
+			cmp.Compare(a.last, b.last),
+		)
 	})
 	var findings []trace.Finding
 	index := map[string]int{}
-	for _, d := range all {
-		sum := sha256.Sum256([]byte(d.Class + "\x00" + strings.Join(d.identity, "\x00")))
-		d.Fingerprint, d.Count = hex.EncodeToString(sum[:8]), max(d.Count, 1)
-		if i, ok := index[d.Fingerprint]; ok {
-			findings[i].Count += d.Count
-			if d.Severity == trace.SeverityError {
-				findings[i].Victims = append(findings[i].Victims, d.PID)
+	for _, v := range all {
+		if i, ok := index[v.Fingerprint]; ok {
+			findings[i].Count += v.Count
+			if v.Severity == trace.SeverityError {
+				findings[i].Victims = append(findings[i].Victims, v.PID)
 			}
 			continue
 		}
-		d.finish()
-		index[d.Fingerprint], findings = len(findings), append(findings, d.Finding)
+		fit(&v.Finding)
+		index[v.Fingerprint], findings = len(findings), append(findings, v.Finding)
 	}
 	return findings
 }
@@ -141,70 +169,49 @@ func parentsOfTheLiving(tl *timeline.Timeline) map[*timeline.Process]bool {
 }
 
 // examine applies every rule to a process, and settles which draft explains its death.
-func examine(p *process) []*draft {
+func examine(p *process) []verdict {
 	// Of equal claims the first wins, so what was observed comes before what is inferred.
 	drafts := observedMisuse(p)
 	for _, rule := range rules {
 		for _, d := range rule.find(p) {
-			d.Class = rule.class
-			p.adviseAddon(d)
-			drafts = append(drafts, d)
+			if d != nil {
+				d.class = rule.class
+				drafts = append(drafts, d)
+			}
 		}
 	}
 	var cause *draft
 	for _, d := range drafts {
-		d.PID, d.Command, d.Test = p.PID, p.Command, p.testOf(d)
 		if d.claim > noClaim && (cause == nil || d.claim > cause.claim) {
 			cause = d
 		}
 	}
-	return slices.DeleteFunc(drafts, func(d *draft) bool {
-		if d == cause {
-			d.Severity = trace.SeverityError
-			return d.withdraws
+	var verdicts []verdict
+	for _, d := range drafts {
+		if d.fact != nil && (d == cause || d.stands) {
+			verdicts = append(verdicts, p.conclude(d, d == cause))
 		}
-		d.claim = noClaim
-		return !d.stands
-	})
+	}
+	return verdicts
 }
 
-func (d *draft) last() int64 {
-	var last int64
-	for _, s := range d.Evidence {
-		last = max(last, int64(s.Time))
+// conclude has a draft put into words, and adds what was decided about it.
+func (p *process) conclude(d *draft, isCause bool) verdict {
+	v := verdict{Finding: tell(p, d.fact, d.blamed)}
+	v.Class, v.Severity, v.Count = d.class, d.severity, d.count
+	v.Confidence, v.Test = d.confidence(), p.testOf(v.Evidence, d.claim > noClaim)
+	sum := sha256.Sum256([]byte(d.class + "\x00" + strings.Join(d.identity, "\x00")))
+	v.Fingerprint = hex.EncodeToString(sum[:8])
+	if isCause {
+		v.Severity, v.claim = trace.SeverityError, d.claim
 	}
-	return last
-}
-
-// maxExplanation bounds the summary and the evidence together, in characters, with a line break after each.
-const maxExplanation = 1500
-
-// finish puts the evidence in order and within its bound, and settles the confidence.
-func (d *draft) finish() {
-	d.Confidence = d.confidence()
-	slices.SortStableFunc(d.Evidence, func(a, b trace.Step) int { return cmp.Compare(a.Time, b.Time) })
-	var parties []string
-	for _, party := range d.Parties {
-		if party != "" && party != "??" && !slices.Contains(parties, party) {
-			parties = append(parties, party)
-		}
+	// If the first run survived, it was observation alone that made the command fail.
+	if p.rerun != nil && !p.rerun.Failed {
+		v.Severity = min(v.Severity, trace.SeverityWarning)
 	}
-	d.Parties = parties
-	texts := []*string{&d.Summary}
-	for i := range d.Evidence {
-		texts = append(texts, &d.Evidence[i].Text)
+	slices.SortStableFunc(v.Evidence, func(a, b trace.Step) int { return cmp.Compare(a.Time, b.Time) })
+	for _, s := range v.Evidence {
+		v.last = max(v.last, s.Time)
 	}
-	// The longest texts give way, so that every step keeps its start.
-	for limit := maxExplanation; ; limit -= max(limit/16, 1) {
-		total := 0
-		for _, text := range texts {
-			total += min(utf8.RuneCountInString(*text), limit) + 1
-		}
-		if total <= maxExplanation || limit == 1 {
-			for _, text := range texts {
-				*text = clip(*text, limit)
-			}
-			return
-		}
-	}
+	return v
 }

@@ -43,7 +43,7 @@ func Failures(tl *timeline.Timeline) []Failure {
 			continue
 		}
 		if m := p.misuse(); m != nil {
-			f.Account, f.Freed = p.account(m), m.isFree() && m.kind != trace.HarmUnmapped
+			f.Account, f.Freed = account(p, m), m.isFree() && m.kind != trace.HarmUnmapped
 			f.Signature, f.size = m.signature, m.size
 		}
 		if f.Sanitized {
@@ -83,14 +83,4 @@ func (f *Failure) Repeats(earlier *Failure) bool {
 // SameFree reports a failure in the same place as another, on a block of the same size.
 func (f *Failure) SameFree(other *Failure) bool {
 	return f.size == other.size && slices.Equal(f.places, other.places)
-}
-
-// survivedFirst lowers the errors of a rerun to warnings, if it was observation alone that made the command fail.
-func survivedFirst(rerun *trace.Rerun, drafts []*draft) {
-	if rerun == nil || rerun.Failed {
-		return
-	}
-	for _, d := range drafts {
-		d.Severity = min(d.Severity, trace.SeverityWarning)
-	}
 }

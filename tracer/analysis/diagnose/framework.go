@@ -14,16 +14,16 @@ func (p *process) passedDeathTest() bool {
 }
 
 // testOf names the test that was running when a bug struck or, failing that, the one that made a party to it.
-func (p *process) testOf(d *draft) string {
+func (p *process) testOf(steps []trace.Step, fatal bool) string {
 	var stacks []*trace.Stack
-	for _, s := range slices.Backward(d.Evidence) {
+	for _, s := range slices.Backward(steps) {
 		stacks = append(stacks, s.Stack)
 		if t := p.ThreadAt(s.TID, s.Time); t != nil {
 			stacks = append(stacks, t.Created.Stack)
 		}
 	}
 	// Frameworks run their tests on the main thread.
-	if c := p.end.Of(p.Main()); c != nil && d.claim > noClaim {
+	if c := p.end.Of(p.Main()); c != nil && fatal {
 		stacks = slices.Insert(stacks, 0, c.Stack)
 	}
 	for _, stack := range stacks {

@@ -2,11 +2,9 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
-	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -91,7 +89,17 @@ func (p *process) parentPID() int {
 	return 0
 }
 
-// waitForStuckChild: a teardown waits for a child process, which itself waits to be told something.
+// stuckChild is a teardown that waits for a child process, which itself waits to be told something.
+type stuckChild struct {
+	hang
+	child *process
+	// stuck is the thread that the child's main one depends on, and where its innermost function with a name.
+	stuck *timeline.ThreadCapture
+	where spot
+	// peers hold the other end of what it waits on.
+	peers []*process
+}
+
 func waitForStuckChild(p *process, h hang) *draft {
 	if !h.last().Wait.AwaitsChild() || !p.meant(h) {
 		return nil
@@ -101,40 +109,13 @@ func waitForStuckChild(p *process, h hang) *draft {
 	if child == nil || slices.ContainsFunc(teardownDeadlock(child), func(d *draft) bool { return d.claim > noClaim }) {
 		return nil
 	}
-	where := firstNamed(spots(locations(stuck.Stack)))
-	d := p.newHang(h, "child", h.last())
-	d.Title = "teardown waits for a child process that never ends"
-	d.identity = []string{"child", cmp.Or(stableCall(h.head().Call), innermost(h.head().Stack).stable()), where.stable()}
-	d.say("%s waits for a child process to end.", p.stuck(h.head(), h.stopping))
-	if where.location == nil {
-		d.say("The child, %s, is blocked %s.", child.introduced(), child.parked(stuck))
-	} else {
-		d.say("The child, %s, is blocked %s, in %s.", child.introduced(), child.parked(stuck), where.placed())
-	}
-	d.Fix = "tell the child to stop before waiting for it. If it reads a pipe, " +
-		"close every copy of the other end, its own too."
-	var holders []string
-	for _, peer := range child.peersOf(stuck, p.standstill()) {
-		holders = append(holders, peer.introduced())
-	}
-	if len(holders) > 0 {
-		d.say("The other end of that pipe is still open in %s.", describe.Some(holders, 3))
-		d.Fix = "drain or close the pipe before the wait, and make it with O_CLOEXEC, so that no other child inherits an end."
-	}
-	d.say("Every other process of the command is blocked too.")
-	d.add(step(child.ParentThread, child.Start, trace.Frame{}, nil, "process %d was started", child.PID),
-		p.waits(h.last()))
-	p.tellStart(d, h)
-	d.Parties = append(d.Parties, where.frame.Function, child.Name())
-	if timeline.InPython(h.last().Stack, "multiprocessing/util.py", "_exit_function") {
-		d.Fix = "tell the worker to stop before the main module ends, or start it with daemon=True."
-	}
-	return d
+	f := stuckChild{h, child, stuck, firstNamed(spots(locations(stuck.Stack))), child.peersOf(stuck, p.standstill())}
+	return h.endless(f, "child", h.stable(), f.where.stable())
 }
 
-func (p *process) introduced() string { return fmt.Sprintf("process %d (%s)", p.PID, short(p.Name())) }
+// orphanedLock is a teardown that waits on a lock which multiprocessing shares, with nobody left to release that.
+type orphanedLock struct{ hang }
 
-// waitForLockOfNoProcess: a teardown waits on a lock that multiprocessing shares, and nobody is left to release that.
 func waitForLockOfNoProcess(p *process, h hang) *draft {
 	last := h.last()
 	inPackage := func(s spot) bool {
@@ -146,21 +127,7 @@ func waitForLockOfNoProcess(p *process, h hang) *draft {
 	if !shared || !p.meant(h) || len(p.standstill()) == 0 {
 		return nil
 	}
-	d := p.newHang(h, "shared", last)
-	if last != h.head() {
-		d.say("%s is blocked in %s, %s.", p.stuck(h.head(), h.stopping), inPython(h.head()), p.parked(h.head()))
-		d.add(p.waits(h.head()))
-	}
-	who := thread(last.Thread)
-	if last == h.head() && h.phase != "" {
-		who += ", which is " + h.phase + ","
-	}
-	d.say("%s is blocked in %s on a lock or an event of multiprocessing.", who, inPython(last))
-	d.say("Every process of the command is blocked or has ended, and one that ends does not release such a lock.")
-	d.add(p.started(last.Thread), p.waits(last))
-	p.tellStart(d, h)
-	d.Fix = "let no worker be killed or call os._exit while it holds the lock, or wait for it with a time limit."
-	return d
+	return h.endless(orphanedLock{h}, pythonIdentity("shared", last)...)
 }
 
 func (p *process) treeHang(hangs []hang) *draft {

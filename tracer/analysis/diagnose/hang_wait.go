@@ -148,7 +148,7 @@ func destroysCondition(c *timeline.ThreadCapture) bool {
 // sameObject reports two addresses in one variable or, without names, as close as the fields of one condition variable.
 func sameObject(a, b trace.Pointer) bool {
 	if v, w := a.Variable, b.Variable; v != nil && w != nil && v.Size > 0 {
-		return v.Module == w.Module && v.Addr == w.Addr
+		return placeOf(v) == placeOf(w)
 	}
 	return a.Addr != 0 && max(a.Addr, b.Addr)-min(a.Addr, b.Addr) < conditionSize
 }

@@ -4,7 +4,6 @@ package diagnose
 // start from the victim's side.
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,7 +12,7 @@ import (
 )
 
 // inferredLink returns a link that the victim's running destructor, if any, is the user in.
-func (p *process) inferredLink(d damage, reason string) *link {
+func (p *process) inferredLink(d damage, reason reason) *link {
 	return &link{damage: d, by: p.victim.Call, claim: likely, reason: reason}
 }
 
@@ -23,7 +22,7 @@ func (p *process) freedMapping(damages []damage) *link {
 	for _, d := range damages {
 		large := d.harm == freedBlock && d.start >= firstPage && p.inFreedMapping(d.start)
 		if large && (found == nil || d.start > found.start) {
-			found = p.inferredLink(d, "The fault is in a large block, which free gave back to the kernel.")
+			found = p.inferredLink(d, inReturnedMapping)
 		}
 	}
 	return found
@@ -39,7 +38,8 @@ func (p *process) inFreedMapping(start uint64) bool {
 
 // heapCorrupt reports an abort by malloc or free, which comes whenever they notice the harm.
 func (p *process) heapCorrupt() bool {
-	return p.victim != nil && slices.ContainsFunc([]string{"free", "alloc", "corrupt", "tcache", "munmap_chunk"}, func(word string) bool {
+	words := []string{"free", "alloc", "corrupt", "tcache", "munmap_chunk"}
+	return p.victim != nil && slices.ContainsFunc(words, func(word string) bool {
 		return strings.Contains(p.end.Message, word) && !strings.Contains(p.end.Message, "Assertion `")
 	})
 }
@@ -92,10 +92,10 @@ func (p *process) dangling() *link {
 			if !named || !e.Traced && !p.underWay(c) {
 				continue
 			}
-			l := p.inferredLink(damage{culprit: c, data: c.Object, harm: freedBlock}, "The block is free, and that object's remains lead to it.")
+			l := p.inferredLink(damage{culprit: c, data: c.Object, harm: freedBlock}, remainsLeadThere)
 			l.frame = e.Frame
 			if !e.Traced {
-				l.guessed, l.reason = true, "That is inferred: the block is free, and no other finished destructor fits."
+				l.reason = noOtherFits
 			}
 			return l
 		}
@@ -118,9 +118,8 @@ func (p *process) dispatched() *link {
 		}
 		for _, c := range slices.Backward(p.suspects()) {
 			if codeOf(c.Function) == codeOf(r.Handler) && p.underWay(c) {
-				l := p.inferredLink(damage{culprit: c, data: r.Data, harm: freed}, fmt.Sprintf(
-					"The code that frees it, %s, is called through a pointer, so which handler called it is inferred.", placed(r.Function)))
-				l.guessed, l.through = true, r.Function
+				l := p.inferredLink(damage{culprit: c, data: r.Data, harm: freed}, freedThroughPointer)
+				l.through = r.Function
 				return l
 			}
 		}

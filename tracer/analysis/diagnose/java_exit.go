@@ -4,13 +4,19 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
 // javaDaemons are the threads that run Java code in every JVM, by as much of their names as the kernel keeps.
 var javaDaemons = oneOf("Reference Handl", "Finalizer", "Common-Cleaner", "Signal Dispatch")
+
+// parkedJVM is a JVM that is to end, and whose Java threads are all parked.
+type parkedJVM struct {
+	// destroying is the thread in DestroyJavaVM. Without one, SIGTERM has asked the JVM to end.
+	destroying *timeline.ThreadCapture
+	parked     []*timeline.ThreadCapture
+}
 
 // parkedJavaThreads: a JVM ends when its last thread that is no daemon has, and then only after its shutdown hooks.
 // The machine's own threads tick on whatever the program does, so only those that run Java code are weighed. If every
@@ -24,44 +30,26 @@ func parkedJavaThreads(p *process) *draft {
 	if !isJVM || destroying < 0 && !asked {
 		return nil
 	}
-	var parked []*timeline.ThreadCapture
+	var f parkedJVM
 	for i, c := range p.captured() {
+		if i == destroying {
+			f.destroying = c
+		}
 		if i == destroying || !runsJava(c) {
 			continue
 		}
 		if !blocked(c) || c.Wait.Kind == trace.WaitSyscall || !p.still(c) {
 			return nil
 		}
-		parked = append(parked, c)
+		f.parked = append(f.parked, c)
 	}
-	if len(parked) == 0 {
+	if len(f.parked) == 0 {
 		return nil
 	}
 	// The latest is the likeliest to be a hook or a pool's worker.
-	slices.SortStableFunc(parked, func(a, b *timeline.ThreadCapture) int { return b.Thread.Number - a.Thread.Number })
-	first := parked[0]
-
-	d := &draft{claim: certain, identity: []string{"java", strings.TrimRight(first.Thread.Name, "0123456789-")}}
-	d.cite(judgement("no thread outside Java will wake them"))
-	d.Title = "teardown waits for ever"
-	if destroying >= 0 {
-		c := p.end.Threads[destroying]
-		d.say("Java's main has returned, and DestroyJavaVM waits for the threads that are no daemons and for the " +
-			"shutdown hooks.")
-		d.add(step(c.Thread, p.waitingSince(c), trace.Frame{}, c.Stack, "DestroyJavaVM began to wait"))
-	} else {
-		d.say("the JVM has not ended %s after SIGTERM.", describe.Duration(p.end.Time-p.Stop.Time))
-	}
-	var names []string
-	for _, c := range parked {
-		names, d.Parties = append(names, briefly(c.Thread)), append(d.Parties, c.Thread.Name)
-	}
-	d.say("Every Java thread of the program is parked with no time limit, so none can wake another: %s.",
-		describe.Some(names, 3))
-	d.add(p.stopStep(),
-		step(first.Thread, p.waitingSince(first), trace.Frame{}, first.Stack, "%s parked", briefly(first.Thread)))
-	d.Fix = "shut each executor down, or make its threads daemons. jstack shows their Java frames."
-	return d
+	slices.SortStableFunc(f.parked, func(a, b *timeline.ThreadCapture) int { return b.Thread.Number - a.Thread.Number })
+	d := newDraft(f, "java", strings.TrimRight(f.parked[0].Thread.Name, "0123456789-"))
+	return d.cite(judgement("no thread outside Java will wake them")).claims(certain)
 }
 
 // runsJava reports a thread of the program's that has frames of generated code.

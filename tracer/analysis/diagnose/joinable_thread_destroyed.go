@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,6 +22,14 @@ func joinableThreadDestroyed(p *process) []*draft {
 	return nil
 }
 
+// unjoinedThread is a std::thread that was destroyed while it was joinable.
+type unjoinedThread struct {
+	// holder is where its id was found. It and the thread may be nil.
+	holder    *trace.Holder
+	thread    *timeline.Thread
+	destroyer spot
+}
+
 var dropsThread = oneOf("std::thread::~thread", "std::thread::operator=")
 
 func standardThreadDestroyed(p *process) *draft {
@@ -36,28 +43,11 @@ func standardThreadDestroyed(p *process) *draft {
 	if !byName && !tested && !guessed {
 		return nil
 	}
-	d := &draft{}
-	d.Title = "a std::thread was destroyed before it was joined"
-	held, container := "its thread", "a std::thread"
+	f := unjoinedThread{holder, unjoined, innermost(v.Stack)}
+	d := newDraft(f, p.stableDestroyer(f.destroyer))
 	if holder != nil {
 		d.cite(holder)
-		held = thread(unjoined)
-		if holder.Data.Variable != nil && (v.Call == nil || v.Call.Object.Variable == nil) {
-			container += " in " + declared(holder.Data)
-		}
 	}
-	d.say("%s destroyed %s although %s had been neither joined nor detached, so the C++ library called std::terminate.",
-		p.destroyerOfThread(d, innermost(v.Stack)), container, held)
-	d.say("The process died there with SIGABRT.")
-	d.Fix = "stop and join the thread in its owner's destructor, or use std::jthread."
-	if holder == nil {
-		return d
-	}
-	d.add(p.started(unjoined))
-	if !unjoined.AliveAt(v.Time) {
-		d.add(leftUnjoined(unjoined))
-	}
-	d.Parties = append(append(d.Parties, dataParties(holder.Data)...), routine(unjoined))
 	return d
 }
 
@@ -74,19 +64,19 @@ func (p *process) unjoinedHolder() (*trace.Holder, *timeline.Thread) {
 	return nil, nil
 }
 
-// destroyerOfThread names who destroyed the thread object, and gives the draft its identity and first steps.
-func (p *process) destroyerOfThread(d *draft, caller spot) string {
-	who := cmp.Or(caller.placed(), "the program")
-	d.identity = []string{caller.stable()}
-	if c := p.victim.Call; c != nil {
-		who = introduce(c)
-		d.identity, d.Parties = []string{stableCall(c)}, callParties(c)
-		d.add(p.began(c), ran(c, "%s began", destructor(c)))
+func (p *process) stableDestroyer(caller spot) string {
+	if p.victim.Call != nil {
+		return stableCall(p.victim.Call)
 	}
-	if !p.victim.Thread.IsMain() {
-		return fmt.Sprintf("On %s, %s", thread(p.victim.Thread), who)
-	}
-	return who
+	return caller.stable()
+}
+
+// runningThread is an object of a library's thread class, which was destroyed while its threads ran.
+type runningThread struct {
+	class      string
+	destructor *trace.Location
+	destroyer  spot
+	running    []*timeline.ThreadCapture
 }
 
 var threadClassDestructor = regexp.MustCompile(`^(.*[Tt]hread)::~\w+$`)
@@ -114,17 +104,8 @@ func threadObjectDestroyed(p *process) *draft {
 		if len(running) == 0 || calledBack || library(l.Module) == "" {
 			return nil
 		}
-		d := &draft{}
-		d.cite(judgement("the destructor aborted because of that thread"))
-		d.Title = "a thread object was destroyed while its thread was running"
-		who := p.destroyerOfThread(d, firstOf(spots(calls[i+1:])))
-		d.say("%s destroyed a %s while %s was still running, and %s aborted.",
-			who, short(class), d.describe(threadsOf(running)), function(l))
-		d.say("%s", p.died())
-		d.add(p.started(running[0].Thread), atCapture(running[0], "still %s", doing(running[0])))
-		d.Fix = "tell the thread to stop, and wait for it, before its object is destroyed."
-		d.Parties = append(d.Parties, l.Symbol())
-		return d
+		f := runningThread{class, l, firstOf(spots(calls[i+1:])), running}
+		return newDraft(f, p.stableDestroyer(f.destroyer)).cite(judgement("the destructor aborted because of that thread"))
 	}
 	return nil
 }

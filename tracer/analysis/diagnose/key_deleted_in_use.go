@@ -1,12 +1,21 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
+
+// foreignKey is a key that a module deleted without having a claim to it.
+type foreignKey struct {
+	key            *timeline.Key
+	maker, deleter spot
+	// former is the deleter's own key that had the same number before, or nil.
+	former *timeline.Key
+	// orphan is a thread that may have had a value for it, or nil.
+	orphan *timeline.Thread
+}
 
 // keyDeletedInUse: a key is a small number, and libc lets anyone delete any. A module that passes
 // one it never made, or one that it has deleted before, takes away another module's values and destructor.
@@ -72,36 +81,21 @@ func madeToOrder(k *timeline.Key, maker, deleter spot) bool {
 func foreignDeletion(p *process, k, predecessor *timeline.Key, stillOwned bool) *draft {
 	deleter, _ := p.actor(*k.Deleted)
 	maker, _ := p.actor(k.Created)
-	orphan := p.orphan(k, maker)
-
-	d := &draft{Finding: hazard(), identity: []string{deleter.stable(), stableModule(maker.module())}}
-	d.stands = k.Value != 0 || stillOwned || orphan != nil
-	d.cite(k, *k.Deleted, judgement("the owner did not ask for the deletion"))
-	d.Title = "a module deleted another module's key"
-	d.Summary = fmt.Sprintf("%s deleted %s, which belongs to %s. Every thread's value for it was lost",
-		aside(deleter.name(), deleter.module().Name(), position(deleter.frame)), key(k), maker.module().Name())
-	if k.Destructor != nil {
-		d.Summary += fmt.Sprintf(", and its destructor %s will not run", function(k.Destructor))
-	}
-	d.Summary += "."
-	d.Fix = "delete a key only if this module created it, and only once. 0 is a valid key, so keep a flag beside it."
-	d.Parties = append([]string{deleter.name(), deleter.module().Name(), maker.name()}, dataParties(k.Holder)...)
-
+	f := foreignKey{key: k, maker: maker, deleter: deleter, orphan: p.orphan(k, maker)}
 	if predecessor != nil && predecessor.Deleted != nil {
 		if former, _ := p.actor(predecessor.Created); former.module() == deleter.module() {
-			d.add(p.did(*predecessor.Deleted, "deleted its own key %d", k.Index))
+			f.former = predecessor
 		}
 	}
-	d.add(p.did(k.Created, "created key %d", k.Index), p.did(*k.Deleted, "deleted key %d", k.Index), p.started(orphan))
-	if c := k.Deleted.Call; c != nil && c.Dlclose != nil {
-		d.add(p.closed(c.Dlclose))
+	d := newDraft(f, deleter.stable(), stableModule(maker.module()))
+	d.cite(k, *k.Deleted, judgement("the owner did not ask for the deletion"))
+	if k.Value != 0 || stillOwned || f.orphan != nil {
+		d.standsAs(trace.SeverityWarning)
 	}
-
 	if strength := p.missedKey(k, maker, d.stands); strength != noClaim {
-		d.Summary += fmt.Sprintf(" Its owner went on to use it on %s. %s", thread(p.victim.Thread), p.died())
 		p.blame(d, strength)
 	} else if d.stands && p.exited() && p.failed() {
-		d.claim = possible
+		d.claims(possible)
 	}
 	return d
 }

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -10,6 +9,23 @@ import (
 
 // lastRound is PTHREAD_DESTRUCTOR_ITERATIONS, in glibc and in musl.
 const lastRound = 4
+
+// keyLoop is a key that had a value again after the last round of destructors.
+type keyLoop struct {
+	left leftover
+	// first and last are the calls of its destructor, and setter the call that stored the value.
+	first, last, setter *timeline.Call
+}
+
+// leftover is what a key holds after the last round.
+type leftover uint8
+
+const (
+	newValue leftover = iota
+	valueFromOther
+	ownArgument
+	marker
+)
 
 // keyDestructorLoop: libc calls key destructors again for as long as they leave values
 // behind, but only four times. Whatever is stored in the fourth round is never cleaned up.
@@ -29,9 +45,9 @@ func keyDestructorLoop(p *process) []*draft {
 				}
 			}
 			if d := seen[codeOf(c.Function)]; d != nil {
-				d.Count++
+				d.count++
 			} else {
-				seen[codeOf(c.Function)] = keyLoop(p, c, setter)
+				seen[codeOf(c.Function)] = p.setAgain(c, setter)
 				drafts = append(drafts, seen[codeOf(c.Function)])
 			}
 		}
@@ -60,53 +76,26 @@ func (p *process) reviver(calls []*timeline.Call) *timeline.Call {
 	return nil
 }
 
-func keyLoop(p *process, c, setter *timeline.Call) *draft {
-	name := fmt.Sprintf("pthread key %d", c.KeyIndex)
-	d := &draft{Finding: hazard(), stands: true, identity: []string{stableFunction(c.Function)}}
-	d.Title, d.Count = "key was set again in every round of destructors, and its value leaked", 1
-	d.cite(c)
-	d.Parties = []string{c.Function.Symbol(), moduleOf(c.Function).Name(), setter.Function.Symbol(), routine(c.Thread)}
-	if c.Key != nil {
-		name, d.Parties = key(c.Key), append(d.Parties, dataParties(c.Key.Holder)...)
-	}
+func (p *process) setAgain(c, setter *timeline.Call) *draft {
 	rounds := slices.DeleteFunc(slices.Clone(c.Thread.Calls), func(r *timeline.Call) bool {
 		return r.Kind != trace.KeyDestructor || r.KeyIndex != c.KeyIndex
 	})
-	d.add(p.registered(c), p.began(c), ran(rounds[0], "round %d called %s", rounds[0].Round, function(c.Function)))
-	d.Fix = "keep destructors from creating the value again: mark the thread as ending, " +
-		"and have the accessor honour that."
-	effect, known := p.effect(c.Function)
+	f := &keyLoop{first: rounds[0], last: c, setter: setter}
+	d := newDraft(f, stableFunction(c.Function)).cite(c).standsAs(trace.SeverityWarning)
+	effect, known := p.effect(setter.Function)
 	// malloc hands out the block that was just freed, so an equal address is the same value only if nothing is freed.
 	same := c.Left == c.Object.Addr && (!known || effect.Argument&trace.AccessFree == 0) &&
 		!slices.ContainsFunc(rounds, func(r *timeline.Call) bool { return r.Object.Addr != c.Left })
 	switch {
-	case setter == c && (c.Left < firstPage || c.Left == c.Object.Addr && isMarker(c.Object)):
-		d.Severity, d.Title = trace.SeverityNote, "key destructor left a marker in its key"
-		d.Summary = fmt.Sprintf("%s, the destructor of %s, stored a marker there in all %d rounds on %s. "+
-			"A marker owns nothing.",
-			placed(c.Function), name, lastRound, thread(c.Thread))
-		d.Fix = "none is needed."
 	case setter != c:
-		setting, _ := p.effect(setter.Function)
-		d.cite(&setting)
-		d.Summary = fmt.Sprintf("%s and %s each give the other's key a new value. "+
-			"libc gave up after %d rounds on %s, and the last value of %s was never destroyed.",
-			placed(c.Function), placed(setter.Function), lastRound, thread(c.Thread), name)
+		f.left = valueFromOther
+		d.cite(&effect)
+	case c.Left < firstPage || c.Left == c.Object.Addr && isMarker(c.Object):
+		f.left, d.severity = marker, trace.SeverityNote
 	case same:
-		d.Severity, d.Title = trace.SeverityNote, "key destructor kept its value to the end"
-		d.Summary = fmt.Sprintf("%s, the destructor of %s, stored its own argument again in all %d rounds on %s. "+
-			"Runtimes do this so that later destructors can still find the value.",
-			placed(c.Function), name, lastRound, thread(c.Thread))
-		d.Fix = "none is needed if something else frees the value."
-	default:
-		if c.Left == c.Object.Addr {
-			d.cite(&effect)
-		}
-		d.Summary = fmt.Sprintf("%s, the destructor of %s, left a new value in that key each time it ran. "+
-			"libc gave up after %d rounds on %s, and the last value was never destroyed.",
-			placed(c.Function), name, lastRound, thread(c.Thread))
+		f.left, d.severity = ownArgument, trace.SeverityNote
+	case c.Left == c.Object.Addr:
+		d.cite(&effect)
 	}
-	d.add(ran(setter, "round %d called %s, which set key %d once more",
-		lastRound, function(setter.Function), c.KeyIndex))
 	return d
 }

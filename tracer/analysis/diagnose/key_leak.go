@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -16,6 +15,16 @@ const (
 	// lostKeys is the number that one variable must have held in turn, after which nothing can delete the earlier ones.
 	lostKeys = 8
 )
+
+// piledKeys is the keys of one creating site that were never deleted.
+type piledKeys struct {
+	keys  []*timeline.Key
+	maker spot
+	// loads counts the unloaded libraries that left one behind.
+	loads int
+	// shortage is nil unless the keys ran out.
+	shortage *shortage
+}
 
 // keyLeak: a process has only so many keys, and neither dlclose nor a thread's end gives
 // one back. Code that makes a key for each load, object or thread uses them up.
@@ -39,8 +48,14 @@ func keyLeak(p *process) []*draft {
 		if !exhausted && (p.blind(keys[0].Created.Time) || len(loads) < leakyLoads && !piled) {
 			continue
 		}
-		d := leakedKeys(p, keys, len(loads), exhausted)
-		if !exhausted && len(loads) < leakyLoads {
+		// Where the site is a wrapper, its first callers may be innocent.
+		latest := keys[len(keys)-1]
+		maker, _ := p.actor(latest.Created)
+		f := &piledKeys{keys: keys, maker: maker, loads: len(loads)}
+		d := newDraft(f, maker.stable()).cite(keys[0], latest).standsAs(trace.SeverityWarning)
+		if exhausted {
+			f.shortage = p.ranOut(d, p.FailedKeys)
+		} else if len(loads) < leakyLoads {
 			d.cite(judgement("the keys are no longer in use"))
 		}
 		drafts = append(drafts, d)
@@ -79,50 +94,25 @@ func (p *process) leftBy(k *timeline.Key) *timeline.Module {
 	return p.unloads[k.Holder.Variable.Module]
 }
 
-func leakedKeys(p *process, keys []*timeline.Key, loads int, exhausted bool) *draft {
-	first, last := keys[0], keys[len(keys)-1]
-	// Where the site is a wrapper, its first callers may be innocent.
-	who, _ := p.actor(last.Created)
-	d := &draft{Finding: hazard(), stands: true, identity: []string{who.stable()}}
-	d.Title = "pthread keys pile up"
-	d.cite(first, last)
-	d.Summary = fmt.Sprintf("%s created %d keys that were never deleted", creator(who, last.Created.Stack), len(keys))
-	d.Fix = "create one key for all its users, or delete each key with its owner."
-	if loads >= leakyLoads {
-		d.Summary += fmt.Sprintf(", over %d loads of its library", loads)
-		d.Fix = "delete the key in the library's destructor, or link the library with -z nodelete."
-	}
-	d.Summary += "."
-	d.add(p.did(first.Created, "created the first, %s", key(first)))
-	for _, k := range keys {
-		if m := p.leftBy(k); m != nil && m.Unloaded.Dlclose != nil {
-			s := p.closed(m.Unloaded.Dlclose)
-			s.Text += fmt.Sprintf(", which left key %d behind", k.Index)
-			d.add(s)
-			break
-		}
-	}
-	d.add(p.did(last.Created, "created the last, %s", key(last)))
-	d.Parties = append([]string{who.name(), who.module().Name()}, dataParties(last.Holder)...)
-	if exhausted {
-		d.Title = "pthread keys ran out"
-		p.ranOut(d, p.FailedKeys[len(p.FailedKeys)-1], "pthread_key_create")
-	}
-	return d
+// shortage is a creation that failed because a leak had used everything up.
+type shortage struct {
+	*timeline.Failure
+	// fatal reports that the process crashed right there.
+	fatal bool
 }
 
-// ranOut adds a failed creation to a draft, and blames it if the process then failed.
-func (p *process) ranOut(d *draft, f *timeline.Failure, call string) {
-	d.Summary += fmt.Sprintf(" In the end %s failed with %s.", call, trace.ErrnoName(f.Errno))
-	d.cite(f)
-	d.add(p.did(f.Act, "got %s from %s", trace.ErrnoName(f.Errno), call))
+// ranOut cites the last of some failed creations in a draft, and blames that if the process then failed.
+func (p *process) ranOut(d *draft, failures []*timeline.Failure) *shortage {
+	s := &shortage{Failure: failures[len(failures)-1]}
+	d.cite(s.Failure)
 	switch {
-	case p.victim != nil && p.victim.Thread == f.Thread && p.victim.Call == f.Call:
-		d.Summary += " " + p.died()
+	case p.victim != nil && p.victim.Thread == s.Thread && p.victim.Call == s.Call:
+		s.fatal = true
 		p.blame(d, direct)
 	case p.victim != nil:
 		p.blame(d, possible)
 	case p.failed():
-		d.claim = possible
+		d.claims(possible)
 	}
+	return s
 }

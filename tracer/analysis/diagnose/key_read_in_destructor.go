@@ -1,12 +1,14 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
+
+// ownKeyRead is a key's destructor that asks that key for its value.
+type ownKeyRead struct{ *timeline.Call }
 
 // keyReadInDestructor: libc clears a key's slot before it calls the destructor, which gets the
 // value as its argument. A destructor that asks the key instead finds NULL, and crashes or skips its work.
@@ -20,15 +22,12 @@ func keyReadInDestructor(p *process) []*draft {
 			}
 			if d, ok := seen[c.Key]; ok && c.Finished {
 				if d != nil {
-					d.Count++
+					d.count++
 				}
 				continue
 			}
-			d := keyRead(p, c)
-			seen[c.Key] = d
-			if d != nil {
-				drafts = append(drafts, d)
-			}
+			seen[c.Key] = keyRead(p, c)
+			drafts = append(drafts, seen[c.Key])
 		}
 	}
 	return drafts
@@ -61,25 +60,16 @@ func keyRead(p *process, c *timeline.Call) *draft {
 		return nil
 	}
 	effect, _ := p.effect(c.Function)
-	d := &draft{Finding: hazard(), identity: []string{stableFunction(c.Function)}}
-	d.stands = effect.Argument == 0 && c.Finished && !isMarker(c.Object)
-	d.cite(c, &effect)
-	d.Title, d.Count = "key destructor read its own key, which libc had already cleared", 1
-	d.Summary = fmt.Sprintf("%s, the destructor of %s, calls pthread_getspecific on that same key. "+
-		"libc clears the slot before the call, so on %s it got NULL.",
-		placed(c.Function), key(c.Key), thread(c.Thread))
-	d.add(p.registered(c), p.began(c), ran(c, "libc cleared key %d and called %s", c.Key.Index, function(c.Function)))
-	d.Fix = "use the destructor's argument, and pass it on to the functions that need it."
-	d.Parties = append([]string{c.Function.Symbol(), moduleOf(c.Function).Name(), routine(c.Thread)},
-		dataParties(c.Key.Holder)...)
+	d := newDraft(ownKeyRead{c}, stableFunction(c.Function)).cite(c, &effect)
+	if leaks := effect.Argument == 0 && c.Finished && !isMarker(c.Object); leaks {
+		d.standsAs(trace.SeverityWarning)
+	}
 	if !slices.Contains(p.running(), c) {
 		if !d.stands {
 			return nil
 		}
-		d.Summary += " It ignores its argument, so the value was never cleaned up."
 		return d
 	}
-	d.Summary += " " + p.died()
 	// The crash is the read's doing if its result is what failed. If something else is known to have failed, it is not.
 	uses := evidenceOf[*trace.Use](p, c.Thread)
 	i := slices.IndexFunc(uses, func(u *trace.Use) bool { return u.Data.Addr == c.Key.Holder.Addr })

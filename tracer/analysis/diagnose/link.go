@@ -23,13 +23,31 @@ type link struct {
 	// unless the harm showed only later.
 	by    *timeline.Call
 	claim claim
-	// reason is the sentence that shows the tie to the user.
-	reason string
-	// guessed reports a culprit that was not seen to do the harm.
-	guessed bool
+	// reason is what shows the tie.
+	reason reason
 	// through is the function that did the harm, where the culprit is taken to have called it through a pointer.
 	through *trace.Location
 }
+
+// reason is what shows that the victim used what a destructor had torn down.
+type reason uint8
+
+const (
+	noReason reason = iota
+	isOperand
+	neighbourIsOperand
+	isHeld
+	neighbourIsHeld
+	isInCode
+	isInCallee
+	inReturnedMapping
+	remainsLeadThere
+	// The rest are guesses: the culprit was not seen to do the harm.
+	noOtherFits
+	freedThroughPointer
+)
+
+func (l *link) guessed() bool { return l.reason >= noOtherFits }
 
 // tie is a kind of evidence for a link.
 type tie struct {
@@ -38,14 +56,8 @@ type tie struct {
 	// direct leaves out a destructor's side effects.
 	direct bool
 	claim  claim
-	reason string
+	reason reason
 }
-
-const (
-	isOperand = "The failing operand came from it."
-	isHeld    = "The failing code held its address."
-	isInCode  = "The failing function refers to it."
-)
 
 var ended = []harm{destroyed, freed}
 
@@ -54,14 +66,14 @@ var ended = []harm{destroyed, freed}
 var ties = []tie{
 	{route: trace.RouteOperand, harms: ended, claim: linked, reason: isOperand},
 	{route: trace.RouteOperand, harms: []harm{freedBlock, cleared}, claim: linked, reason: isOperand},
-	{route: trace.RouteOperand, harms: []harm{freedNeighbour}, claim: linked, reason: "The failing operand came from another of its fields."},
+	{route: trace.RouteOperand, harms: []harm{freedNeighbour}, claim: linked, reason: neighbourIsOperand},
 	{route: trace.RouteHeld, harms: ended, direct: true, claim: linked, reason: isHeld},
 	{route: trace.RouteHeld, harms: []harm{freed, freedBlock}, claim: likely, reason: isHeld},
 	{route: trace.RouteOperand, harms: []harm{written}, claim: likely, reason: isOperand},
 	{route: trace.RouteHeld, harms: []harm{cleared}, claim: likely, reason: isHeld},
 	{route: trace.RouteCode, harms: ended, claim: likely, reason: isInCode},
-	{route: trace.RouteHeld, harms: []harm{freedNeighbour}, claim: likely, reason: "The failing code held the address of another of its fields."},
-	{route: trace.RouteCallee, harms: ended, direct: true, claim: likely, reason: "A function that the failing one had called refers to it."},
+	{route: trace.RouteHeld, harms: []harm{freedNeighbour}, claim: likely, reason: neighbourIsHeld},
+	{route: trace.RouteCallee, harms: ended, direct: true, claim: likely, reason: isInCallee},
 	{route: trace.RouteCode, harms: []harm{cleared}, direct: true, claim: likely, reason: isInCode},
 }
 
@@ -145,4 +157,21 @@ func (p *process) isCoincidence(d damage, u *trace.Use) bool {
 func (p *process) sharesBlock(c *timeline.Call) bool {
 	running := p.victim.Call
 	return running != nil && running.Held[0] >= firstPage && running.Held[0] == c.Held[0]
+}
+
+// subject returns what was torn down: the object that the destructor belongs to, if the data is part of it.
+func (l *link) subject() trace.Pointer {
+	v, object := l.data.Variable, l.culprit.Object.Variable
+	if v != nil && object != nil && placeOf(v) == placeOf(object) {
+		return l.culprit.Object
+	}
+	return l.data
+}
+
+// own reports that what was torn down is the culprit's own object.
+func (l *link) own() bool { return l.subject() == l.culprit.Object && l.data.Addr != 0 }
+
+// blameLink blames the crash on a fact that rests on a link. The stable name tells its user from others.
+func (p *process) blameLink(f fact, l *link, user string) *draft {
+	return p.blame(newDraft(f, cmp.Or(stableData(l.subject()), stableCall(l.culprit)), user).cite(l), l.claim)
 }

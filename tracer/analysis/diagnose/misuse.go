@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -48,6 +49,13 @@ func (m *misuse) isFree() bool {
 // alone reports a misuse that has no earlier party.
 func (m *misuse) alone() bool { return m.kind == trace.HarmNone || m.kind == trace.HarmNotAllocated }
 
+// observedUse is a misuse that has to do with teardown. It has no class if only its user was tearing something down.
+type observedUse struct {
+	*misuse
+	class   string
+	pattern pattern
+}
+
 // observedMisuse is the rule. It picks the class itself.
 func observedMisuse(p *process) []*draft {
 	m := p.misuse()
@@ -56,12 +64,15 @@ func observedMisuse(p *process) []*draft {
 	}
 	class := p.classOf(m)
 	if class == "" && !p.inTeardown(m.user) {
-		return []*draft{{claim: p.overruling(m), withdraws: true}}
+		return []*draft{newDraft(nil).claims(p.overruling(m))}
 	}
-	d := p.tell(m, class)
+	culprit, user := leading(p.agents(m.culprit)), firstNamed(p.users(m))
+	f := observedUse{m, class, p.patternOf(m, class)}
+	d := newDraft(f, stableParty(m.culprit, culprit), stableParty(m.user, user)).cite(m.cited...)
+	d.class = cmp.Or(class, "crash-in-teardown")
 	switch {
 	case m.survived:
-		d.Severity, d.stands = trace.SeverityWarning, true
+		d.standsAs(trace.SeverityWarning)
 	case class == "":
 		d.claim = p.overruling(m)
 	case m.doubted && m.report == nil:
@@ -118,7 +129,7 @@ func (p *process) misuseOf(harm *trace.Harm, user *timeline.ThreadCapture) *misu
 		m.culprit = p.Culprit(harm)
 	}
 	if m.kind == trace.HarmUnmapped {
-		m.doubt("nothing else was mapped there in the meantime")
+		m.doubt(judgement("nothing else was mapped there in the meantime"))
 	}
 	if t := m.culprit.Thread; t != nil {
 		m.shutdown = cmp.Or(shutdownOnStack(m.culprit), t.ShutdownAt(m.culprit.Time))
@@ -162,7 +173,7 @@ func (p *process) crashMisuse() *misuse {
 		case trace.OriginTested:
 			return m
 		case trace.OriginNull:
-			m.doubt("the null pointer was this one, and not its neighbour in an array")
+			m.doubt(judgement("the null pointer was this one, and not its neighbour in an array"))
 		}
 		all = append(all, m)
 	}
@@ -178,7 +189,7 @@ func (p *process) crashMisuse() *misuse {
 	case i < 0:
 		return nil
 	default:
-		m.doubt("of the cells that the crash may have come of, it was this one")
+		m.doubt(judgement("of the cells that the crash may have come of, it was this one"))
 	}
 	return m
 }
@@ -224,4 +235,36 @@ func (p *process) pointedInto(m *timeline.Module) any {
 		}
 	}
 	return judgement("nothing else was mapped there in the meantime")
+}
+
+func stableParty(a timeline.Act, function spot) string {
+	if a.Call == nil || wrapped(a.Call) {
+		return function.stable()
+	}
+	return stableCall(a.Call)
+}
+
+// users returns the user's functions. A cleanup that meets its own mark is the user, whatever it then called to abort.
+func (p *process) users(m *misuse) []spot {
+	found := p.agents(m.user)
+	if m.origin == nil || m.origin.Kind != trace.OriginTested || m.origin.Instead != 0 {
+		return found
+	}
+	cleanup := firstNamed(p.agents(m.culprit)).name()
+	return found[max(slices.IndexFunc(found, func(s spot) bool { return s.name() == cleanup }), 0):]
+}
+
+// leading returns the outermost cleanup among some functions, or else the first that has a name.
+func leading(found []spot) spot {
+	for _, s := range slices.Backward(found) {
+		if isCleanup(s) {
+			return s
+		}
+	}
+	return firstNamed(found)
+}
+
+// wrapped reports an exit handler of TSan's, which stands in for each of the program's own.
+func wrapped(c *timeline.Call) bool {
+	return c != nil && strings.Contains(c.Function.Symbol(), "at_exit_") && system(c.Function)
 }

@@ -162,7 +162,7 @@ func membersOutOfOrder(m *misuse) *members {
 func destructorsOf(a timeline.Act) []spot {
 	all := allFrames(a.Stack)
 	if a.Call != nil && named(a.Call.Function) {
-		all = append(all, spot{a.Call.Function, source(a.Call.Function)})
+		all = append(all, startOf(a.Call.Function))
 	}
 	return slices.DeleteFunc(all, func(s spot) bool { return signOfName(s.frame.Function) != inDestructor })
 }

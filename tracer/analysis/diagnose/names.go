@@ -2,9 +2,9 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -85,7 +85,12 @@ func stableModule(m *trace.Module) string { return version.ReplaceAllString(m.Na
 func stableName(name string) string {
 	// Compilers name the parts of a lambda differently.
 	name, _, _ = strings.Cut(name, "::{lambda")
-	for name = short(name); innerArgument.MatchString(name) && !strings.HasPrefix(name, "<"); {
+	return withoutArguments(short(name))
+}
+
+// withoutArguments drops a name's template arguments. The brackets that a Rust name starts with hold the name itself.
+func withoutArguments(name string) string {
+	for innerArgument.MatchString(name) && !strings.HasPrefix(name, "<") {
 		name = innerArgument.ReplaceAllString(name, "")
 	}
 	return name
@@ -115,7 +120,7 @@ func stableNameless(m *trace.Module, maker string, addr uint64) string {
 	case maker != "":
 		return stableModule(m) + " " + stableName(maker)
 	case library(m) != "":
-		return fmt.Sprintf("%s+%#x", stableModule(m), addr-m.Bias)
+		return stableModule(m) + "+0x" + strconv.FormatUint(addr-m.Bias, 16)
 	}
 	return stableModule(m)
 }
@@ -146,24 +151,16 @@ func stableCall(c *timeline.Call) string {
 	return stableFunction(c.Function)
 }
 
+// stablePlace tells a thread's places apart by the destructor that it was in, or else by its function.
+func stablePlace(running *timeline.Call, function spot) string {
+	return cmp.Or(stableCall(running), function.stable())
+}
+
 func (s spot) stable() string {
 	if s.frame.Function == "" || s.frame.Function == "main" || generated.MatchString(s.frame.Function) {
 		return stableModule(s.module())
 	}
 	return stableName(s.frame.Function)
-}
-
-// who names the function that did something, for the start of a step.
-func (p *process) who(a timeline.Act) string {
-	who, _ := p.actor(a)
-	if generated.MatchString(who.name()) {
-		return aside("a static initialiser", library(who.module()))
-	}
-	// Nameless code of a library goes by the exported function that the library was entered through.
-	if entry := entryOf(who.module(), spots(inner(a.Stack))); who.frame.Function == "" && entry.location != nil {
-		return aside(entry.name(), library(who.module()))
-	}
-	return cmp.Or(who.name(), "the program")
 }
 
 // routine names what a thread runs, or nothing. Where that is a runtime's trampoline, it is the outermost

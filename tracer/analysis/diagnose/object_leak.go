@@ -1,15 +1,20 @@
 package diagnose
 
 import (
-	"fmt"
-
-	"github.com/ortrace/ortrace/tracer/analysis/describe"
+	"github.com/ortrace/ortrace/tracer/analysis/timeline"
+	"github.com/ortrace/ortrace/tracer/trace"
 )
+
+// leakedObject is a runtime's object that was alive at the end, with its last creation.
+type leakedObject struct {
+	object *timeline.Object
+	made   timeline.Use
+}
 
 // objectLeak: an Env or a session was never released, so its threads were alive while exit tore the runtime down.
 func objectLeak(p *process) []*draft {
 	if !p.exited() {
-		return drafted(p.handleLeftOpen())
+		return []*draft{p.handleLeftOpen()}
 	}
 	var drafts []*draft
 	for _, o := range p.Objects {
@@ -17,20 +22,8 @@ func objectLeak(p *process) []*draft {
 			continue
 		}
 		made := o.Creations[len(o.Creations)-1]
-		who := p.client(o, made.Act)
-		d := &draft{stands: true, identity: []string{o.Runtime, o.Type, who.stable()}}
-		d.Title = fmt.Sprintf("%s was never released", o.Type)
-		d.cite(made, p.Outcome)
-		d.Summary = fmt.Sprintf("The %s %s made by %s was still alive when the process ended",
-			o.Runtime, o.Type, made.API)
-		if len(o.Threads) > 0 {
-			d.Summary += ", with " + describe.Count(len(o.Threads), "thread")
-		}
-		d.Summary += "."
-		d.add(p.called(o, made, ""))
-		d.Fix = "release sessions and then the Env before main returns, unless the leak is meant."
-		d.Parties = []string{who.name(), made.API, o.Module.Name()}
-		drafts = append(drafts, d)
+		d := newDraft(leakedObject{o, made}, o.Runtime, o.Type, p.client(o, made.Act).stable())
+		drafts = append(drafts, d.cite(made, p.Outcome).standsAs(trace.SeverityNote))
 	}
 	return drafts
 }

@@ -62,6 +62,11 @@ func codeOf(l *trace.Location) code {
 	return code{l.Module, l.Addr}
 }
 
+// place identifies a variable.
+type place code
+
+func placeOf(v *trace.Variable) place { return place{v.Module, v.Addr} }
+
 type moment struct {
 	thread *timeline.Thread
 	time   time.Duration
@@ -206,6 +211,9 @@ func locations(s *trace.Stack) []*trace.Location {
 	return s.Locations
 }
 
+// from returns the locations from an index outwards. A damaged trace may give any index.
+func from(all []*trace.Location, i int) []*trace.Location { return all[min(max(i, 0), len(all)):] }
+
 // under reports whether any function on a stack matches.
 func under(s *trace.Stack, match func(function string) bool) bool {
 	for _, l := range locations(s) {
@@ -250,5 +258,15 @@ func (p *process) failingLocations() []*trace.Location {
 	if p.victim.Call != nil {
 		all = inner(p.victim.Stack)
 	}
-	return all[min(max(p.victim.Interrupted, 0), len(all)):]
+	return from(all, p.victim.Interrupted)
+}
+
+// strippedEntry returns the function by which the victim entered the nameless code of a library, if
+// it failed in such code. Two bugs in one stripped library differ in that.
+func (p *process) strippedEntry() (entry spot, stripped bool) {
+	found := p.failing()
+	if first := firstOf(found); first.frame.Function != "" || library(first.module()) == "" {
+		return spot{}, false
+	}
+	return firstNamed(found), true
 }

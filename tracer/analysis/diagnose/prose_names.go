@@ -1,8 +1,8 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -14,10 +14,10 @@ import (
 // This file names the parties in a sentence: functions, data, threads, destructors and keys.
 
 func position(f trace.Frame) string {
-	if f.File == "" || f.Line == 0 {
+	if f.Line == 0 {
 		return ""
 	}
-	return fmt.Sprintf("%s:%d", path.Base(f.File), f.Line)
+	return describe.Source(f.File, f.Line)
 }
 
 // aside puts the details that are not empty in brackets after a name.
@@ -82,19 +82,6 @@ func declared(p trace.Pointer) string {
 	return aside(variable(p), typeOf(p.Variable), library(p.Variable.Module))
 }
 
-// label is a thread's short name: "main", "io" or "thread 3".
-func label(t *timeline.Thread) string {
-	switch {
-	case t == nil:
-		return ""
-	case t.IsMain():
-		return "main"
-	case t.Named && t.Name != "":
-		return t.Name
-	}
-	return fmt.Sprintf("thread %d", t.Number)
-}
-
 // thread names a thread in a sentence: `thread 2 "io" (io_loop)`.
 func thread(t *timeline.Thread) string {
 	if t != nil && !t.IsMain() {
@@ -117,7 +104,7 @@ func briefly(t *timeline.Thread) string {
 	case t.Named && t.Name != "":
 		return fmt.Sprintf("thread %d %q", t.Number, t.Name)
 	}
-	return label(t)
+	return describe.Label(t)
 }
 
 // threadIn names a thread in a sentence that goes on to name a function that it is in.
@@ -126,6 +113,14 @@ func threadIn(t *timeline.Thread, l *trace.Location) string {
 		return briefly(t)
 	}
 	return thread(t)
+}
+
+// on says which thread a party is on, unless that is the main one. It is for the start of a sentence.
+func on(t *timeline.Thread, party string) string {
+	if t.IsMain() {
+		return party
+	}
+	return fmt.Sprintf("On %s, %s", thread(t), party)
 }
 
 // destructor names a call by its role: "the destructor of app_env", "exit handler drain_queue".
@@ -232,16 +227,26 @@ func lineage(found []spot) string {
 	if len(names) > shown {
 		names = slices.Concat(names[:shown/2], names[len(names)-shown/2:])
 	}
-	switch len(names) {
-	case 0:
-		return ""
-	case 1:
-		return names[0]
-	}
-	return aside(names[0], "under "+describe.Some(names[1:], shown))
+	return withCallers(names)
 }
 
-// callParties returns the names of a call that a suppression may match.
+// withCallers names the first of some functions, and the others as those that it ran under.
+func withCallers(names []string) string {
+	if len(names) < 2 {
+		return strings.Join(names, "")
+	}
+	return aside(names[0], "under "+describe.Some(names[1:], len(names)))
+}
+
+// beneath is the end of a step's text that lists callers, if there are any.
+func beneath(callers []string) string {
+	if len(callers) == 0 {
+		return ""
+	}
+	return ", under " + describe.Some(callers, len(callers))
+}
+
+// callParties returns the names of a call, which may be nil, that a suppression may match.
 func callParties(c *timeline.Call) []string {
 	if c == nil {
 		return nil
@@ -254,4 +259,101 @@ func dataParties(p trace.Pointer) []string {
 		return nil
 	}
 	return []string{p.Variable.Label(), p.Variable.Type, p.Variable.Maker}
+}
+
+// victimIn names the victim, with the destructor that it was in unless that is nil.
+func (w *wording) victimIn(c *timeline.Call) string {
+	if c == nil {
+		return thread(w.victim.Thread)
+	}
+	return fmt.Sprintf("On %s, %s", thread(w.victim.Thread), introduce(c))
+}
+
+// victimAmong names who made a late use, given its functions.
+func (w *wording) victimAmong(users []spot) string {
+	who, t := lineage(users), w.victim.Thread
+	if c := w.victim.Call; c != nil && who == "" {
+		who = introduce(c)
+	} else if c != nil && !slices.ContainsFunc(users, func(s spot) bool { return s.name() == function(c.Function) }) {
+		who += ", in " + introduce(c) + ","
+	}
+	if who == "" || who == routine(t) {
+		return thread(t)
+	}
+	return on(t, who)
+}
+
+// shutter names who made a shutdown call.
+func (w *wording) shutter(c *timeline.ShutdownCall) string {
+	who := lineage(w.callers(c))
+	switch {
+	case who != "" || c.Call == nil:
+		return cmp.Or(who, "the program")
+	case isHandler(c):
+		return "libc"
+	}
+	return destructor(c.Call)
+}
+
+// party names who did something: the innermost function that has a name, and the destructor that it ran in.
+func party(a timeline.Act, found []spot) string {
+	name := compact(cmp.Or(firstNamed(found), firstOf(found)))
+	switch {
+	case a.Call == nil && inInterpreter(a.Stack):
+		return cmp.Or(name, "Python")
+	case a.Call == nil:
+		return cmp.Or(name, "the program")
+	case name != "" && wrapped(a.Call):
+		return name + ", in an exit handler,"
+	case name == "" || generated.MatchString(name) || name == compact(startOf(a.Call.Function)):
+		return introduce(a.Call)
+	}
+	return fmt.Sprintf("%s, in %s,", name, introduce(a.Call))
+}
+
+// compact names a spot without template arguments, for a list of many.
+func compact(s spot) string { return withoutArguments(s.name()) }
+
+// route names the functions that say most of how a thread got somewhere: "dict_free (under agent_quit)".
+// Of a long stack it keeps the ends, the entries into libraries and the cleanups, in that order.
+func route(found []spot) string {
+	const shown = 7
+	found = slices.DeleteFunc(slices.Clone(found), func(s spot) bool {
+		return s.frame.Function == "" || generated.MatchString(s.frame.Function)
+	})
+	if n := len(found); n > shown && found[n-1].frame.Function == "main" {
+		found = found[:n-1]
+	}
+	own := slices.IndexFunc(found, isProgramsOwn)
+	wanted := []func(i int) bool{
+		func(i int) bool { return i == 0 || i == own || i >= len(found)-2 },
+		func(i int) bool {
+			return found[i].module() != found[i+1].module() || found[i].module() != found[i-1].module() && found[i].module().Main
+		},
+		func(i int) bool { return found[i].module().Main || i == 1 },
+		func(i int) bool { return isCleanup(found[i]) },
+		func(int) bool { return true },
+	}
+	kept := map[string]bool{}
+	for _, want := range wanted {
+		for i, s := range slices.Backward(found) {
+			if name := compact(s); len(kept) < shown && !kept[name] && want(i) {
+				kept[name] = true
+			}
+		}
+	}
+	var names []string
+	for _, s := range found {
+		if name := compact(s); kept[name] && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return withCallers(names)
+}
+
+// isProgramsOwn tells the program's functions from those of its
+// libraries, which their headers may have compiled into it.
+func isProgramsOwn(s spot) bool {
+	inProgram := s.module() != nil && s.module().Main && !s.location.Background()
+	return s.frame.Function != "" && inProgram && !strings.Contains(s.frame.File, "/include/")
 }

@@ -2,7 +2,6 @@ package diagnose
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -50,18 +49,21 @@ func (p *process) interpreterDown(c *timeline.ShutdownCall) bool {
 	return c.Finished && !p.restarted(c)
 }
 
-// pythonTeardown says which of Python's teardowns a captured thread is in, or nothing.
-func pythonTeardown(c *timeline.ThreadCapture) string {
+// pythonTeardown returns which of Python's teardowns a captured thread is in.
+func pythonTeardown(c *timeline.ThreadCapture) stage {
 	switch {
 	case c.Phase == timeline.InterpreterShutdown:
-		return "in Py_Finalize"
-	case c.Phase == timeline.Shutdown && (awaitsThreads(c) ||
-		timeline.InPython(c.Stack, "multiprocessing/util.py", "_exit_function")):
-		return "cleaning up before os._exit"
+		return stageFinalize
+	case c.Phase == timeline.Shutdown && (awaitsThreads(c) || inWorkerExit(c)):
+		return stageWorkerExit
 	case timeline.InPython(c.Stack, "multiprocessing/pool.py", "_terminate_pool"):
-		return "in Pool.terminate"
+		return stagePoolTerminate
 	}
-	return ""
+	return noStage
+}
+
+func inWorkerExit(c *timeline.ThreadCapture) bool {
+	return timeline.InPython(c.Stack, "multiprocessing/util.py", "_exit_function")
 }
 
 // executorShutdown returns the frame in which a thread is shutting a ThreadPoolExecutor down, or zero.
@@ -115,40 +117,9 @@ func (p *process) daemons() []*timeline.Thread {
 	return append(busy, idle...)
 }
 
-// lastSeen is the step on where a thread was in its Python code as finalisation began.
-func lastSeen(t *timeline.Thread) trace.Step {
-	if t.Interpreted == nil || innermost(t.Interpreted.Stack).location == nil {
-		return trace.Step{}
-	}
-	seen := t.Interpreted
-	return step(t, seen.Time, innermost(seen.Stack).frame, seen.Stack, "still running %s",
-		lineage(spots(locations(seen.Stack))))
-}
-
-// tellFinalisation adds the step of the call of Py_Finalize, if that was seen.
-func (p *process) tellFinalisation(d *draft) {
-	if c := p.finalisation(); c != nil {
-		d.add(p.shutdownStep(c, ""))
-	}
-	d.Parties = append(d.Parties, "Py_FinalizeEx")
-}
-
 // pythonCaller returns the innermost Python frame of the program's own on a stack, or zero.
 func pythonCaller(s *trace.Stack) spot {
 	return firstOf(slices.DeleteFunc(spots(locations(s)), func(s spot) bool { return !s.location.Interpreted }))
-}
-
-// inPython names what a captured thread's own code is doing, with the line: "flush (store.py:9), under __del__".
-func inPython(c *timeline.ThreadCapture) string {
-	own := spots(inner(c.Stack))
-	if len(own) == 0 {
-		return "Python's library"
-	}
-	text := aside(own[0].name(), position(own[0].frame))
-	if outer := own[len(own)-1]; outer.name() != own[0].name() && outer.name() != routine(c.Thread) {
-		text += fmt.Sprintf(", under %s,", outer.name())
-	}
-	return text
 }
 
 // waitsOnPythonLock reports a wait in the interpreter's own lock, on which
@@ -164,21 +135,6 @@ func waitsOnPythonLock(c *timeline.ThreadCapture) bool {
 	return python >= i && !slices.ContainsFunc(all[i:python], foreign)
 }
 
-// pythonLock names what a thread that waitsOnPythonLock is waiting on.
-func pythonLock(c *timeline.ThreadCapture) string {
-	switch {
-	case timeline.InPython(c.Stack, "queue.py", "get") || timeline.InPython(c.Stack, "queue.py", "put"):
-		return "a queue"
-	case timeline.InPython(c.Stack, "queue.py", "join"):
-		return "a queue's unfinished tasks"
-	case timeline.InPython(c.Stack, "_base.py", "result"):
-		return "a future"
-	case timeline.InPython(c.Stack, "threading.py", "wait"):
-		return "an event or a condition"
-	}
-	return "a Python lock"
-}
-
 // isInterpreterDetail reports an interpreter's native frame that says nothing. The function by which
 // native code entered it does.
 func isInterpreterDetail(l *trace.Location, callers []*trace.Location) bool {
@@ -190,14 +146,7 @@ func isInterpreterDetail(l *trace.Location, callers []*trace.Location) bool {
 	return !entered || !strings.HasPrefix(strings.TrimPrefix(l.Symbol(), "_"), "Py")
 }
 
-// pythonFinaliser names the finalisation that a captured thread is in, for the start of a sentence.
-func pythonFinaliser(c *timeline.ThreadCapture) string {
-	if c.Phase == timeline.InterpreterShutdown {
-		return "Py_FinalizeEx"
-	}
-	return "the worker's clean-up"
-}
-
-func hangIdentity(kind string, c *timeline.ThreadCapture) []string {
+// pythonIdentity tells a hang apart from others of its kind by one thread.
+func pythonIdentity(kind string, c *timeline.ThreadCapture) []string {
 	return []string{"python", kind, cmp.Or(stableName(routine(c.Thread)), innermost(c.Stack).stable())}
 }

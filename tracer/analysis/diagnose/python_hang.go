@@ -3,7 +3,6 @@ package diagnose
 import (
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -34,7 +33,9 @@ func needsGIL(c *timeline.ThreadCapture) bool {
 	return c.Wait.Kind == trace.WaitInterpreterLock && blocked(c)
 }
 
-// waitForDeadGIL: the thread that finalised the interpreter asks for the GIL again. Finalisation never released that.
+// deadGIL is the thread that finalised the interpreter, asking for the GIL again. Finalisation never released that.
+type deadGIL struct{ hang }
+
 func waitForDeadGIL(p *process, h hang) *draft {
 	c, f := h.head(), p.finalisation()
 	if f == nil || !f.Finished || f.Thread != c.Thread || !p.interpreterDown(f) || c.Wait.Kind == trace.WaitNone {
@@ -47,67 +48,46 @@ func waitForDeadGIL(p *process, h hang) *draft {
 	if !under(c.Stack, takesGIL) || c.Time-since < settled {
 		return nil
 	}
-	d := p.newHang(h, "dead", c)
-	d.Title = "the GIL was asked for after finalisation"
-	d.say("%s asks for the GIL, which nothing has released since Py_FinalizeEx returned.", p.stuck(c, h.stopping))
 	if c.Call != nil {
-		d.add(p.registered(c.Call), ran(c.Call, "%s began", destructor(c.Call)))
-		d.identity, d.Parties = []string{"python", "dead", stableCall(c.Call)}, callParties(c.Call)
+		return h.endless(deadGIL{h}, "python", "dead", stableCall(c.Call))
 	}
-	d.add(atCapture(c, "still waiting for the GIL"))
-	p.tellFinalisation(d)
-	d.Fix = interpreterFix(c.Act, f)
-	return d
+	return h.endless(deadGIL{h}, pythonIdentity("dead", c)...)
 }
 
-// waitHoldingGIL: native code that Python has called waits for a thread, and that one needs the GIL to get any further.
+// heldGIL is native code that Python has called, waiting for a thread that needs the GIL to get any further.
+type heldGIL struct {
+	hang
+	starved []*timeline.ThreadCapture
+	// cycle is the deadlock that the waits make if each has an owner, or nil.
+	cycle fact
+}
+
 func waitHoldingGIL(p *process, h hang) *draft {
 	holder := h.head()
 	starved := slices.DeleteFunc(slices.Clone(p.captured()), func(c *timeline.ThreadCapture) bool {
 		return !needsGIL(c) || c.Owner != holder.Thread
 	})
-	if len(starved) == 0 {
-		return nil
-	}
-	var d *draft
 	switch {
+	case len(starved) == 0:
 	case h.ending == cycle && slices.Contains(starved, h.last()):
-		d = deadlock(p, h)
+		d := p.deadlocked(h)
+		d.fact = heldGIL{h, starved, d.fact}
+		return d
 	case h.ending == unanswered && len(h.threads) == 1 && h.sign != noSign && holder.Wait.Kind != trace.WaitSyscall &&
 		p.hopeless(h):
-		d = p.newHang(h, "GIL", holder)
-		d.say("%s is blocked %s, and holds the GIL.", p.stuck(holder, h.stopping), p.parked(holder))
-		d.say("%s could end that wait, but needs the GIL first.", d.describe(threadsOf(starved)))
-		d.add(p.waits(holder), p.waits(starved[0]))
-		p.tellStart(d, h)
-	default:
-		return nil
+		return h.endless(heldGIL{h, starved, nil}, pythonIdentity("GIL", holder)...)
 	}
-	if caller := pythonCaller(holder.Stack); caller.location != nil && caller != innermost(holder.Stack) {
-		d.say("%s has the GIL because Python called it, from %s.", innermost(holder.Stack).name(),
-			aside(caller.name(), position(caller.frame)))
-		d.Parties = append(d.Parties, caller.name())
-	}
-	d.Fix = "release the GIL for the time of the wait, with py::gil_scoped_release or Py_BEGIN_ALLOW_THREADS."
-	if p.interpreterClosed() {
-		d.Fix = "stop the thread from an atexit function, while it can still get the GIL, " +
-			"and release the GIL for the time of the wait."
-	}
-	return d
+	return nil
 }
 
-// newHang starts a draft on a chain that nothing will end, which is told apart from others of its kind by one thread.
-func (p *process) newHang(h hang, kind string, telling *timeline.ThreadCapture) *draft {
-	d := &draft{claim: certain, identity: hangIdentity(kind, telling)}
-	d.Title = "teardown waits for ever"
-	d.cite(h.head(), judgement("nothing will end the wait"))
-	d.Parties = []string{innermost(telling.Stack).name()}
-	return d
+// stoppedThread is a thread that the closed interpreter has stopped, and that native code joins or wants a mutex of.
+type stoppedThread struct {
+	hang
+	waiter  *timeline.ThreadCapture
+	stopped *timeline.Thread
+	where   *trace.Stack
 }
 
-const stopDaemons = "stop and join the thread before finalisation, from a function registered with atexit."
-
-// waitForStoppedThread: native code joins a thread, or wants a mutex of one, that the closed interpreter has stopped.
 func waitForStoppedThread(p *process, h hang) *draft {
 	stopped, waiter := h.last().Owner, h.last()
 	if n := len(h.threads); h.ending == unanswered && n > 1 {
@@ -119,19 +99,15 @@ func waitForStoppedThread(p *process, h hang) *draft {
 	if where == nil || h.sign == noSign {
 		return nil
 	}
-	d := p.newHang(h, "stopped", waiter)
-	d.say("%s is blocked %s.", p.stuck(waiter, h.stopping), p.parked(waiter))
-	d.say("%s will never end that wait. It asked for the GIL in %s after Py_FinalizeEx had closed the "+
-		"interpreter, which stopped it there.",
-		d.describe([]*timeline.Thread{stopped}), lineage(spots(locations(where))))
-	d.add(p.started(stopped), p.waits(waiter), step(stopped, stopped.End, innermost(where).frame, where,
-		"stopped by Python"))
-	p.tellFinalisation(d)
-	d.Fix = stopDaemons
-	return d
+	return h.endless(stoppedThread{h, waiter, stopped, where}, pythonIdentity("stopped", waiter)...)
 }
 
-// waitInClosedInterpreter: a __del__ or a weakref's callback waits for what only another Python thread could give it.
+// closedInterpreter is a __del__ or a weakref's callback that waits for what only another Python thread could give it.
+type closedInterpreter struct {
+	waiter  *timeline.ThreadCapture
+	daemons []*timeline.Thread
+}
+
 func waitInClosedInterpreter(p *process, h hang) *draft {
 	c := h.head()
 	if c.Phase != timeline.InterpreterShutdown || h.ending != unanswered || !waitsOnPythonLock(c) {
@@ -140,19 +116,13 @@ func waitInClosedInterpreter(p *process, h hang) *draft {
 	if !p.interpreterClosed() || !p.still(c) {
 		return nil
 	}
-	d := p.newHang(h, "closed", c)
-	d.say("As Py_FinalizeEx tears the modules down, %s is blocked on %s.", inPython(c), pythonLock(c))
-	d.say("By then no other thread can run Python code, so none can end that wait.")
-	if daemons := p.daemons(); len(daemons) > 0 {
-		d.say("Finalisation stopped %s wherever it was, and released nothing that it held.",
-			"the daemon "+d.describe(daemons))
-		d.add(p.started(daemons[0]), lastSeen(daemons[0]))
-	}
-	d.add(p.waits(c))
-	p.tellFinalisation(d)
-	d.Fix = "do this clean-up in a function registered with atexit or weakref.finalize, " +
-		"which runs while daemon threads still do."
-	return d
+	return h.endless(closedInterpreter{c, p.daemons()}, pythonIdentity("closed", c)...)
+}
+
+// unstoppedThread is a thread that is no daemon, and that holds up the end of Python.
+type unstoppedThread struct {
+	hang
+	awaited *timeline.ThreadCapture
 }
 
 // threadNeverStops: Python waits for a thread that is no daemon, and nobody tells that one to stop. Many a
@@ -179,25 +149,7 @@ func threadNeverStops(p *process, h hang) *draft {
 		return nil
 	}
 	c := awaited[max(first, 0)]
-	d := p.newHang(h, "awaited", c)
-	d.Title = "Python waits for a thread that never stops"
-	d.say("%s waits for every thread that is no daemon.", pythonFinaliser(h.head()))
-	who := d.describe([]*timeline.Thread{c.Thread})
-	if blocked(c) {
-		d.say("%s is one, and is blocked in %s %s.", who, inPython(c), p.parked(c))
-		d.add(p.waits(c))
-	} else {
-		d.say("%s is one, and has done little but sleep and go round in %s for %s.", who, inPython(c),
-			describe.Duration(c.Time-h.since))
-		d.add(step(c.Thread, c.Time, innermost(c.Stack).frame, c.Stack, "still looping"))
-	}
-	d.say("Nothing tells it to stop.")
-	d.add(p.started(c.Thread))
-	p.tellFinalisation(d)
-	d.Meanwhile = p.meanwhile(h.head().Thread, c.Thread)
-	d.Fix = "tell the thread to stop before the main module ends, or start it with daemon=True. " +
-		"An atexit function runs only after this wait."
-	return d
+	return h.endless(unstoppedThread{h, c}, pythonIdentity("awaited", c)...)
 }
 
 // getsNowhere reports an awaited thread that is blocked for good or, at a time-out, idles in a loop
@@ -223,6 +175,9 @@ func sleptAgain(c *timeline.ThreadCapture, h hang) bool {
 	return keepsWaking(c, h.since) || slices.ContainsFunc(c.Thread.States, wokeAfterNap)
 }
 
+// forkedWaiter is a wait for a Python thread that a fork left behind.
+type forkedWaiter struct{ waiter *timeline.ThreadCapture }
+
 // waitForParentsThread: a forked child waits on one of threading's locks, which only a thread of the parent
 // could release. An idle worker waits on a pipe, on a semaphore that it shares with others, or on an event that
 // a signal's handler sets.
@@ -236,14 +191,5 @@ func waitForParentsThread(p *process, h hang) *draft {
 	if h.sign == noSign && (inLibrary && !awaitsWork || len(p.captured()) > 1) {
 		return nil
 	}
-	d := p.newHang(h, "forked", c)
-	d.Title = "a forked worker waits for a thread of its parent"
-	d.say("%s is blocked on %s, in a forked child.", inPython(c), pythonLock(c))
-	d.say("A fork copies no thread but its caller, so what could end that wait, %s, exists only in the parent.",
-		d.describe(p.Lost))
-	d.add(p.started(p.Lost[0]), p.waits(c))
-	p.tellFork(d)
-	d.Fix = `use the start method "spawn" or "forkserver", or make the lock or the pool anew in the child, ` +
-		"from os.register_at_fork."
-	return d
+	return h.endless(forkedWaiter{c}, pythonIdentity("forked", c)...)
 }

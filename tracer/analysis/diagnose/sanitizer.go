@@ -1,8 +1,6 @@
 package diagnose
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -37,14 +35,7 @@ func (p *process) sanitizerReports() []sanitized {
 		r.fatal = r.Tool == "ThreadSanitizer" && p.exited() && p.Outcome.Code == raceStatus ||
 			i == len(all)-1 && p.endedIn(r.act)
 	}
-	slices.SortStableFunc(all, func(a, b sanitized) int {
-		if a.fatal == b.fatal {
-			return 0
-		} else if a.fatal {
-			return -1
-		}
-		return 1
-	})
+	slices.SortStableFunc(all, func(a, b sanitized) int { return last(!a.fatal) - last(!b.fatal) })
 	return all
 }
 
@@ -96,9 +87,9 @@ func (p *process) sanitizedMisuse() *misuse {
 		c := calls[len(calls)-1]
 		m.culprit.Call, m.culprit.Time = c, min(c.Start+1, r.Time)
 		if len(calls) > 1 && !wrapped(c) {
-			m.doubt("of the destructors that fit the stack, it was the latest")
+			m.doubt(judgement("of the destructors that fit the stack, it was the latest"))
 		} else if !underTeardownCall(r.Freed) {
-			m.doubt("the free was in this destructor, though the sanitizer's stack does not reach that far")
+			m.doubt(judgement("the free was in this destructor, though the sanitizer's stack does not reach that far"))
 		}
 	}
 	return m
@@ -160,24 +151,9 @@ func sanitizerStop(p *process) []*draft {
 		return nil
 	}
 	r := reports[0]
-	users := p.agents(r.act)
-	d := &draft{claim: context, identity: []string{r.Tool, cmp.Or(stableCall(r.act.Call), firstNamed(users).stable())}}
-	d.cite(r.SanitizerReport)
-	d.Class, d.Title = "crash-in-teardown", "a sanitizer found an error during teardown"
-	d.Summary = fmt.Sprintf("%s failed the process for %s in %s on %s. Nothing ties that to an earlier destructor.",
-		r.Tool, clip(r.Problem, 160), p.party(r.act, users), thread(r.act.Thread))
-	d.add(p.stopStep())
-	if c := r.act.Call; c != nil {
-		d.add(p.registered(c), p.began(c), ran(c, "%s began", destructor(c)))
-	} else if len(p.Exits) > 0 {
-		d.add(p.exiting(p.Exits[0]))
-	}
-	d.add(step(r.act.Thread, r.Time, firstOf(users).frame, r.Stack, "%s in %s", clip(r.Problem, 160),
-		cmp.Or(route(users), "the program")))
-	d.Fix = "start from the sanitizer's report. If its data looks destroyed, see what ran before it with ortrace ui."
-	d.Parties = append(callParties(r.act.Call), firstNamed(users).frame.Function)
-	d.Meanwhile = p.meanwhile(r.act.Thread)
-	return []*draft{d}
+	d := newDraft(r, r.Tool, stablePlace(r.act.Call, firstNamed(p.agents(r.act))))
+	d.class = "crash-in-teardown"
+	return []*draft{d.cite(r.SanitizerReport).claims(context)}
 }
 
 // A leak check runs as an exit handler, and takes the loader's and the allocator's locks. When
@@ -198,11 +174,8 @@ func withoutLeakCheck(c *timeline.ThreadCapture) *timeline.ThreadCapture {
 
 // compareLeakChecks orders a thread that checks for leaks after any other that is in a teardown.
 func compareLeakChecks(a, b *timeline.ThreadCapture) int {
-	switch {
-	case !a.Phase.Teardown() || !b.Phase.Teardown() || checksLeaks(a) == checksLeaks(b):
+	if !a.Phase.Teardown() || !b.Phase.Teardown() {
 		return 0
-	case checksLeaks(a):
-		return 1
 	}
-	return -1
+	return last(checksLeaks(a)) - last(checksLeaks(b))
 }

@@ -1,13 +1,19 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
+
+// twoShutdowns is two calls that ended the same library or handle.
+type twoShutdowns struct {
+	first, second *timeline.ShutdownCall
+	wholeLibrary  bool
+	// byOwner reports that the first ended another handle, which is taken to have owned that of the second.
+	byOwner bool
+}
 
 // secondShutdown: the victim crashed in a shutdown call, and an earlier one had ended the same library or handle.
 func secondShutdown(p *process) *draft {
@@ -17,7 +23,7 @@ func secondShutdown(p *process) *draft {
 	for second := p.victim.Thread.ShutdownAt(p.victim.Time); second != nil; second = second.Parent {
 		for _, first := range slices.Backward(p.Shutdowns) {
 			if first.Time < second.Time && p.endedTheSame(first, second) {
-				return p.blame(p.twiceShutDown(first, second), upstream)
+				return p.blame(p.twiceShutDown(twoShutdowns{first: first, second: second}), upstream)
 			}
 		}
 	}
@@ -36,12 +42,7 @@ func (p *process) closedAfterItsOwner() *draft {
 	}
 	for _, first := range slices.Backward(p.Shutdowns) {
 		if first.Finished && moduleOf(first.Function) == moduleOf(second.Function) && p.mayHaveOwned(first) {
-			d := p.twiceShutDown(first, second)
-			d.Summary = fmt.Sprintf("%s called %s on a handle that was already free. "+
-				"It most likely went with its owner, when %s called %s. %s",
-				capital(p.shutter(second)), function(second.Function), p.shutter(first), function(first.Function), p.died())
-			d.Fix = "end the handle before its owner, or leave it to the owner."
-			return p.blame(d, possible)
+			return p.blame(p.twiceShutDown(twoShutdowns{first: first, second: second, byOwner: true}), possible)
 		}
 	}
 	return nil
@@ -66,30 +67,8 @@ func (p *process) endedTheSame(first, second *timeline.ShutdownCall) bool {
 	return p.takesHandle(first) && first.Handle.Addr == second.Handle.Addr && p.handleGone(first, stale)
 }
 
-func (p *process) twiceShutDown(first, second *timeline.ShutdownCall) *draft {
-	library := second.Function.Module
-	d := &draft{identity: []string{stableFunction(second.Function), firstOf(p.callers(second)).stable()}}
-	d.cite(first, second, judgement("the two calls ended the same thing, and nothing had started it again"))
-	d.Title, d.Fix = "a library was shut down twice", "shut it down in one place, or remember that it is down."
-	what := "shut " + library.Name() + " down"
-	if !p.endsLibrary(second) {
-		d.Title, d.Fix = "one handle was closed twice",
-			"give the handle one owner, and clear each copy of it when it is closed."
-		what = "closed the same handle"
-	}
-	if first.Call == nil && second.Call != nil {
-		what += " by hand"
-	}
-	who := p.shutter(second)
-	if !second.Thread.IsMain() {
-		who = fmt.Sprintf("On %s, %s", thread(second.Thread), who)
-	}
-	d.Summary = fmt.Sprintf("%s called %s %s after %s had %s with %s. %s", capital(who), function(second.Function),
-		describe.Duration(second.Time-first.Time), p.shutter(first), what, function(first.Function), p.died())
-	d.add(p.shutdownStep(first, ""), p.shutdownStep(second, ", a second time"))
-	if second.Call != nil {
-		d.add(p.began(second.Call))
-	}
-	d.Parties = []string{second.Function.Symbol(), firstOf(p.callers(second)).frame.Function, library.Name()}
-	return d
+func (p *process) twiceShutDown(f twoShutdowns) *draft {
+	f.wholeLibrary = p.endsLibrary(f.second)
+	d := newDraft(f, stableFunction(f.second.Function), firstOf(p.callers(f.second)).stable())
+	return d.cite(f.first, f.second, judgement("the two calls ended the same thing, and nothing had started it again"))
 }

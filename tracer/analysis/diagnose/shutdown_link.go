@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"regexp"
 	"slices"
 	"strings"
@@ -13,21 +12,39 @@ import (
 // shutdownLink ties a crash to the shutdown call that ended what the victim was using.
 type shutdownLink struct {
 	culprit *timeline.ShutdownCall
-	// reason is the sentence that shows the tie to the user.
-	reason string
-	// data is the variable that the tie runs through, if any.
-	data  trace.Pointer
-	claim claim
+	via     shutdownTie
+	claim   claim
+	// The rest is what the tie runs through, as far as it has that: a handle or a variable, how the victim
+	// holds the handle, the function whose result was used, and the library that is built on the dead one.
+	data   trace.Pointer
+	hold   trace.Tie
+	result *trace.Location
+	above  *trace.Module
 }
+
+// shutdownTie says which of shutdownTies holds.
+type shutdownTie uint8
+
+const (
+	viaHandle shutdownTie = iota
+	viaFreedVariable
+	viaClearedVariable
+	viaInterpreterCode
+	viaLibraryCode
+	viaLibraryVariable
+	viaResult
+	viaLibraryAbove
+	viaFreeMemory
+)
 
 // shutdownTies are the ways to tie a crash to a shutdown call, the most convincing first. Each returns
 // nil if it does not hold.
 var shutdownTies = []func(*process, *timeline.ShutdownCall) *shutdownLink{
-	throughHandle(trace.TieOperand, "The failing operand was read through the handle that the call was given."),
-	throughHandle(trace.TieHeld, "The library was working on the very handle that the call was given."),
+	throughHandle(trace.TieOperand),
+	throughHandle(trace.TieHeld),
 	throughVariable,
-	throughHandle(trace.TieReferrer, "The object in use still points to the handle that the call was given."),
-	throughHandle(trace.TieOwned, "The memory in use has been given back, and the remains of that call's handle lead to it."),
+	throughHandle(trace.TieReferrer),
+	throughHandle(trace.TieOwned),
 	insideDeadLibrary,
 	throughDeadLibrary,
 	refusedByDeadLibrary,
@@ -38,11 +55,9 @@ var shutdownTies = []func(*process, *timeline.ShutdownCall) *shutdownLink{
 // shutdownLink returns the best link from the crash to a shutdown call, or nil.
 // Of calls that are tied in the same way, the latest is blamed.
 func (p *process) shutdownLink() *shutdownLink {
-	if p.victim == nil {
-		return nil
-	}
 	const maxSuspects = 256
-	suspects := slices.DeleteFunc(slices.Clone(p.Shutdowns[max(0, len(p.Shutdowns)-maxSuspects):]), func(c *timeline.ShutdownCall) bool {
+	latest := slices.Clone(p.Shutdowns[max(0, len(p.Shutdowns)-maxSuspects):])
+	suspects := slices.DeleteFunc(latest, func(c *timeline.ShutdownCall) bool {
 		return moduleOf(c.Function) == nil || c.Thread == p.victim.Thread && !c.Finished
 	})
 	for _, tie := range shutdownTies {
@@ -69,7 +84,7 @@ func outermost(c *timeline.ShutdownCall) *timeline.ShutdownCall {
 	return c
 }
 
-func throughHandle(tie trace.Tie, reason string) func(*process, *timeline.ShutdownCall) *shutdownLink {
+func throughHandle(tie trace.Tie) func(*process, *timeline.ShutdownCall) *shutdownLink {
 	return func(p *process, c *timeline.ShutdownCall) *shutdownLink {
 		stale := p.stale(c)
 		if stale == nil || stale.Tie != tie || !p.handleGone(c, stale) {
@@ -83,7 +98,7 @@ func throughHandle(tie trace.Tie, reason string) func(*process, *timeline.Shutdo
 		if tie == trace.TieReferrer && !p.crashedIn(c.Function.Module) {
 			return nil
 		}
-		return &shutdownLink{reason: reason, data: c.Handle, claim: linked}
+		return &shutdownLink{via: viaHandle, hold: tie, data: c.Handle, claim: linked}
 	}
 }
 
@@ -98,15 +113,14 @@ func throughVariable(p *process, c *timeline.ShutdownCall) *shutdownLink {
 		if t.Data.Variable == nil || t.Access&(trace.AccessFree|trace.AccessClear) == 0 {
 			continue
 		}
-		verb := "clears"
+		via := viaClearedVariable
 		if t.Access&trace.AccessFree != 0 {
-			verb = "frees"
+			via = viaFreedVariable
 		}
 		for _, u := range p.operands() {
 			inBlock := t.Value >= firstPage && u.Data.Variable == nil && u.Data.Addr-t.Value < blockSize && t.Value >= u.Floor
 			if u.Data.Addr == t.Data.Addr || inBlock {
-				reason := fmt.Sprintf("The failing operand came from %s, which that call %s.", variable(t.Data), verb)
-				return &shutdownLink{reason: reason, data: t.Data, claim: linked}
+				return &shutdownLink{via: via, data: t.Data, claim: linked}
 			}
 		}
 	}
@@ -119,13 +133,13 @@ func insideDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 		return nil
 	}
 	if c.Kind == trace.ShutdownInterpreter {
-		return &shutdownLink{reason: "The crash is inside the interpreter, and nothing had started that again.", claim: likely}
+		return &shutdownLink{via: viaInterpreterCode, claim: likely}
 	}
 	// Some libraries start again by themselves when they are asked for a new handle.
 	if p.mayHaveMadeHandle(c) && !p.usedFreeMemory() {
 		return nil
 	}
-	return &shutdownLink{reason: "The crash is inside that library, and nothing had started it again.", claim: likely}
+	return &shutdownLink{via: viaLibraryCode, claim: likely}
 }
 
 // throughDeadLibrary: the failing operand came from a variable of such a library, as when its headers have inline code.
@@ -135,8 +149,7 @@ func throughDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	}
 	for _, u := range p.operands() {
 		if v := u.Data.Variable; v != nil && v.Module == c.Function.Module {
-			reason := fmt.Sprintf("The failing operand came from %s, and nothing had started the library again.", declared(u.Data))
-			return &shutdownLink{reason: reason, data: u.Data, claim: likely}
+			return &shutdownLink{via: viaLibraryVariable, data: u.Data, claim: likely}
 		}
 	}
 	return nil
@@ -149,9 +162,9 @@ func refusedByDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	}
 	for _, r := range evidenceOf[*trace.Result](p, p.victim.Thread) {
 		other := func(s *timeline.Startup) bool { return codeOf(s.Function) != codeOf(r.Function) }
-		if moduleOf(r.Function) == c.Function.Module && codeOf(r.Function) != codeOf(c.Function) && !slices.ContainsFunc(p.startsAfter(c), other) {
-			reason := fmt.Sprintf("It seems to have failed on the result of %s.", function(r.Function))
-			return &shutdownLink{reason: reason, claim: likely}
+		ofLibrary := moduleOf(r.Function) == c.Function.Module && codeOf(r.Function) != codeOf(c.Function)
+		if ofLibrary && !slices.ContainsFunc(p.startsAfter(c), other) {
+			return &shutdownLink{via: viaResult, result: r.Function, claim: likely}
 		}
 	}
 	return nil
@@ -169,8 +182,7 @@ func aboveDeadLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	if !p.usedFreeMemory() && (!wild || p.mayHaveMadeHandle(c)) {
 		return nil
 	}
-	reason := fmt.Sprintf("It failed on a stale pointer in %s, which is built on that library.", above.Name())
-	return &shutdownLink{reason: reason, claim: likely}
+	return &shutdownLink{via: viaLibraryAbove, above: above, claim: likely}
 }
 
 // freeMemoryInLibrary: the library crashed on free memory after one of its handles had ended.
@@ -178,8 +190,7 @@ func freeMemoryInLibrary(p *process, c *timeline.ShutdownCall) *shutdownLink {
 	if !p.mayHaveOwned(c) || !p.usedFreeMemory() || !p.crashedIn(c.Function.Module) {
 		return nil
 	}
-	reason := "That is inferred: the library failed on free memory, and this was the last of its handles to end."
-	return &shutdownLink{reason: reason, claim: possible}
+	return &shutdownLink{via: viaFreeMemory, claim: possible}
 }
 
 // mayHaveOwned reports a call that can be taken to have freed other objects of its library along with its handle.

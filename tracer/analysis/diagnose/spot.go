@@ -27,6 +27,9 @@ func (s spot) name() string {
 
 func (s spot) module() *trace.Module { return moduleOf(s.location) }
 
+// startOf returns the spot at which a function starts.
+func startOf(function *trace.Location) spot { return spot{function, source(function)} }
+
 func firstOf(found []spot) spot {
 	if len(found) == 0 {
 		return spot{}
@@ -127,16 +130,21 @@ func innermost(s *trace.Stack) spot {
 			return found[0]
 		}
 	}
-	if i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Module != nil && !system(l) && !l.Background() }); i >= 0 && !startsProgram(s) {
-		return spot{all[i], source(all[i])}
+	i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Module != nil && !system(l) && !l.Background() })
+	if i < 0 || startsProgram(s) {
+		return spot{}
 	}
-	return spot{}
+	return startOf(all[i])
 }
+
+// innermostOf is [innermost] for a part of a stack.
+func innermostOf(all ...*trace.Location) spot { return innermost(&trace.Stack{Locations: all}) }
 
 // startsProgram reports a stack that has only libc between its top and the program's entry point.
 func startsProgram(s *trace.Stack) bool {
 	all := locations(s)
-	return len(all) > 2 && all[len(all)-1].Symbol() != "main" && !slices.ContainsFunc(all[:len(all)-1], func(l *trace.Location) bool { return !system(l) })
+	foreign := func(l *trace.Location) bool { return !system(l) }
+	return len(all) > 2 && all[len(all)-1].Symbol() != "main" && !slices.ContainsFunc(all[:len(all)-1], foreign)
 }
 
 // teardownCalls are where a thread leaves its work for teardown.
@@ -156,13 +164,13 @@ func inner(s *trace.Stack) []*trace.Location {
 func (p *process) actor(a timeline.Act) (who spot, sure bool) {
 	tail := p.tailCalls[moment{a.Thread, a.Time}]
 	if tail != nil && tail.Function != nil {
-		return innermost(&trace.Stack{Locations: []*trace.Location{tail.Function}}), true
+		return innermostOf(tail.Function), true
 	}
 	if a.Call != nil && a.Call.Function != nil {
 		// The frames from the last of libc's own onwards are those that called the destructor.
 		all := locations(a.Stack)
 		if len(all) < 2 || system(all[1]) && len(spots(inner(a.Stack))) == 0 {
-			return spot{a.Call.Function, source(a.Call.Function)}, true
+			return startOf(a.Call.Function), true
 		}
 	}
 	return innermost(a.Stack), tail == nil

@@ -29,20 +29,44 @@ const (
 	inTeardown
 )
 
+// stage is a teardown of libc's or Python's that a thread is in.
+type stage uint8
+
+const (
+	noStage stage = iota
+	stageTLS
+	stageKeys
+	stageExit
+	stageELF
+	stageDlclose
+	stagePthreadExit
+	stageFinalize
+	stageWorkerExit
+	stagePoolTerminate
+)
+
+var stages = map[timeline.Phase]stage{
+	timeline.TLSDestructors: stageTLS,
+	timeline.KeyDestructors: stageKeys,
+	timeline.ExitHandlers:   stageExit,
+	timeline.ELFDestructors: stageELF,
+	timeline.InDlclose:      stageDlclose,
+}
+
 // stopping is the teardown that a captured thread is in.
 type stopping struct {
 	sign sign
 	// since is when it began or, where that was not recorded, when the thread began to wait.
 	since time.Duration
-	// At most one of these says where the thread is. The phase is in words, as in "running the exit handlers".
-	phase    string
+	// At most one of these says where the thread is.
+	stage    stage
 	call     *timeline.ShutdownCall
 	function spot
 }
 
 func (p *process) stoppingOf(c *timeline.ThreadCapture) stopping {
-	s := stopping{sign: inTeardown, since: p.waitingSince(c), phase: p.libcTeardown(c)}
-	if s.phase != "" {
+	s := stopping{sign: inTeardown, since: p.waitingSince(c), stage: p.libcTeardown(c)}
+	if s.stage != noStage {
 		if c.Call != nil {
 			s.since = c.Call.Start
 		}
@@ -60,8 +84,8 @@ func (p *process) stoppingOf(c *timeline.ThreadCapture) stopping {
 		}
 		return s
 	}
-	s.phase = pythonTeardown(c)
-	if s.phase != "" {
+	s.stage = pythonTeardown(c)
+	if s.stage != noStage {
 		return s
 	}
 	s.function, s.sign = p.stopFunction(c)
@@ -75,24 +99,24 @@ func (p *process) stoppingOf(c *timeline.ThreadCapture) stopping {
 	return s
 }
 
-// libcTeardown says which of libc's teardowns a captured thread is in, or nothing. A process
+// libcTeardown returns which of libc's teardowns a captured thread is in. A process
 // that was joined late has no history, so its stacks are read too.
-func (p *process) libcTeardown(c *timeline.ThreadCapture) string {
+func (p *process) libcTeardown(c *timeline.ThreadCapture) stage {
 	switch {
 	case c.Phase >= timeline.TLSDestructors && p.tearsDown(c):
-		return phaseNames[c.Phase]
+		return stages[c.Phase]
 	case under(c.Stack, oneOf("dlclose")):
-		return phaseNames[timeline.InDlclose]
+		return stageDlclose
 	case under(c.Stack, oneOf("exit", "quick_exit", "__run_exit_handlers")):
-		return phaseNames[timeline.ExitHandlers]
+		return stageExit
 	case under(c.Stack, oneOf("__call_tls_dtors")):
-		return phaseNames[timeline.TLSDestructors]
+		return stageTLS
 	case under(c.Stack, oneOf("__nptl_deallocate_tsd")) || p.inKeyDestructor(c):
-		return phaseNames[timeline.KeyDestructors]
+		return stageKeys
 	case c.Thread.Quit != nil || under(c.Stack, oneOf("pthread_exit")):
-		return "in pthread_exit"
+		return stagePthreadExit
 	}
-	return ""
+	return noStage
 }
 
 // inKeyDestructor reports a thread whose outermost function of the program's own is a key's destructor,

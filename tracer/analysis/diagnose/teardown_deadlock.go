@@ -18,6 +18,16 @@ type hang struct {
 	stopping
 }
 
+func (h hang) stable() string { return stablePlace(h.head().Call, innermost(h.head().Stack)) }
+
+// endless drafts a fact that explains a hang by a wait which nothing will end.
+func (h hang) endless(f fact, identity ...string) *draft {
+	return newDraft(f, identity...).cite(h.head(), judgement("nothing will end the wait")).claims(certain)
+}
+
+// slowTeardown is a teardown that the time-out cut short, and that might have finished.
+type slowTeardown struct{ hang }
+
 // teardownDeadlock: a thread waits for something that will never happen. A cycle of waits, or a lock whose owner is
 // gone, is that in any phase. Any other wait may be mere idleness, so it counts only if it holds up a teardown and
 // nothing is left to end it. A teardown that may yet finish gets a note.
@@ -31,20 +41,21 @@ func teardownDeadlock(p *process) []*draft {
 	}
 	for _, h := range hangs {
 		if h.ending == abandoned || h.ending == cycle && !p.usedAsSemaphore(h) {
-			return []*draft{deadlock(p, h)}
+			return []*draft{p.deadlocked(h)}
 		}
 	}
 	const maxWeighed = 32
 	hangs = slices.DeleteFunc(hangs, func(h hang) bool { return h.sign == noSign && !p.awaitsParentThread(h) })
 	hangs = hangs[:min(len(hangs), maxWeighed)]
 	if i := slices.IndexFunc(hangs, p.hopeless); i >= 0 {
-		return []*draft{deadlock(p, hangs[i])}
+		return []*draft{p.deadlocked(hangs[i])}
 	}
 	if d := cmp.Or(p.treeHang(hangs), parkedJavaThreads(p)); d != nil {
 		return []*draft{d}
 	}
 	if len(hangs) > 0 && hangs[0].sign > inDestructor && p.end.Reason == trace.CaptureTimeout {
-		return []*draft{stillTearing(p, hangs[0])}
+		d := newDraft(slowTeardown{hangs[0]}, "slow", hangs[0].stable())
+		return []*draft{d.standsAs(trace.SeverityNote)}
 	}
 	return nil
 }

@@ -1,11 +1,8 @@
 package diagnose
 
 import (
-	"cmp"
-	"fmt"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/analysis/describe"
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
@@ -22,15 +19,11 @@ type leak struct {
 	threads []*timeline.Thread
 	// folded counts those that the timeline no longer holds.
 	folded int
+	// shortage is nil unless no further thread could be created.
+	shortage *shortage
 }
 
 func (l *leak) size() int { return len(l.threads) + l.folded }
-
-// leftUnjoined is the step in which a joinable thread finished.
-func leftUnjoined(t *timeline.Thread) trace.Step {
-	what := cmp.Or(routine(t), "the thread's function")
-	return step(t, t.End, source(t.Entry()), nil, "%s returned, and nobody joined it", what)
-}
 
 // threadLeak: a joinable thread keeps its stack after it has finished, until it is joined or detached.
 func threadLeak(p *process) []*draft {
@@ -75,17 +68,9 @@ func threadLeak(p *process) []*draft {
 		if !exhausted && (!over || piled < piledThreads && l.size() < manyThreads) {
 			continue
 		}
-		who := innermost(first.Created.Stack)
-		d := &draft{Finding: hazard(), stands: true, identity: []string{who.stable()}}
-		d.Title = "finished threads pile up, never joined or detached"
-		d.cite(first, last)
-		d.Summary = fmt.Sprintf("%s started %s that finished and were never joined or detached. Each keeps its stack.",
-			creator(who, first.Created.Stack), aside(describe.Count(l.size(), "thread"), routine(first)))
-		d.add(p.started(first), leftUnjoined(first), p.started(last))
-		d.Fix = "join each thread, or create it detached."
-		d.Parties = []string{who.name(), routine(first), who.module().Name()}
+		d := newDraft(l, innermost(first.Created.Stack).stable()).cite(first, last).standsAs(trace.SeverityWarning)
 		if exhausted {
-			p.ranOut(d, p.FailedThreads[len(p.FailedThreads)-1], "pthread_create")
+			l.shortage = p.ranOut(d, p.FailedThreads)
 		}
 		drafts = append(drafts, d)
 	}

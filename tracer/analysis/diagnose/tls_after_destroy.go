@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 
@@ -9,8 +8,8 @@ import (
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
-const tlsFix = "keep the state in one place: in the key's value, " +
-	"or in a thread_local that is first used before its users."
+// lateThreadLocal is a use of a thread_local after its destructor.
+type lateThreadLocal struct{ *link }
 
 // tlsAfterDestroy: a thread's thread_local objects are destroyed first of all, the latest first.
 // Their storage stays, so other destructors, of keys, of statics and of older thread_locals, can still reach them.
@@ -23,26 +22,7 @@ func tlsAfterDestroy(p *process) []*draft {
 	if l == nil || l.culprit.Kind != trace.TLSDestructor {
 		return drafts
 	}
-	d, user := l.draft(), l.by
-	d.Title = "thread used a thread_local after its destructor had run"
-	subject := capital(thread(p.victim.Thread))
-	if user != nil {
-		subject = fmt.Sprintf("On %s, %s", thread(p.victim.Thread), introduce(user))
-		d.add(ran(user, "%s began", destructor(user)))
-	}
-	d.Summary = fmt.Sprintf("%s used %s%s after %s.%s%s %s",
-		subject, strings.Replace(l.what(), variable(l.subject()), local(l.subject()), 1), p.user(l),
-		l.deed(), l.because(), whyFirst(l.culprit, user), p.diedOf(l))
-	d.add(p.registered(l.culprit), p.began(l.culprit))
-	d.Fix = tlsFix
-	if user != nil && user.Kind == trace.TLSDestructor {
-		d.Fix = fmt.Sprintf("use %s before its user is built, so that it is destroyed afterwards, "+
-			"or check that it is alive.", variable(l.subject()))
-	} else if user != nil && user.Kind != trace.KeyDestructor {
-		d.Fix = "do not use a thread_local from a static's destructor, or give it a type that needs no destructor."
-	}
-	d.identity = append(d.identity, stableCall(user))
-	return append(drafts, p.blame(d, l.claim))
+	return append(drafts, p.blameLink(lateThreadLocal{l}, l, stableCall(l.by)))
 }
 
 // accessError links a panic of Rust's LocalKey::with, which fails for no other reason, to the likeliest thread_local.
@@ -65,11 +45,14 @@ func (p *process) accessError() *link {
 		_, argument, _ := strings.Cut(strings.TrimSuffix(c.Function.Symbol(), ">"), "<")
 		wanted := argument != "" && under(stack, func(f string) bool { return strings.Contains(f, "with<"+argument) })
 		if found == nil || wanted {
-			found = p.inferredLink(damage{culprit: c, data: c.Object}, "")
+			found = p.inferredLink(damage{culprit: c, data: c.Object}, noReason)
 		}
 	}
 	return found
 }
+
+// deadKeyValue is a key's destructor, the user, whose value lay in the object of a thread_local destructor.
+type deadKeyValue struct{ culprit, user *timeline.Call }
 
 // destroyedKeyValues finds key destructors that were handed a destroyed thread_local, and use it without a check.
 func destroyedKeyValues(p *process) []*draft {
@@ -97,18 +80,11 @@ func destroyedKeyValues(p *process) []*draft {
 			object := gone[i]
 			pair := [2]code{codeOf(object.Function), codeOf(c.Function)}
 			if d := seen[pair]; d != nil {
-				d.Count++
+				d.count++
 				continue
 			}
-			d := &draft{Finding: hazard(), stands: true, identity: []string{stableCall(object), stableCall(c)}}
-			d.cite(object, c, &effect)
-			d.Title, d.Count, d.Fix = "key destructor was handed a thread_local that had been destroyed", 1, tlsFix
-			d.Summary = fmt.Sprintf("On %s, %s was called with a pointer into %s, which %s had already destroyed. "+
-				"Its code uses that pointer without a check.%s",
-				thread(t), introduce(c), local(object.Object), destroyer(object), whyFirst(object, c))
-			d.add(p.began(object), ran(object, "%s ran", destructor(object)),
-				ran(c, "%s was called with its address", function(c.Function)))
-			d.Parties = append(append(callParties(object), callParties(c)...), routine(t))
+			d := newDraft(deadKeyValue{object, c}, stableCall(object), stableCall(c))
+			d.cite(object, c, &effect).standsAs(trace.SeverityWarning)
 			seen[pair], drafts = d, append(drafts, d)
 		}
 	}
