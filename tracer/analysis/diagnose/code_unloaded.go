@@ -49,23 +49,20 @@ func codeUnloaded(p *process) []*draft {
 	if len(p.unloads) == 0 {
 		return nil
 	}
-	var drafts []*draft
 	if p.victim != nil {
 		if d := cmp.Or(unloadedDestructor(p), unloadedFrame(p), unloadedData(p)); d != nil {
 			return []*draft{d}
 		}
 	}
-	seen := map[code]*draft{}
+	var hazards tally[code]
 	for _, c := range p.captured() {
-		drafts = append(drafts, owedDestructors(p, c, seen)...)
-		if d := parkedThread(p, c, seen); d != nil {
-			drafts = append(drafts, d)
-		}
+		owedDestructors(p, c, &hazards)
+		parkedThread(p, c, &hazards)
 	}
-	if len(drafts) == 0 {
+	if len(hazards.drafts) == 0 {
 		return danglingKeys(p)
 	}
-	return drafts
+	return hazards.drafts
 }
 
 // danglingKeys notes the keys whose destructor is gone, for which no thread that may yet end had a value.
@@ -182,42 +179,32 @@ func unloadedData(p *process) *draft {
 }
 
 // parkedThread: a thread is blocked under the library's code, and would crash if it woke.
-func parkedThread(p *process, c *timeline.ThreadCapture, seen map[code]*draft) *draft {
+func parkedThread(p *process, c *timeline.ThreadCapture, hazards *tally[code]) {
 	l, m := p.lostFrame(c)
 	if l == nil || c == p.victim || p.lostBetween(m.Unloaded.Since, p.End) {
-		return nil
+		return
 	}
-	if d := seen[codeOf(l)]; d != nil {
-		d.count++
-		return nil
+	if !hazards.repeats(codeOf(l)) {
+		f := unloadedUse{need: parkedInside, library: m, code: l, user: c}
+		hazards.add(codeOf(l), f.draft(stableFunction(cmp.Or(c.Thread.Entry(), l))).cite(l).standsAs(trace.SeverityWarning))
 	}
-	f := unloadedUse{need: parkedInside, library: m, code: l, user: c}
-	seen[codeOf(l)] = f.draft(stableFunction(cmp.Or(c.Thread.Entry(), l))).cite(l).standsAs(trace.SeverityWarning)
-	return seen[codeOf(l)]
 }
 
 // owedDestructors: a thread holds a value for a key of the library, and would crash if it ended.
 // The thread that calls exit never runs its key destructors.
-func owedDestructors(p *process, c *timeline.ThreadCapture, seen map[code]*draft) []*draft {
+func owedDestructors(p *process, c *timeline.ThreadCapture, hazards *tally[code]) {
 	if c.Thread.IsMain() || c.Thread == p.end.Thread {
-		return nil
+		return
 	}
-	var drafts []*draft
 	for _, value := range evidenceOf[*trace.KeyValue](p, c.Thread) {
-		i := slices.IndexFunc(p.Keys, func(k *timeline.Key) bool { return k.Index == value.Key && k.Deleted == nil })
-		if i < 0 {
+		k := find(p.Keys, func(k *timeline.Key) bool { return k.Index == value.Key && k.Deleted == nil })
+		if k == nil || hazards.repeats(codeOf(k.Destructor)) {
 			continue
 		}
-		k := p.Keys[i]
-		m := p.unloaded(k.Destructor, c.Time)
-		if d := seen[codeOf(k.Destructor)]; d != nil {
-			d.count++
-		} else if m != nil {
+		if m := p.unloaded(k.Destructor, c.Time); m != nil {
 			f := unloadedUse{need: destructorOwed, library: m, code: k.Destructor, user: c, key: k}
-			d := f.draft(stableFunction(k.Destructor)).cite(k, value).standsAs(trace.SeverityWarning)
-			seen[codeOf(k.Destructor)] = d
-			drafts = append(drafts, d)
+			d := f.draft(stableFunction(k.Destructor)).cite(k, value)
+			hazards.add(codeOf(k.Destructor), d.standsAs(trace.SeverityWarning))
 		}
 	}
-	return drafts
 }

@@ -25,18 +25,15 @@ func concurrentExit(p *process) []*draft {
 		return nil
 	}
 	first := p.Exits[0]
-	i := slices.IndexFunc(p.Exits, func(e *timeline.Exit) bool { return e.Thread != nil && e.Thread != first.Thread })
-	if i < 0 || first.Thread == nil || !first.Thread.AliveAt(p.Exits[i].Time) {
+	second := find(p.Exits, func(e *timeline.Exit) bool { return e.Thread != nil && e.Thread != first.Thread })
+	if second == nil || first.Thread == nil || !first.Thread.AliveAt(second.Time) {
 		return nil
 	}
-	second := p.Exits[i]
 	f := twoExits{first: first, second: second, busy: first.Thread.At(second.Time).Call, link: p.crashLink()}
-	taken := slices.IndexFunc(second.Thread.Calls, func(c *timeline.Call) bool {
+	f.taken = find(second.Thread.Calls, func(c *timeline.Call) bool {
 		return c.Start >= second.Time && c.Kind != trace.TLSDestructor
 	})
-	if taken >= 0 {
-		f.taken = second.Thread.Calls[taken]
-	} else if c := p.end.Of(second.Thread); c != nil {
+	if c := p.end.Of(second.Thread); c != nil && f.taken == nil {
 		f.queued = c.Wait.Kind != trace.WaitNone && c.Wait.Kind != trace.WaitSyscall
 	}
 	d := newDraft(f, innermost(first.Stack).stable(), innermost(second.Stack).stable())

@@ -27,13 +27,12 @@ func crashInTeardown(p *process) []*draft {
 	tearing := v
 	if !p.tearsDown(v) {
 		// Another thread's own destructors are no reason for this one to crash, once they are over.
-		i := slices.IndexFunc(p.captured(), func(c *timeline.ThreadCapture) bool {
+		tearing = find(p.captured(), func(c *timeline.ThreadCapture) bool {
 			return p.tearsDown(c) && (c.Call != nil || c.Phase >= timeline.ExitHandlers)
 		})
-		if i < 0 {
-			return []*draft{crashInWorkerCleanup(p)}
-		}
-		tearing = p.end.Threads[i]
+	}
+	if tearing == nil {
+		return []*draft{crashInWorkerCleanup(p)}
 	}
 	d := newDraft(teardownCrash{tearing, join}, stableCall(v.Call)).cite(p.end, tearing)
 	if v.Call == nil {

@@ -162,5 +162,8 @@ var rustStd = regexp.MustCompile(`^_R\w*?_3std\d`)
 
 // libraryOwns reports a variable of a language's own library, which copes with being used late.
 func libraryOwns(v *trace.Variable) bool {
-	return v != nil && (v.Module != nil && v.Module.System || strings.HasPrefix(v.Name, "std::") || rustStd.MatchString(v.Name))
+	if v == nil {
+		return false
+	}
+	return v.Module != nil && v.Module.System || strings.HasPrefix(v.Name, "std::") || rustStd.MatchString(v.Name)
 }

@@ -12,8 +12,7 @@ import (
 // destroyedTwice: one object has two registered destructors, most often because two
 // modules each define it and the loader has merged them, or it is released more often than it was created.
 func destroyedTwice(p *process) []*draft {
-	var drafts []*draft
-	seen := map[[2]code]*draft{}
+	var pairs tally[[2]code]
 	check := func(calls []*timeline.Call) {
 		first := make(map[uint64]*timeline.Call, len(calls))
 		for _, c := range calls {
@@ -23,11 +22,8 @@ func destroyedTwice(p *process) []*draft {
 				continue
 			}
 			pair := [2]code{codeOf(earlier.Function), codeOf(c.Function)}
-			if d := seen[pair]; d != nil && c.Finished {
-				d.count++
-			} else {
-				seen[pair] = secondDestruction(p, earlier, c, c.Object)
-				drafts = append(drafts, seen[pair])
+			if !c.Finished || !pairs.repeats(pair) {
+				pairs.add(pair, secondDestruction(p, earlier, c, c.Object))
 			}
 		}
 	}
@@ -49,9 +45,9 @@ func destroyedTwice(p *process) []*draft {
 	}
 	slices.SortStableFunc(shared, func(a, b *timeline.Call) int { return cmp.Compare(a.Start, b.Start) })
 	check(shared)
+	drafts := pairs.drafts
 	if l := p.crashLink(); l != nil && p.repeats(l) {
-		d := secondDestruction(p, l.culprit, p.victim.Call, l.data)
-		d.cite(l)
+		d := secondDestruction(p, l.culprit, p.victim.Call, l.data).cite(l)
 		d.stands = false
 		drafts = append(drafts, d)
 	}

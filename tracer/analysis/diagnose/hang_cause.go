@@ -135,8 +135,8 @@ func (p *process) unwoken(h hang) unwoken {
 		sleeper: last, stopper: stopper, woke: p.wokeSince(last, h.since),
 		tested: p.cues(last, trace.CueTested), signalled: p.cues(stopper, trace.CueSignalled),
 	}
-	f.set = slices.DeleteFunc(p.cues(stopper, trace.CueWritten), func(word trace.Pointer) bool {
-		return !slices.ContainsFunc(f.tested, func(flag trace.Pointer) bool { return flag.Addr == word.Addr })
+	f.set = filter(p.cues(stopper, trace.CueWritten), func(word trace.Pointer) bool {
+		return slices.ContainsFunc(f.tested, func(flag trace.Pointer) bool { return flag.Addr == word.Addr })
 	})
 	f.signalsIt = slices.ContainsFunc(f.signalled, func(on trace.Pointer) bool {
 		return last.Wait.On.Addr-on.Addr < conditionSize
@@ -173,11 +173,8 @@ type missingHelp struct {
 
 // endedHelpers returns the finished threads that a waiter may be waiting for, the latest first.
 func (p *process) endedHelpers(waiter *timeline.ThreadCapture) []*timeline.Thread {
-	ended := slices.DeleteFunc(slices.Clone(p.Threads), func(t *timeline.Thread) bool {
-		return t.Fate != timeline.Finished || t.IsMain()
-	})
-	owned := slices.DeleteFunc(slices.Clone(ended), func(t *timeline.Thread) bool { return !p.mayAnswer(t, waiter) })
-	if len(owned) > 0 {
+	ended := filter(p.Threads, func(t *timeline.Thread) bool { return t.Fate == timeline.Finished && !t.IsMain() })
+	if owned := filter(ended, func(t *timeline.Thread) bool { return p.mayAnswer(t, waiter) }); len(owned) > 0 {
 		ended = owned
 	}
 	slices.SortStableFunc(ended, func(a, b *timeline.Thread) int { return cmp.Compare(b.End, a.End) })
@@ -196,9 +193,7 @@ func (p *process) awaited(waiter *timeline.ThreadCapture) []*timeline.ThreadCapt
 		func(c *timeline.ThreadCapture) bool { return library(inside) != "" && onStack(c.Stack, inside) },
 		func(*timeline.ThreadCapture) bool { return noneEnded },
 	} {
-		found := slices.DeleteFunc(slices.Clone(p.captured()), func(c *timeline.ThreadCapture) bool {
-			return c == waiter || !blocked(c) || !tied(c)
-		})
+		found := filter(p.captured(), func(c *timeline.ThreadCapture) bool { return c != waiter && blocked(c) && tied(c) })
 		inProgram := func(c *timeline.ThreadCapture) bool {
 			return slices.ContainsFunc(spots(locations(c.Stack)), func(s spot) bool { return s.module().Main })
 		}

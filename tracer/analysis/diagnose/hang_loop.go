@@ -101,7 +101,7 @@ func (p *process) idlesInLibrary(h hang) bool {
 	}
 	// A thread that polls for input may be getting some, so that counts only once the command's time has run out.
 	// A poll of no descriptor is a sleep, and an interpreter's threads run the program's own loops.
-	polls := last.Wait.Timed && len(evidenceOf[*trace.Source](p, last.Thread)) > 0
+	polls := last.Wait.Timed && hasEvidence[*trace.Source](p, last.Thread)
 	tooLate := p.end.Reason == trace.CaptureTimeout && h.call.Kind != trace.ShutdownInterpreter
 	if last.Wait.Kind != trace.WaitCondition && (!polls || !tooLate) {
 		return false

@@ -53,9 +53,9 @@ func (p *process) mayMove(c *timeline.ThreadCapture, inside map[int]bool) bool {
 
 // peersOf returns the processes at a standstill that could end a thread's wait.
 func (p *process) peersOf(c *timeline.ThreadCapture, among []*process) []*process {
-	return slices.DeleteFunc(slices.Clone(among), func(q *process) bool {
+	return filter(among, func(q *process) bool {
 		isPeer := func(s *trace.Source) bool { return slices.Contains(s.Peers, q.PID) }
-		return !slices.ContainsFunc(evidenceOf[*trace.Source](p, c.Thread), isPeer)
+		return slices.ContainsFunc(evidenceOf[*trace.Source](p, c.Thread), isPeer)
 	})
 }
 
@@ -65,14 +65,13 @@ func (p *process) awaitedChild(c *timeline.ThreadCapture, among []*process) (*pr
 	if len(children) == 0 {
 		children = among
 	}
-	i := slices.IndexFunc(children, func(q *process) bool { return q.parentPID() == p.PID && q.end.Of(q.Main()) != nil })
-	if i < 0 || !c.Wait.AwaitsChild() {
+	child := find(children, func(q *process) bool { return q.parentPID() == p.PID && q.end.Of(q.Main()) != nil })
+	if child == nil || !c.Wait.AwaitsChild() {
 		return nil, nil
 	}
-	child := children[i]
 	stuck := child.follow(child.end.Of(child.Main())).last()
 	// A shell only passes the wait on.
-	others := slices.DeleteFunc(slices.Clone(among), func(q *process) bool { return q == p })
+	others := filter(among, func(q *process) bool { return q != p })
 	if further, last := child.awaitedChild(stuck, others); further != nil {
 		return further, last
 	}
@@ -121,7 +120,7 @@ func waitForLockOfNoProcess(p *process, h hang) *draft {
 	inPackage := func(s spot) bool {
 		return s.location.Interpreted && strings.Contains(s.frame.File, "/multiprocessing/")
 	}
-	inSharedMemory := len(evidenceOf[*trace.Source](p, last.Thread)) > 0
+	inSharedMemory := hasEvidence[*trace.Source](p, last.Thread)
 	shared := last.Wait.Kind == trace.WaitSemaphore && inSharedMemory &&
 		slices.ContainsFunc(allFrames(last.Stack), inPackage)
 	if !shared || !p.meant(h) || len(p.standstill()) == 0 {

@@ -158,8 +158,8 @@ const conditionSize = 48
 
 // waitersOn returns the other threads that wait on the same object as c.
 func (p *process) waitersOn(c *timeline.ThreadCapture) []*timeline.ThreadCapture {
-	return slices.DeleteFunc(slices.Clone(p.captured()), func(other *timeline.ThreadCapture) bool {
-		return other == c || !sameObject(other.Wait.On, c.Wait.On)
+	return filter(p.captured(), func(other *timeline.ThreadCapture) bool {
+		return other != c && sameObject(other.Wait.On, c.Wait.On)
 	})
 }
 

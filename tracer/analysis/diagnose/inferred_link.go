@@ -38,10 +38,8 @@ func (p *process) inFreedMapping(start uint64) bool {
 
 // heapCorrupt reports an abort by malloc or free, which comes whenever they notice the harm.
 func (p *process) heapCorrupt() bool {
-	words := []string{"free", "alloc", "corrupt", "tcache", "munmap_chunk"}
-	return p.victim != nil && slices.ContainsFunc(words, func(word string) bool {
-		return strings.Contains(p.end.Message, word) && !strings.Contains(p.end.Message, "Assertion `")
-	})
+	return p.victim != nil && containsAny(p.end.Message, "free", "alloc", "corrupt", "tcache", "munmap_chunk") &&
+		!strings.Contains(p.end.Message, "Assertion `")
 }
 
 // corruption links a corrupt heap to a destructor that frees what is in the object of an earlier one,
@@ -109,7 +107,7 @@ func (p *process) dangling() *link {
 func (p *process) dispatched() *link {
 	for _, r := range evidenceOf[*trace.Release](p, p.victim.Thread) {
 		// A pointer that is left set shows nothing, unless its block is free.
-		gone := len(evidenceOf[*trace.Dangling](p, p.victim.Thread)) > 0
+		gone := hasEvidence[*trace.Dangling](p, p.victim.Thread)
 		if r.Null {
 			gone = r.Access&trace.AccessClear != 0
 		}

@@ -32,7 +32,7 @@ func afterOnlyCleanup(p *process) *draft {
 		return nil
 	}
 	cleanups := p.passedCleanups()
-	if len(cleanups) != 1 || len(evidenceOf[*trace.Dangling](p, p.victim.Thread)) == 0 {
+	if len(cleanups) != 1 || !hasEvidence[*trace.Dangling](p, p.victim.Thread) {
 		return nil
 	}
 	d := newDraft(cleanups[0], stableFunction(cleanups[0].Function), firstOf(p.failing()).stable())

@@ -22,20 +22,17 @@ type parkedJVM struct {
 // The machine's own threads tick on whatever the program does, so only those that run Java code are weighed. If every
 // one of them is parked with no time limit, none can wake another. One that waits for input shows a server at rest.
 func parkedJavaThreads(p *process) *draft {
-	destroying := slices.IndexFunc(p.captured(), func(c *timeline.ThreadCapture) bool {
+	destroying := find(p.captured(), func(c *timeline.ThreadCapture) bool {
 		return under(c.Stack, oneOf("jni_DestroyJavaVM")) && blocked(c)
 	})
 	isJVM := slices.ContainsFunc(p.Modules, func(m *timeline.Module) bool { return m.Name() == "libjvm.so" })
 	asked := p.Stop != nil && p.Stop.Number == sigTERM && p.end.Time-p.Stop.Time >= settled
-	if !isJVM || destroying < 0 && !asked {
+	if !isJVM || destroying == nil && !asked {
 		return nil
 	}
-	var f parkedJVM
-	for i, c := range p.captured() {
-		if i == destroying {
-			f.destroying = c
-		}
-		if i == destroying || !runsJava(c) {
+	f := parkedJVM{destroying: destroying}
+	for _, c := range p.captured() {
+		if c == destroying || !runsJava(c) {
 			continue
 		}
 		if !blocked(c) || c.Wait.Kind == trace.WaitSyscall || !p.still(c) {

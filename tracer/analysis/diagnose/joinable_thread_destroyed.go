@@ -94,10 +94,9 @@ func threadObjectDestroyed(p *process) *draft {
 			continue
 		}
 		class := match[1]
-		running := slices.DeleteFunc(slices.Clone(p.captured()), func(c *timeline.ThreadCapture) bool {
-			return c == p.victim || !under(c.Thread.Created.Stack, func(f string) bool {
-				return strings.HasPrefix(f, class+"::")
-			})
+		ofClass := func(function string) bool { return strings.HasPrefix(function, class+"::") }
+		running := filter(p.captured(), func(c *timeline.ThreadCapture) bool {
+			return c != p.victim && under(c.Thread.Created.Stack, ofClass)
 		})
 		// An abort under the program's own code, which the destructor has called, has a reason of its own.
 		calledBack := slices.ContainsFunc(spots(calls[:i]), func(s spot) bool { return s.module() != l.Module })

@@ -30,8 +30,7 @@ const (
 // keyDestructorLoop: libc calls key destructors again for as long as they leave values
 // behind, but only four times. Whatever is stored in the fourth round is never cleaned up.
 func keyDestructorLoop(p *process) []*draft {
-	var drafts []*draft
-	seen := map[code]*draft{}
+	var loops tally[code]
 	for _, t := range p.Threads {
 		for i, c := range t.Calls {
 			if c.Kind != trace.KeyDestructor || c.Round < lastRound || !c.Finished {
@@ -40,19 +39,13 @@ func keyDestructorLoop(p *process) []*draft {
 			setter := c
 			if c.Left == 0 {
 				setter = p.reviver(t.Calls[i:])
-				if setter == nil {
-					continue
-				}
 			}
-			if d := seen[codeOf(c.Function)]; d != nil {
-				d.count++
-			} else {
-				seen[codeOf(c.Function)] = p.setAgain(c, setter)
-				drafts = append(drafts, seen[codeOf(c.Function)])
+			if setter != nil && !loops.repeats(codeOf(c.Function)) {
+				loops.add(codeOf(c.Function), p.setAgain(c, setter))
 			}
 		}
 	}
-	return drafts
+	return loops.drafts
 }
 
 // isMarker reports a key's value that needs no cleaning up: a small number, or the address of a static.
@@ -77,8 +70,8 @@ func (p *process) reviver(calls []*timeline.Call) *timeline.Call {
 }
 
 func (p *process) setAgain(c, setter *timeline.Call) *draft {
-	rounds := slices.DeleteFunc(slices.Clone(c.Thread.Calls), func(r *timeline.Call) bool {
-		return r.Kind != trace.KeyDestructor || r.KeyIndex != c.KeyIndex
+	rounds := filter(c.Thread.Calls, func(r *timeline.Call) bool {
+		return r.Kind == trace.KeyDestructor && r.KeyIndex == c.KeyIndex
 	})
 	f := &keyLoop{first: rounds[0], last: c, setter: setter}
 	d := newDraft(f, stableFunction(c.Function)).cite(c).standsAs(trace.SeverityWarning)

@@ -131,14 +131,6 @@ func (t tie) fits(d damage, u *trace.Use) bool {
 	return t.route == u.Route && slices.Contains(t.harms, d.harm)
 }
 
-// last sorts what it is true of after the rest.
-func last(is bool) int {
-	if is {
-		return 1
-	}
-	return 0
-}
-
 // isCoincidence reports an address that lies in a damaged range for some other reason.
 func (p *process) isCoincidence(d damage, u *trace.Use) bool {
 	switch d.harm {

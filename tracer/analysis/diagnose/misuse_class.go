@@ -5,7 +5,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -23,12 +22,12 @@ func (p *process) classOf(m *misuse) string {
 	case m.kind == trace.HarmNone:
 		return ""
 	case m.kind == trace.HarmNotAllocated:
-		if p.inTeardown(user) || slices.ContainsFunc(p.agents(user), isCleanup) || meansOf(user).location != nil {
+		if p.ends(user) || meansOf(user).location != nil {
 			return "destroyed-twice"
 		}
 		return ""
 	case m.kind == trace.HarmFreedTwice:
-		if p.cleansUp(m) || p.inTeardown(culprit) || p.inTeardown(user) || slices.ContainsFunc(p.agents(user), isCleanup) {
+		if p.cleansUp(m) || p.inTeardown(culprit) || p.ends(user) {
 			return "destroyed-twice"
 		}
 		return ""
@@ -186,18 +185,13 @@ func inGoFinalizer(s *trace.Stack) bool {
 
 // firstForeign returns the innermost location that is neither libc's nor an interpreter's native one, or nil.
 func firstForeign(s *trace.Stack) *trace.Location {
-	all := locations(s)
-	if i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Module != nil && !l.Background() }); i >= 0 {
-		return all[i]
-	}
-	return nil
+	return find(locations(s), func(l *trace.Location) bool { return l.Module != nil && !l.Background() })
 }
 
 // inInterpreter reports a stack whose innermost code, outside libc, is an interpreter's.
 func inInterpreter(s *trace.Stack) bool {
-	all := locations(s)
-	i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Module != nil && !system(l) })
-	return i >= 0 && all[i].Module.Interpreter
+	l := find(locations(s), func(l *trace.Location) bool { return l.Module != nil && !system(l) })
+	return l != nil && l.Module.Interpreter
 }
 
 // collected reports memory that Python freed by itself, and that native code then used.
@@ -246,11 +240,12 @@ func (p *process) release(m *misuse) *timeline.Use {
 // inTeardown reports an act in a phase of teardown, or after another thread had called exit.
 func (p *process) inTeardown(a timeline.Act) bool {
 	exiting := len(p.Exits) > 0 && p.Exits[0].Time <= a.Time
-	return a.Thread != nil && (a.Call != nil || exiting || phaseAt(a.Thread, a.Time).Teardown())
+	return a.Thread != nil && (a.Call != nil || exiting || a.Thread.At(min(a.Time, a.Thread.End)).Phase.Teardown())
 }
 
-func phaseAt(t *timeline.Thread, at time.Duration) timeline.Phase {
-	return t.At(min(at, t.End)).Phase
+// ends reports an act in teardown, or under a cleanup of the program's own.
+func (p *process) ends(a timeline.Act) bool {
+	return p.inTeardown(a) || slices.ContainsFunc(p.agents(a), isCleanup)
 }
 
 // agents returns the program's functions in which something was done, innermost first and as far out as its teardown.

@@ -169,9 +169,7 @@ func routine(t *timeline.Thread) string {
 	if t == nil || t.IsMain() {
 		return ""
 	}
-	own := func(l *trace.Location) bool {
-		return l != nil && l.Module != nil && !system(l) && !l.Background() && !isPlumbing(source(l))
-	}
+	own := func(l *trace.Location) bool { return foreground(l) && !isPlumbing(source(l)) }
 	if own(t.Routine) && named(t.Routine) {
 		return function(t.Routine)
 	}
@@ -226,5 +224,5 @@ func workingStacks(t *timeline.Thread) []*trace.Stack {
 
 // anonymous reports a lambda or a closure.
 func anonymous(name string) bool {
-	return strings.Contains(name, "{lambda") || strings.Contains(name, "{closure") || strings.Contains(name, "$_") || strings.Contains(name, "_rust_std_internal") || strings.HasSuffix(name, "operator()")
+	return containsAny(name, "{lambda", "{closure", "$_", "_rust_std_internal") || strings.HasSuffix(name, "operator()")
 }

@@ -81,7 +81,7 @@ func (p *process) handleLeftOpen() *draft {
 	return p.blame(d.cite(p.victim, judgement("the handle is an addon's")), direct)
 }
 
-// fullQueue is a cleanup hook that joins a thread which is blocked on a full queue. Only the event loop could empty that.
+// fullQueue is a cleanup hook that joins a thread blocked on a full queue, which only the event loop could empty.
 type fullQueue struct {
 	hang
 	hook []spot

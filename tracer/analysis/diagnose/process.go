@@ -131,6 +131,11 @@ func evidenceOf[T trace.Event](p *process, t *timeline.Thread) []T {
 	return found
 }
 
+// hasEvidence reports whether a thread has any of one type.
+func hasEvidence[T trace.Event](p *process, t *timeline.Thread) bool {
+	return len(evidenceOf[T](p, t)) > 0
+}
+
 // failed reports a process that ended badly in any way.
 func (p *process) failed() bool {
 	return p.Outcome.Kind == trace.OutcomeSignal || p.Outcome.Kind == trace.OutcomeTimeout ||
@@ -222,10 +227,6 @@ func under(s *trace.Stack, match func(function string) bool) bool {
 		}
 	}
 	return false
-}
-
-func oneOf(names ...string) func(string) bool {
-	return func(name string) bool { return slices.Contains(names, name) }
 }
 
 // thrown returns the exception that the victim died of, or nil.

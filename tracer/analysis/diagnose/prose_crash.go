@@ -71,7 +71,7 @@ func (w *wording) tellRunning(c *timeline.Call) {
 
 // tellLead says what may have caused a crash without leaving an event.
 func (w *wording) tellLead() {
-	if len(evidenceOf[*trace.Dangling](w.process, w.victim.Thread)) > 0 {
+	if hasEvidence[*trace.Dangling](w.process, w.victim.Thread) {
 		var names []string
 		for _, c := range w.passedCleanups() {
 			names = append(names, function(c.Function))
@@ -189,11 +189,8 @@ func (f imbalance) tell(w *wording) {
 		"and the caller returned through the wrong slot. %s", f.Popped, w.died())
 	w.add(w.started(v.Thread), entered(v.Call))
 	// A worker that dies on its way out is often one that another thread is shutting down.
-	for _, c := range w.captured() {
-		if c.Wait.Kind == trace.WaitJoin {
-			w.add(w.waits(c))
-			break
-		}
+	if c := find(w.captured(), func(c *timeline.ThreadCapture) bool { return c.Wait.Kind == trace.WaitJoin }); c != nil {
+		w.add(w.waits(c))
 	}
 	w.add(step(v.Thread, v.Time, f.caller.frame, nil, "%s returned, and popped %d bytes", function(f.Function), f.Popped))
 	w.Fix = "declare the function and the pointer to it with one calling convention, and remove the cast between them."

@@ -134,12 +134,11 @@ func (w *wording) stuck(c *timeline.ThreadCapture, s stopping) string {
 // tellStart adds the steps that began the teardown.
 func (w *wording) tellStart(h hang) {
 	head := h.head()
-	exit := slices.IndexFunc(w.Exits, func(e *timeline.Exit) bool { return e.Thread == head.Thread })
-	switch {
+	switch exit := find(w.Exits, func(e *timeline.Exit) bool { return e.Thread == head.Thread }); {
 	case head.Call != nil:
 		w.add(w.began(head.Call))
-	case exit >= 0:
-		w.add(w.exiting(w.Exits[exit]))
+	case exit != nil:
+		w.add(w.exiting(exit))
 	case h.call != nil:
 		w.add(w.shutdownStep(h.call))
 		w.name(h.call.Function.Symbol())
@@ -150,10 +149,10 @@ func (w *wording) tellStart(h hang) {
 	}
 }
 
-// tellEndless starts the text of a hang that one thread tells from others of its kind.
-func (w *wording) tellEndless(telling *timeline.ThreadCapture) {
+// tellEndless starts the text of a hang with the function that one of its threads is in.
+func (w *wording) tellEndless(c *timeline.ThreadCapture) {
 	w.Title = hangTitle
-	w.name(innermost(telling.Stack).name())
+	w.name(innermost(c.Stack).name())
 }
 
 func (f slowTeardown) tell(w *wording) {

@@ -50,7 +50,8 @@ func (f *keyLoop) tell(w *wording) {
 		w.write("%s stored a marker there in all %s. A marker owns nothing.", who, rounds)
 	}
 	w.add(w.registered(c), w.began(c), ran(f.first, "round %d called %s", f.first.Round, function(c.Function)))
-	w.add(ran(f.setter, "round %d called %s, which set key %d once more", lastRound, function(f.setter.Function), c.KeyIndex))
+	w.add(ran(f.setter, "round %d called %s, which set key %d once more",
+		lastRound, function(f.setter.Function), c.KeyIndex))
 }
 
 func (f foreignKey) tell(w *wording) {

@@ -64,7 +64,7 @@ func (f observedUse) tell(w *wording) {
 	}
 	w.add(w.began(first), w.shutdownStep(m.shutdown))
 	if !m.alone() {
-		w.add(deed(m.culprit, culprits, m.verb()+" "+m.object()))
+		w.add(stepOf(m.culprit, culprits, m.verb()+" "+m.object()))
 	}
 	if second != first && !wrapped(second) {
 		w.add(w.registered(second), entered(second))
@@ -72,7 +72,7 @@ func (f observedUse) tell(w *wording) {
 	if m.user.Thread != m.culprit.Thread {
 		w.add(w.started(m.user.Thread))
 	}
-	w.add(deed(m.user, users, m.use("it")))
+	w.add(stepOf(m.user, users, m.use("it")))
 
 	w.name(slices.Concat(dataParties(m.data), callParties(first))...)
 	w.name(leading(culprits).frame.Function, firstOf(culprits).frame.Function)
@@ -83,8 +83,8 @@ func (f observedUse) tell(w *wording) {
 	}
 }
 
-// deed is the step in which some functions did something.
-func deed(a timeline.Act, found []spot, what string) trace.Step {
+// stepOf is the step in which some functions did something.
+func stepOf(a timeline.Act, found []spot, what string) trace.Step {
 	return step(a.Thread, a.Time, firstOf(found).frame, a.Stack, "%s %s", cmp.Or(route(found), party(a, nil)), what)
 }
 

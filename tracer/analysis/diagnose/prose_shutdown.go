@@ -110,7 +110,8 @@ func (f passedCleanup) tell(w *wording) {
 	w.write("%s used a free block of the heap%s.", capital(w.victimAmong(w.failing())), w.duringShutdown())
 	w.write("%s had most likely freed it, on %s.", placed(f.Function), briefly(f.thread))
 	w.say("That is inferred: it is the only cleanup that frees memory on the way there. %s", w.died())
-	w.add(w.started(w.victim.Thread), step(f.thread, w.victim.Time-1, caller.frame, nil, "by now %s had freed memory", name))
+	w.add(w.started(w.victim.Thread))
+	w.add(step(f.thread, w.victim.Time-1, caller.frame, nil, "by now %s had freed memory", name))
 	w.Fix = fmt.Sprintf("stop what still uses the memory, threads and callbacks alike, before %s frees it.", name)
 }
 

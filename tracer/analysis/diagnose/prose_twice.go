@@ -87,7 +87,8 @@ func (f extraRelease) tell(w *wording) {
 	}
 	earlier, n := w.client(o, f.last.Act).name(), len(o.Creations)
 	w.Title = fmt.Sprintf("one %s was released twice", o.Type)
-	w.write("%s called %s on the %s %s that %s had already released.", capital(again), f.extra.API, o.Runtime, o.Type, earlier)
+	w.write("%s called %s on the %s %s that %s had already released.",
+		capital(again), f.extra.API, o.Runtime, o.Type, earlier)
 	w.say("It had %s and %s.", describe.Count(n, "creation"), describe.Count(len(o.Releases), "release"))
 	if w.blamed {
 		w.sayDied()

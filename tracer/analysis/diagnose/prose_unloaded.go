@@ -29,7 +29,8 @@ func (f unloadedUse) tell(w *wording) {
 	case destructorOwed:
 		w.Title, w.Fix = "thread owes a destructor call to a library that has been unloaded", deleteKeyFix
 		w.say("%s holds a value for %s, whose destructor %s was unmapped with its library. "+
-			"The thread would have crashed on ending, and the run ended first.", thread(c.Thread), key(f.key), placed(f.code))
+			"The thread would have crashed on ending, and the run ended first.",
+			thread(c.Thread), key(f.key), placed(f.code))
 		w.add(w.created(f.key), atCapture(c, "still alive, holding a value for key %d", f.key.Index))
 	case keyLeftBehind:
 		w.Title, w.Fix = "library was unloaded without deleting its key", deleteKeyFix

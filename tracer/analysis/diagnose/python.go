@@ -29,10 +29,7 @@ func (p *process) interpreterState() *trace.InterpreterState {
 	if p.end == nil {
 		return nil
 	}
-	if states := evidenceOf[*trace.InterpreterState](p, p.end.Thread); len(states) > 0 {
-		return states[0]
-	}
-	return nil
+	return firstOf(evidenceOf[*trace.InterpreterState](p, p.end.Thread))
 }
 
 // interpreterClosed reports that no thread but the finalising one could run Python code at the last capture.
@@ -68,12 +65,9 @@ func inWorkerExit(c *timeline.ThreadCapture) bool {
 
 // executorShutdown returns the frame in which a thread is shutting a ThreadPoolExecutor down, or zero.
 func executorShutdown(c *timeline.ThreadCapture) spot {
-	for _, s := range allFrames(c.Stack) {
-		if s.frame.Function == "shutdown" && strings.HasSuffix(s.frame.File, "/concurrent/futures/thread.py") {
-			return s
-		}
-	}
-	return spot{}
+	return find(allFrames(c.Stack), func(s spot) bool {
+		return s.frame.Function == "shutdown" && strings.HasSuffix(s.frame.File, "/concurrent/futures/thread.py")
+	})
 }
 
 func awaitsThreads(c *timeline.ThreadCapture) bool {
@@ -119,7 +113,7 @@ func (p *process) daemons() []*timeline.Thread {
 
 // pythonCaller returns the innermost Python frame of the program's own on a stack, or zero.
 func pythonCaller(s *trace.Stack) spot {
-	return firstOf(slices.DeleteFunc(spots(locations(s)), func(s spot) bool { return !s.location.Interpreted }))
+	return find(spots(locations(s)), func(s spot) bool { return s.location.Interpreted })
 }
 
 // waitsOnPythonLock reports a wait in the interpreter's own lock, on which

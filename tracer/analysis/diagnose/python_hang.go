@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -64,8 +65,8 @@ type heldGIL struct {
 
 func waitHoldingGIL(p *process, h hang) *draft {
 	holder := h.head()
-	starved := slices.DeleteFunc(slices.Clone(p.captured()), func(c *timeline.ThreadCapture) bool {
-		return !needsGIL(c) || c.Owner != holder.Thread
+	starved := filter(p.captured(), func(c *timeline.ThreadCapture) bool {
+		return needsGIL(c) && c.Owner == holder.Thread
 	})
 	switch {
 	case len(starved) == 0:
@@ -141,14 +142,12 @@ func threadNeverStops(p *process, h hang) *draft {
 		}
 		awaited = append(awaited, c)
 	}
-	// The threads of an idle pool are awaited too, but would have stopped.
-	first := slices.IndexFunc(awaited, func(c *timeline.ThreadCapture) bool {
-		return pythonCaller(c.Stack).location != nil
-	})
 	if len(awaited) == 0 {
 		return nil
 	}
-	c := awaited[max(first, 0)]
+	// The threads of an idle pool are awaited too, but would have stopped.
+	atWork := func(c *timeline.ThreadCapture) bool { return pythonCaller(c.Stack).location != nil }
+	c := cmp.Or(find(awaited, atWork), awaited[0])
 	return h.endless(unstoppedThread{h, c}, pythonIdentity("awaited", c)...)
 }
 

@@ -117,8 +117,7 @@ func freeingCalls(m *misuse) []*timeline.Call {
 		held,
 		func(*timeline.Call) bool { return underTeardownCall(r.Freed) },
 	} {
-		calls := slices.DeleteFunc(slices.Clone(earlier), func(c *timeline.Call) bool { return !fits(c) })
-		if len(calls) > 0 {
+		if calls := filter(earlier, fits); len(calls) > 0 {
 			return calls
 		}
 	}

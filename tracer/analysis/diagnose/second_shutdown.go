@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ortrace/ortrace/tracer/analysis/timeline"
@@ -60,10 +61,7 @@ func (p *process) endedTheSame(first, second *timeline.ShutdownCall) bool {
 	if effect, _ := p.effect(second.Function); first.Kind != second.Kind && effect.Argument&trace.AccessFree == 0 {
 		return false
 	}
-	stale := p.stale(first)
-	if stale == nil {
-		stale = &trace.Stale{}
-	}
+	stale := cmp.Or(p.stale(first), &trace.Stale{})
 	return p.takesHandle(first) && first.Handle.Addr == second.Handle.Addr && p.handleGone(first, stale)
 }
 

@@ -207,21 +207,19 @@ func (p *process) mayHaveOwned(c *timeline.ShutdownCall) bool {
 
 // operands returns the addresses that the failing operand came from.
 func (p *process) operands() []*trace.Use {
-	return slices.DeleteFunc(evidenceOf[*trace.Use](p, p.victim.Thread), func(u *trace.Use) bool { return u.Route != trace.RouteOperand })
+	uses := evidenceOf[*trace.Use](p, p.victim.Thread)
+	return filter(uses, func(u *trace.Use) bool { return u.Route == trace.RouteOperand })
 }
 
 func (p *process) usedFreeMemory() bool {
-	return len(evidenceOf[*trace.Dangling](p, p.victim.Thread)) > 0 || p.heapCorrupt()
+	return hasEvidence[*trace.Dangling](p, p.victim.Thread) || p.heapCorrupt()
 }
 
 // stale returns the victim's tie to the handle of a call, or nil.
 func (p *process) stale(c *timeline.ShutdownCall) *trace.Stale {
-	for _, s := range evidenceOf[*trace.Stale](p, p.victim.Thread) {
-		if s.Handle == c.Handle.Addr && p.takesHandle(c) {
-			return s
-		}
-	}
-	return nil
+	return find(evidenceOf[*trace.Stale](p, p.victim.Thread), func(s *trace.Stale) bool {
+		return s.Handle == c.Handle.Addr && p.takesHandle(c)
+	})
 }
 
 // takesHandle reports a function that is seen to use an address as its first argument. The
@@ -267,7 +265,8 @@ func (p *process) libraryDown(c *timeline.ShutdownCall) bool {
 	// A library that counts its users stays up until the last has gone.
 	users := 0
 	for _, s := range p.Startups {
-		if s.Time < c.Time && moduleOf(s.Function) == c.Function.Module && startsLibrary(s) && stem(s.Function) == stem(c.Function) {
+		earlier := s.Time < c.Time && moduleOf(s.Function) == c.Function.Module
+		if earlier && startsLibrary(s) && stem(s.Function) == stem(c.Function) {
 			users++
 		}
 	}

@@ -30,19 +30,9 @@ func (s spot) module() *trace.Module { return moduleOf(s.location) }
 // startOf returns the spot at which a function starts.
 func startOf(function *trace.Location) spot { return spot{function, source(function)} }
 
-func firstOf(found []spot) spot {
-	if len(found) == 0 {
-		return spot{}
-	}
-	return found[0]
-}
-
 // firstNamed returns the first spot that has a name. In a stripped library that is an exported function.
 func firstNamed(found []spot) spot {
-	if i := slices.IndexFunc(found, func(s spot) bool { return s.frame.Function != "" }); i >= 0 {
-		return found[i]
-	}
-	return spot{}
+	return find(found, func(s spot) bool { return s.frame.Function != "" })
 }
 
 // entryOf returns the outermost named function of a library in the first run of its frames, which may be zero.
@@ -82,6 +72,11 @@ func outside(library *trace.Module, found []spot) []spot {
 func system(l *trace.Location) bool {
 	f := source(l)
 	return l.Module != nil && (l.Module.System || l.Module.Main && f.File == "" && libcname.Is(f.Function))
+}
+
+// foreground reports code that is neither the system's nor an interpreter's native code.
+func foreground(l *trace.Location) bool {
+	return l != nil && l.Module != nil && !system(l) && !l.Background()
 }
 
 func isPlumbing(f trace.Frame) bool {
@@ -130,11 +125,11 @@ func innermost(s *trace.Stack) spot {
 			return found[0]
 		}
 	}
-	i := slices.IndexFunc(all, func(l *trace.Location) bool { return l.Module != nil && !system(l) && !l.Background() })
-	if i < 0 || startsProgram(s) {
+	l := find(all, foreground)
+	if l == nil || startsProgram(s) {
 		return spot{}
 	}
-	return startOf(all[i])
+	return startOf(l)
 }
 
 // innermostOf is [innermost] for a part of a stack.
@@ -148,7 +143,10 @@ func startsProgram(s *trace.Stack) bool {
 }
 
 // teardownCalls are where a thread leaves its work for teardown.
-var teardownCalls = oneOf("exit", "quick_exit", "__run_exit_handlers", "__cxa_finalize", "__call_tls_dtors", "__nptl_deallocate_tsd", "dlclose", "_dl_fini")
+var teardownCalls = oneOf(
+	"exit", "quick_exit", "__run_exit_handlers", "__cxa_finalize",
+	"__call_tls_dtors", "__nptl_deallocate_tsd", "dlclose", "_dl_fini",
+)
 
 // inner returns the locations of a stack inside the innermost call that began a teardown.
 func inner(s *trace.Stack) []*trace.Location {

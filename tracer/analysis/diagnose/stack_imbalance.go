@@ -14,11 +14,11 @@ func stackImbalance(p *process) []*draft {
 	if p.victim == nil {
 		return nil
 	}
-	found := evidenceOf[*trace.Imbalance](p, p.victim.Thread)
-	if len(found) == 0 {
+	e := firstOf(evidenceOf[*trace.Imbalance](p, p.victim.Thread))
+	if e == nil {
 		return nil
 	}
-	e, strength := found[0], likely
+	strength := likely
 	if e.Caller != nil {
 		strength = upstream
 	}

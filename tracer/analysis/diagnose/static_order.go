@@ -67,8 +67,8 @@ func lateRelease(p *process) *draft {
 	if o == nil || release.Call == nil {
 		return nil
 	}
-	gone := slices.DeleteFunc(slices.Clone(release.Thread.Calls), func(c *timeline.Call) bool {
-		return !c.Finished || c.Registration == nil || c.Registration.Owner != o.Module
+	gone := filter(release.Thread.Calls, func(c *timeline.Call) bool {
+		return c.Finished && c.Registration != nil && c.Registration.Owner == o.Module
 	})
 	if len(gone) == 0 {
 		return nil

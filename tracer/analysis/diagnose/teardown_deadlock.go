@@ -120,6 +120,6 @@ func (p *process) hopeless(h hang) bool {
 	case destroysCondition(last) && len(p.waitersOn(last)) > 0:
 		return true
 	}
-	sharedWithPeer := len(evidenceOf[*trace.Source](p, last.Thread)) > 0
+	sharedWithPeer := hasEvidence[*trace.Source](p, last.Thread)
 	return !sharedWithPeer && !p.helpAtHand(h) && (h.sign != afterSignal || !p.hasChildren)
 }

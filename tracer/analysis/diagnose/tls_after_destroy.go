@@ -31,9 +31,10 @@ func (p *process) accessError() *link {
 		return nil
 	}
 	stack := p.thrown().Stack
-	if !under(stack, func(f string) bool {
+	refuses := func(f string) bool {
 		return strings.Contains(f, "AccessError") || strings.HasSuffix(f, "panic_access_error")
-	}) {
+	}
+	if !under(stack, refuses) {
 		return nil
 	}
 	var found *link
@@ -56,8 +57,7 @@ type deadKeyValue struct{ culprit, user *timeline.Call }
 
 // destroyedKeyValues finds key destructors that were handed a destroyed thread_local, and use it without a check.
 func destroyedKeyValues(p *process) []*draft {
-	var drafts []*draft
-	seen := map[[2]code]*draft{}
+	var pairs tally[[2]code]
 	for _, t := range p.Threads {
 		var gone []*timeline.Call
 		for _, c := range t.Calls {
@@ -67,26 +67,17 @@ func destroyedKeyValues(p *process) []*draft {
 			if c.Kind != trace.KeyDestructor || !c.Finished {
 				continue
 			}
-			i := slices.IndexFunc(gone, func(g *timeline.Call) bool {
-				return c.Object.Addr-g.Object.Addr < objectSize(g, 0)
-			})
-			if i < 0 {
+			object := find(gone, func(g *timeline.Call) bool { return c.Object.Addr-g.Object.Addr < objectSize(g, 0) })
+			if object == nil {
 				continue
 			}
 			effect, _ := p.effect(c.Function)
-			if effect.Reach == 0 || effect.Argument&trace.AccessTest != 0 {
-				continue
+			unchecked := effect.Reach > 0 && effect.Argument&trace.AccessTest == 0
+			if pair := [2]code{codeOf(object.Function), codeOf(c.Function)}; unchecked && !pairs.repeats(pair) {
+				d := newDraft(deadKeyValue{object, c}, stableCall(object), stableCall(c))
+				pairs.add(pair, d.cite(object, c, &effect).standsAs(trace.SeverityWarning))
 			}
-			object := gone[i]
-			pair := [2]code{codeOf(object.Function), codeOf(c.Function)}
-			if d := seen[pair]; d != nil {
-				d.count++
-				continue
-			}
-			d := newDraft(deadKeyValue{object, c}, stableCall(object), stableCall(c))
-			d.cite(object, c, &effect).standsAs(trace.SeverityWarning)
-			seen[pair], drafts = d, append(drafts, d)
 		}
 	}
-	return drafts
+	return pairs.drafts
 }

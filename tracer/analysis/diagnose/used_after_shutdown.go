@@ -85,10 +85,10 @@ type deadLocal struct{ *trace.DeadLocal }
 
 // localOutlived: a function gave away the address of a local and returned, and a thread or a static kept that.
 func (p *process) localOutlived() *draft {
-	found := evidenceOf[*trace.DeadLocal](p, p.victim.Thread)
-	if len(found) == 0 {
+	e := firstOf(evidenceOf[*trace.DeadLocal](p, p.victim.Thread))
+	if e == nil {
 		return nil
 	}
-	d := newDraft(deadLocal{found[0]}, "local", cmp.Or(stableData(found[0].Holder), firstOf(p.failing()).stable()))
-	return p.blame(d.cite(found[0]), linked)
+	d := newDraft(deadLocal{e}, "local", cmp.Or(stableData(e.Holder), firstOf(p.failing()).stable()))
+	return p.blame(d.cite(e), linked)
 }
