@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -169,6 +170,33 @@ func TestALibraryThreadThatPollsThroughItsShutdown(t *testing.T) {
 			s.want(t, "error teardown-deadlock", "queue_destroy", "in poll")
 		} else {
 			s.wantNothing(t)
+		}
+	}
+}
+
+func TestAWaitForTheGILAfterFinalisation(t *testing.T) {
+	tell := func(named, restarted bool) *story {
+		s := newStory()
+		python := s.load("libpython3.11.so")
+		call := &trace.Shutdown{At: s.at(s.main), Kind: trace.ShutdownInterpreter}
+		if named {
+			call.Function = s.fn(python, "Py_FinalizeEx")
+		}
+		s.add(call, &trace.ShutdownReturn{At: s.at(s.main)})
+		if restarted {
+			s.add(&trace.Startup{At: s.at(s.main), Function: s.fn(python, "Py_Initialize"), Caller: s.fn(s.app, "main")})
+		}
+		s.exit(s.main)
+		s.capture(trace.CaptureTimeout, 0)
+		stack := s.in("futex_wait", s.fn(python, "take_gil"), s.fn(python, "PyGILState_Ensure"), s.fn(s.app, "Cache::~Cache"))
+		s.seen(s.main, stack, trace.Wait{Kind: trace.WaitFutex})
+		return s
+	}
+	tell(true, false).want(t, "error teardown-deadlock", "GIL")
+	tell(false, false).want(t, "error teardown-deadlock", "GIL")
+	for _, f := range tell(true, true).findings() {
+		if strings.Contains(f.Summary, "GIL") {
+			t.Errorf("a new interpreter's GIL is blamed: %s", f.Summary)
 		}
 	}
 }

@@ -259,7 +259,8 @@ func (p *process) libraryDown(c *timeline.ShutdownCall) bool {
 	if c.Kind == trace.ShutdownInterpreter {
 		return p.interpreterDown(c)
 	}
-	if !p.endsLibrary(c) || c.Function.Module.Main || p.restarted(c) {
+	inLibrary := c.Function.Module != nil && !c.Function.Module.Main
+	if !p.endsLibrary(c) || !inLibrary || p.restarted(c) {
 		return false
 	}
 	// A library that counts its users stays up until the last has gone.
@@ -301,6 +302,9 @@ func (p *process) startsAfter(c *timeline.ShutdownCall) []*timeline.Startup {
 
 // failedIn reports a start that the victim had not returned from.
 func (p *process) failedIn(s *timeline.Startup) bool {
+	if p.victim == nil {
+		return false
+	}
 	call := locations(s.Stack)
 	returnsThere := func(l *trace.Location) bool { return l.Addr == call[1].Addr }
 	return s.Thread == p.victim.Thread && len(call) == 2 && slices.ContainsFunc(locations(p.victim.Stack), returnsThere)

@@ -180,7 +180,8 @@ func (b *Builder) shutdown(p *Process, at trace.At, e *trace.Shutdown) {
 	if t == nil {
 		return
 	}
-	c := &ShutdownCall{Act: act, End: act.Time, Kind: e.Kind, Function: e.Function, Handle: e.Handle, Parent: t.live.shutdown}
+	function := cmp.Or(e.Function, &trace.Location{}) // Only a damaged trace has none.
+	c := &ShutdownCall{Act: act, End: act.Time, Kind: e.Kind, Function: function, Handle: e.Handle, Parent: t.live.shutdown}
 	t.live.shutdown = c
 	t.Shutdowns, p.Shutdowns = append(t.Shutdowns, c), append(p.Shutdowns, c)
 }
