@@ -38,16 +38,17 @@ var arm64Suites = []string{
 }
 
 // taggedSuites have the cases whose cause is found by way of the heap.
-var taggedSuites = []string{"internal/corpus=TestCases/./gcc-O2/ptrace"}
+var taggedSuites = []string{"internal/corpus=TestCases/(atexit_frees_settings|c_worker_holds_context|cached_reference|" +
+	"dead_vector|deleted_singleton|explicit_destructor_then|free_block_after|heap_pool_waits|two_owners_one|" +
+	"worker_holds_vector|unload_key_destructor|lazy_logger_order)/gcc-O2"}
 
 // newARM64 returns a machine with Debian's files, ortrace, and the project's test data where the tests look for it.
-func newARM64(t *testing.T, options ...string) *machine {
+func newARM64(t *testing.T) *machine {
 	root := fixture.ARM64(t, "root")
 	m := newMachine(t, "arm64", "qemu-system-aarch64", "-M", "virt", "-smp", *cores, "-cpu", *processor,
 		// With libraries at the same addresses in every process, QEMU translates them only once.
 		"-append", "console=ttyAMA0 norandmaps init_on_alloc=0 "+bootFlags,
 		"-device", "virtio-serial-device", "-device", "virtserialport,chardev=host")
-	m.emulator = append(m.emulator, options...)
 	m.script.Port, m.compilers = "/dev/vport0p1", fixture.ARM64(t, "bin")
 	for _, module := range []string{"virtio_ring", "virtio", "virtio_mmio", "virtio_console"} {
 		path := "/modules/" + module + ".ko"
@@ -82,10 +83,10 @@ func arm64Kernel(t *testing.T) string {
 
 func TestARM64(t *testing.T) { newARM64(t).runSuites(t, arm64Suites) }
 
-// TestARM64WithTaggedPointers has glibc give each block a tag, which the processor checks.
 func TestARM64WithTaggedPointers(t *testing.T) {
-	m := newARM64(t, "-M", "mte=on", "-cpu", "max,pauth-impdef=on")
-	m.script.Env = append(m.script.Env, "GLIBC_TUNABLES=glibc.mem.tagging=3")
+	m := newARM64(t)
+	m.install("/lib/libtags.so", fixture.BuildWith(t, fixture.ARM64(t, "bin/gcc"), "testdata/tags.c", "-O2", "-shared", "-fPIC"))
+	m.script.Env = append(m.script.Env, "LD_PRELOAD=/lib/libtags.so")
 	m.runSuites(t, taggedSuites)
 }
 

@@ -18,6 +18,9 @@ func (r *Recorder) Capture(capture *backend.Capture) {
 		return
 	}
 	capture.Fault = p.space.Arch.Untagged(capture.Fault)
+	if capture.Signal == int(unix.SIGSEGV) && capture.Code == segvLateTag {
+		capture.Code = 0
+	}
 	if p.unloading != 0 {
 		p.finishUnloading(capture)
 	}
@@ -91,8 +94,12 @@ func (p *process) captureThread(at backend.At, raw *backend.Thread) *evidence.Th
 	return captured
 }
 
-// segvUnmapped is SEGV_MAPERR, the si_code of a fault at an address with no mapping.
-const segvUnmapped = 1
+const (
+	// segvUnmapped is SEGV_MAPERR, the si_code of a fault at an address with no mapping.
+	segvUnmapped = 1
+	// segvLateTag is SEGV_MTEAERR. It tells of a wrong tag at some earlier access, and so of no address or instruction.
+	segvLateTag = 8
+)
 
 // finishUnloading finds what is gone in a process that ended between the loader's
 // munmap and its report, as one does when a thread is running in the library.
