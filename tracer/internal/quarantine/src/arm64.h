@@ -13,5 +13,4 @@ static long raw_syscall(long number, long a, long b, long c, long d, long e) {
     return x0;
 }
 
-// With pages of 16 or 64 KiB, a page for each guarded block would take too much memory. Every block is poisoned there.
-static bool has_small_pages(void) { return getauxval(AT_PAGESZ) == PAGE; }
+static uint64_t page_size(void) { return getauxval(AT_PAGESZ); }

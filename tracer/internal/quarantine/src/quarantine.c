@@ -57,6 +57,8 @@ static struct {
 
 enum { ARENA_PAGES = 1 << 18 };
 static char *arena;
+// spread is how many times PAGE the kernel's pages are. That many times fewer blocks are guarded, in the same memory.
+static uint64_t spread = 1;
 static uint64_t main_thread, main_stack;
 // guards is false under another allocator than libc's, whose own functions would choke on a guarded block.
 static bool started, guards = true;
@@ -72,6 +74,7 @@ static bool same_library(void *a, void *b) {
 static void start(void) {
     extern void *__libc_stack_end __attribute__((weak));
     started = true;
+    spread = page_size() / PAGE;
     main_thread = thread_pointer();
     main_stack = (uint64_t)(&__libc_stack_end ? __libc_stack_end : __builtin_frame_address(0));
     long size = (long)ARENA_PAGES * PAGE;
@@ -88,7 +91,7 @@ static void start(void) {
     real.free = dlsym(RTLD_NEXT, "free");
     void *usable_size = dlsym(RTLD_NEXT, "malloc_usable_size");
     if (same_library(usable_size, real.free)) real.usable_size = usable_size;
-    guards = !spares() && has_small_pages() && same_library(real.free, dlsym(RTLD_NEXT, "fopen"));
+    guards = !spares() && same_library(real.free, dlsym(RTLD_NEXT, "fopen"));
 }
 
 // Places and stacks.
@@ -172,7 +175,7 @@ static void freed_again(void *block, uint64_t addr) {
 enum { MARGIN = 128 };
 static uint16_t record_of_page[ARENA_PAGES];
 
-static uint64_t pages_for(size_t size) { return (size + MARGIN + PAGE - 1) / PAGE; }
+static uint64_t pages_for(size_t size) { return (size + MARGIN + spread * PAGE - 1) / PAGE & -spread; }
 
 static struct record *guarded(void *block) {
     uint64_t page = ((uint64_t)block - (uint64_t)arena) / PAGE;
@@ -185,8 +188,8 @@ static void *guard(size_t size, const struct caller *from) {
     // The upper half counts blocks and the lower half pages, so that one addition takes both.
     static uint64_t taken;
     if (!started) start();
-    if (!guards || !arena || size > LARGEST || taken >> 32 >= GUARDED) return NULL;
-    if (taken >> 32 >= EVERY_BLOCK && seen(from, size) >= EACH_PLACE) return NULL;
+    if (!guards || !arena || size > LARGEST || (taken >> 32) * spread >= GUARDED) return NULL;
+    if ((taken >> 32) * spread >= EVERY_BLOCK && seen(from, size) >= EACH_PLACE) return NULL;
     uint64_t pages = pages_for(size);
     if ((uint32_t)taken + pages > ARENA_PAGES) return NULL;
     uint64_t before = fetch_add(&taken, 1ul << 32 | pages), index = before >> 32, page = (uint32_t)before;
@@ -209,7 +212,8 @@ static void revoke(struct record *r, void *block, const struct caller *from) {
     uint64_t first = r->block & -PAGE, size = pages_for(r->size) * PAGE;
     raw_syscall(SYS_mprotect, first, size, PROT_NONE, 0, 0);
     // The first page keeps its content for the tracer, which looks there for the function that was called to free it.
-    if (size > PAGE) raw_syscall(SYS_madvise, first + PAGE, size - PAGE, MADV_DONTNEED, 0, 0);
+    uint64_t kept = spread * PAGE;
+    if (size > kept) raw_syscall(SYS_madvise, first + kept, size - kept, MADV_DONTNEED, 0, 0);
 }
 
 // Poisoned blocks.

@@ -11,4 +11,4 @@ static long raw_syscall(long number, long a, long b, long c, long d, long e) {
     return number;
 }
 
-static bool has_small_pages(void) { return true; }
+static uint64_t page_size(void) { return PAGE; }
