@@ -19,6 +19,15 @@ const (
 	NoReg Reg = MaxRegs
 )
 
+// RegSet has a bit for each general register.
+type RegSet uint32
+
+// AllRegs is the set of every register.
+const AllRegs = ^RegSet(0)
+
+// Has reports whether reg is in the set.
+func (s RegSet) Has(reg Reg) bool { return s&(1<<reg) != 0 }
+
 // Arch describes one instruction set with its System V ABI.
 type Arch struct {
 	Name     string

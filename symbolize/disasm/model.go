@@ -7,9 +7,9 @@ import (
 )
 
 // model applies a function whose code is not read, and returns its result.
-func (e step) model(c Call, args *Arguments) Value {
+func (m *machine) model(c Call, args *Arguments) Value {
 	if !c.Target.is(Constant) && c.Symbol == "" {
-		e.fn.Indirect = true
+		m.fn.Indirect = true
 	}
 	switch strings.TrimLeft(c.Symbol, "_") {
 	case "tls_get_addr":
@@ -17,29 +17,29 @@ func (e step) model(c Call, args *Arguments) Value {
 		if c.Symbol == "___tls_get_addr" {
 			index = args[firstPrivate]
 		}
-		if v, _, ok := e.program.Slot(uint64(index.Offset)); ok && index.is(Constant) {
+		if v, _, ok := m.program.Slot(uint64(index.Offset)); ok && index.is(Constant) {
 			return v
 		}
 	case "pthread_getspecific", "tss_get":
-		e.note(args[0], getKeyBy, 0)
+		m.note(args[0], getKeyBy, 0)
 		return args[0].vague()
 	case "pthread_setspecific", "tss_set":
-		e.note(args[0], setKeyBy, 0)
-		e.note(args[1], Address, 0)
+		m.note(args[0], setKeyBy, 0)
+		m.note(args[1], Address, 0)
 	case "memset", "bzero", "explicit_bzero":
-		e.note(args[0], Write|Clear, 0)
+		m.note(args[0], Write|Clear, 0)
 		return args[0]
 	case "errno_location", "pthread_self", "getpid", "gettid", "sched_yield":
 	default:
 		if frees(c.Symbol) {
-			e.note(args[0], Free, 0)
+			m.note(args[0], Free, 0)
 			break
 		}
-		if e.deletes(c.Target, args[0]) {
-			e.note(args[0], Free, 0)
+		if m.deletes(c.Target, args[0]) {
+			m.note(args[0], Free, 0)
 		}
-		for _, v := range e.passed(args, nil) {
-			e.note(v, Address, 0)
+		for _, v := range m.passed(args, nil) {
+			m.note(v, Address, 0)
 		}
 	}
 	return unknown
@@ -47,10 +47,10 @@ func (e step) model(c Call, args *Arguments) Value {
 
 // deletes recognises a delete through an object's vtable. It calls the second entry,
 // where the destructor comes first in the class.
-func (e step) deletes(target, object Value) bool {
+func (m *machine) deletes(target, object Value) bool {
 	entry, _ := target.Source()
 	owner, loaded := entry.Source()
-	return loaded && owner == object && int(entry.Then[entry.Loads-1]) == e.arch.WordSize
+	return loaded && owner == object && int(entry.Then[entry.Loads-1]) == m.arch.WordSize
 }
 
 // knownByName reports a function whose code is not worth reading, even where it is linked in statically.

@@ -58,7 +58,7 @@ type Function struct {
 	// stores are writes to the objects that the arguments point to, as by a constructor.
 	stores []store
 	// changes has the registers that the function may write.
-	changes regSet
+	changes arch.RegSet
 	// cost is the number of instructions read. If partial, the budget ran out.
 	cost    int
 	partial bool
@@ -114,15 +114,16 @@ type Reader struct {
 	decoder   insn.Decoder
 	code      insn.Code
 	functions map[uint64]*Function
-	reading   map[uint64]bool
-	spent     int
+	// active has the functions that are being read.
+	active map[uint64]bool
+	spent  int
 }
 
 // NewReader returns a reader of a program's code.
 func NewReader(a *arch.Arch, program Program) *Reader {
 	return &Reader{
 		program: program, arch: a, decoder: insn.For(a), code: program.Code,
-		functions: map[uint64]*Function{}, reading: map[uint64]bool{},
+		functions: map[uint64]*Function{}, active: map[uint64]bool{},
 	}
 }
 
@@ -135,7 +136,7 @@ func (r *Reader) Function(entry uint64, budget int) *Function {
 	if fn := r.functions[entry]; fn != nil && (!fn.partial || budget < 4*fn.cost) {
 		return fn
 	}
-	f := r.newFlow(entry, budget)
+	f := r.newReading(entry, budget)
 	f.run()
 	r.functions[entry] = f.summary()
 	return r.functions[entry]
@@ -148,11 +149,11 @@ func (r *Reader) CallBefore(ret uint64, regs *arch.Regs) (Call, bool) {
 	if !ok {
 		return Call{}, false
 	}
-	f := r.newFlow(ret, 0)
-	e := step{f, f.realState(cmp.Or(regs, &arch.Regs{}), 0), &in}
-	call := e.resolve()
+	m := r.newReading(ret, 0).realMachine(cmp.Or(regs, &arch.Regs{}), 0)
+	m.in = &in
+	call := m.resolve()
 	// The registers may point into the heap, where a number that the code holds is otherwise taken for no address.
-	if _, through := e.destination(); through != 0 && !call.Target.Known() {
+	if _, through := m.destination(); through != 0 && !call.Target.Known() {
 		call.Target = Number(through).deref()
 	}
 	return call, true

@@ -9,7 +9,7 @@ import (
 const maxStores = 8
 
 // note records an access by the current instruction.
-func (f *flow) note(data Value, access Access, depth uint8) {
+func (f *reading) note(data Value, access Access, depth uint8) {
 	if from, loaded := data.Source(); loaded {
 		if access&getKeyBy != 0 {
 			f.note(from, GetKey, depth)
@@ -25,17 +25,17 @@ func (f *flow) note(data Value, access Access, depth uint8) {
 }
 
 // isData reports an address that means something outside the function.
-func (f *flow) isData(v Value) bool { return v.Base != Stack && f.mayBePointer(v) }
+func (f *reading) isData(v Value) bool { return v.Base != Stack && f.mayBePointer(v) }
 
 // computes notes arithmetic on an argument, after which it may no longer be followed.
-func (f *flow) computes(v Value) {
+func (f *reading) computes(v Value) {
 	if v.Base == Argument && v.Loads == 0 {
 		f.note(Value{Base: Argument, ID: v.ID}, Compute, 0)
 	}
 }
 
 // noteStore records a write to memory that is not the function's own frame.
-func (f *flow) noteStore(at, value Value, depth uint8) {
+func (f *reading) noteStore(at, value Value, depth uint8) {
 	access := Write
 	if n, ok := value.Exact(); ok && n == 0 {
 		access |= Clear
@@ -51,7 +51,7 @@ func (f *flow) noteStore(at, value Value, depth uint8) {
 }
 
 // collect returns the accesses of the instructions that keep accepts, one for each piece of data, the nearest first.
-func (f *flow) collect(keep func(pc uint64) bool) (refs []Ref) {
+func (f *reading) collect(keep func(pc uint64) bool) (refs []Ref) {
 	all := make([]Ref, 0, len(f.refs))
 	for ref := range f.refs {
 		if keep(ref.PC) {
@@ -79,7 +79,7 @@ func (f *flow) collect(keep func(pc uint64) bool) (refs []Ref) {
 	return refs
 }
 
-func (f *flow) summary() *Function {
+func (f *reading) summary() *Function {
 	fn := f.fn
 	fn.Refs = f.collect(func(uint64) bool { return true })
 	if !fn.Result.Known() {

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
-	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/symbolize/flow"
 )
 
 // maxRewind is how many instructions Rewind goes back.
@@ -17,58 +17,45 @@ const maxRewind = 24
 // chains of loads.
 func (s *Site) Rewind(regs *arch.Regs) iter.Seq[*Site] {
 	return func(yield func(*Site) bool) {
-		for way := []uint64{s.PC}; len(way) < maxRewind; {
-			f, before := s.step.newFlow(s.Entry, 0), way[:len(way)-1]
+		for way := []*flow.Node{s.machine.walk.At(s.PC)}; len(way) < maxRewind; {
+			f, before := s.machine.newReading(s.Entry, 0), way[:len(way)-1]
 			f.concrete = true
-			trial := f.realState(regs, 0)
-			if !f.replay(trial, before) {
+			trial := f.realMachine(regs, 0)
+			if !trial.replay(before) {
 				return
 			}
-			now := f.realState(regs, trial.fresh|1<<f.arch.SP)
-			f.replay(now, before)
-			f.pc = s.PC
-			step{f, now, new(f.decoder.Decode(f.code, s.PC))}.observe()
-			pc, ok := s.step.onlyBefore(way[0])
-			if !yield(f.site) || !ok {
+			now := f.realMachine(regs, trial.fresh|1<<f.arch.SP)
+			now.replay(before)
+			f.pc, now.in = s.PC, s.machine.in
+			now.observe()
+			if !yield(f.site) || len(way[0].Preds) != 1 {
 				return
 			}
-			way = slices.Insert(way, 0, pc)
+			way = slices.Insert(way, 0, way[0].Preds[0])
 		}
 	}
 }
 
-// onlyBefore returns the instruction before one that nothing else leads to.
-func (f *flow) onlyBefore(pc uint64) (before uint64, ok bool) {
-	ways := 0
-	for from, n := range f.nodes {
-		if slices.Contains(n.next, pc) {
-			before = from
-			ways++
-		}
-	}
-	return before, ways == 1
-}
-
-// realState has the registers that are known, other than the lost ones.
-func (f *flow) realState(regs *arch.Regs, lost regSet) *state {
-	s := &state{regs: make([]Value, f.arch.PC)}
+// realMachine has the registers that are known, other than the lost ones.
+func (f *reading) realMachine(regs *arch.Regs, lost arch.RegSet) *machine {
+	m := f.newMachine()
 	for reg := range f.arch.PC {
-		s.regs[reg] = unknown
-		if n, ok := regs.Get(reg); ok && !lost.has(reg) {
-			s.regs[reg] = Number(n)
+		m.Regs[reg] = unknown
+		if n, ok := regs.Get(reg); ok && !lost.Has(reg) {
+			m.Regs[reg] = Number(n)
 		}
 	}
-	return s
+	return m
 }
 
 // replay applies some instructions, and reports false if one of them is a call.
-func (f *flow) replay(s *state, way []uint64) bool {
-	for _, f.pc = range way {
-		e := step{f, s, new(f.decoder.Decode(f.code, f.pc))}
-		if e.in.Kind == insn.Invalid || e.calls() {
+func (m *machine) replay(way []*flow.Node) bool {
+	for _, n := range way {
+		if n.Calls() {
 			return false
 		}
-		e.applyEffects()
+		m.pc, m.in = n.Addr, n.Inst
+		m.Run(n.Inst)
 	}
 	return true
 }

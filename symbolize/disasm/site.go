@@ -1,9 +1,11 @@
 package disasm
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/flow"
 	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
@@ -33,7 +35,7 @@ type Site struct {
 	// Loop is set for an instruction in a loop.
 	Loop *Loop
 
-	step step
+	machine *machine
 }
 
 // Loop is all the code from which an instruction can be reached again.
@@ -47,39 +49,33 @@ type Loop struct {
 // At reads the function at entry up to the instruction at pc or, with returning, up to
 // the call that returns to pc. It returns nil if that is not part of the function.
 func (r *Reader) At(entry, pc uint64, returning bool, budget int) *Site {
-	f := r.newFlow(entry, budget)
+	f := r.newReading(entry, budget)
 	f.watch, f.after = pc, returning
 	f.run()
 	site := f.site
 	if site == nil {
 		return nil
 	}
-	from := map[uint64][]uint64{}
-	for pc, n := range f.nodes {
-		for _, next := range n.next {
-			from[next] = append(from[next], pc)
-		}
+	n := f.walk.At(site.PC)
+	leads := flow.Reachable(n.Preds, func(n *flow.Node) []*flow.Node { return n.Preds })
+	site.Before = f.collect(func(pc uint64) bool { return leads[f.walk.At(pc)] || pc == site.PC && site.Call == nil })
+	site.Earlier = slices.DeleteFunc(f.fn.Calls, func(c Call) bool { return !leads[f.walk.At(c.PC)] })
+	if leads[n] {
+		site.Loop = f.loop(n, leads)
 	}
-	leads := insn.Reached(from[site.PC], func(pc uint64) []uint64 { return from[pc] })
-	site.Before = f.collect(func(pc uint64) bool { return leads[pc] || pc == site.PC && site.Call == nil })
-	site.Earlier = slices.DeleteFunc(f.fn.Calls, func(c Call) bool { return !leads[c.PC] })
-	if leads[site.PC] {
-		site.Loop = f.loop(site.PC, leads)
-	}
-	site.Guards = f.guards(site.PC, from)
-	site.Final = len(f.nodes[site.PC].next) == 0 && (site.Call == nil || !site.Call.Tail)
+	site.Guards = f.guards(n)
+	site.Final = len(n.Succs) == 0 && (site.Call == nil || !site.Call.Tail)
 	return site
 }
 
-// loop finds the loop around pc, given the instructions that lead to pc.
-func (f *flow) loop(pc uint64, leads map[uint64]bool) *Loop {
+// loop finds the loop around an instruction, given those that lead to it.
+func (f *reading) loop(around *flow.Node, leads map[*flow.Node]bool) *Loop {
 	loop := &Loop{}
-	inside := insn.Reached([]uint64{pc}, func(pc uint64) (onward []uint64) {
-		n := f.nodes[pc]
-		for _, next := range n.next {
+	inside := flow.Reachable([]*flow.Node{around}, func(n *flow.Node) (onward []*flow.Node) {
+		for _, next := range n.Succs {
 			if leads[next] {
 				onward = append(onward, next)
-			} else if tested := n.tested(); len(tested) > 0 {
+			} else if tested := f.tested(n); len(tested) > 0 {
 				loop.Exits = append(loop.Exits, tested...)
 			} else {
 				loop.Exits = append(loop.Exits, unknown)
@@ -87,91 +83,88 @@ func (f *flow) loop(pc uint64, leads map[uint64]bool) *Loop {
 		}
 		return onward
 	})
-	loop.Refs = f.collect(func(pc uint64) bool { return inside[pc] })
+	loop.Refs = f.collect(func(pc uint64) bool { return inside[f.walk.At(pc)] })
 	return loop
 }
 
 // tested returns the operands of a branch's condition that are not constants.
-func (n *node) tested() []Value {
-	return slices.DeleteFunc(slices.Clone(n.flags[:]), func(v Value) bool { return v.Base == junk || v.is(Constant) })
+func (f *reading) tested(n *flow.Node) []Value {
+	operands := f.conditions[n]
+	return slices.DeleteFunc(operands[:], func(v Value) bool { return v.Base == junk || v.is(Constant) })
 }
 
-// guards finds the branches that pc depends on: those with one way that is sure to reach it, and one that is not.
-func (f *flow) guards(pc uint64, from map[uint64][]uint64) []Value {
-	sure := map[uint64]bool{pc: true}
-	var branches []uint64
-	for queue := []uint64{pc}; len(queue) > 0; queue = queue[1:] {
-		for _, before := range from[queue[0]] {
-			if sure[before] {
-				continue
-			}
-			if slices.ContainsFunc(f.nodes[before].next, func(next uint64) bool { return !sure[next] }) {
+// guards finds the branches that n depends on: those with one way that is sure to reach it, and one that is not.
+func (f *reading) guards(n *flow.Node) (guards []Value) {
+	sure := map[*flow.Node]bool{n: true}
+	var branches []*flow.Node
+	for queue := []*flow.Node{n}; len(queue) > 0; queue = queue[1:] {
+		for _, before := range queue[0].Preds {
+			if slices.ContainsFunc(before.Succs, func(next *flow.Node) bool { return !sure[next] }) {
 				branches = append(branches, before)
-			} else {
+			} else if !sure[before] {
 				sure[before], queue = true, append(queue, before)
 			}
 		}
 	}
-	slices.Sort(branches)
-	var guards []Value
+	slices.SortFunc(branches, func(a, b *flow.Node) int { return cmp.Compare(a.Addr, b.Addr) })
 	for _, branch := range slices.Compact(branches) {
 		if !sure[branch] {
-			guards = append(guards, f.nodes[branch].tested()...)
+			guards = append(guards, f.tested(branch)...)
 		}
 	}
 	return guards
 }
 
 // isWatched reports whether a Site is wanted for this instruction.
-func (e step) isWatched() bool {
-	if e.after {
-		return e.in.Next == e.watch && e.calls()
+func (m *machine) isWatched() bool {
+	if m.after {
+		return m.in.Next == m.watch && m.in.Calls()
 	}
-	return e.in.Addr == e.watch
+	return m.in.Addr == m.watch
 }
 
 // observe records the watched instruction, before it is applied.
-func (e step) observe() {
+func (m *machine) observe() {
 	site := &Site{
-		Entry: e.fn.Entry, PC: e.in.Addr, SP: e.s.regs[e.arch.SP], step: step{e.flow, e.s.clone(), nil},
+		Entry: m.fn.Entry, PC: m.in.Addr, SP: m.Regs[m.arch.SP], machine: m.clone(),
 		Registers: map[arch.Reg]Value{}, Locals: map[int64]Value{},
 	}
-	if e.calls() || e.in.Kind == insn.Jump {
-		site.Call, site.Args = new(e.resolve()), e.arguments()
-		site.Operands = e.passed(&site.Args, e.callee(*site.Call))
+	if m.in.Calls() || m.in.Kind == insn.Jump {
+		site.Call, site.Args = new(m.resolve()), m.arguments()
+		site.Operands = m.passed(&site.Args, m.callee(*site.Call))
 		if !site.Call.Target.is(Constant) {
 			site.Operands = append(site.Operands, site.Call.Target)
 		}
 	} else {
-		site.Operands = e.mayFaultOn()
+		site.Operands = m.mayFaultOn()
 	}
-	for i, v := range e.s.regs {
+	for i, v := range m.Regs {
 		// An argument's register that was never touched may be left over from an earlier call.
-		kept := e.arch.Preserves(arch.Reg(i)) || !e.after && e.s.fresh.has(arch.Reg(i))
+		kept := m.arch.Preserves(arch.Reg(i)) || !m.after && m.fresh.Has(arch.Reg(i))
 		if kept && v.Base != junk && !v.is(Stack) {
 			site.Registers[arch.Reg(i)] = v
 		}
 	}
-	for _, sl := range e.s.slots {
-		if sl.frame == 0 && sl.value.Base != junk {
-			site.Locals[sl.offset] = sl.value
+	for _, sl := range m.Slots {
+		if sl.Addr.ID == 0 && sl.Value.Base != junk {
+			site.Locals[sl.Addr.Offset] = sl.Value
 		}
 	}
 	// A later visit comes by a loop. It may know more, but its pointers have moved on.
-	if old := e.site; old != nil && len(old.Operands) == len(site.Operands) {
+	if old := m.site; old != nil && len(old.Operands) == len(site.Operands) {
 		for i, v := range old.Operands {
-			site.Operands[i] = e.join(v, site.Operands[i])
+			site.Operands[i] = m.join(v, site.Operands[i])
 		}
 		for i, v := range old.Args {
-			site.Args[i] = e.join(v, site.Args[i])
+			site.Args[i] = m.join(v, site.Args[i])
 		}
 	}
-	e.site = site
+	m.site = site
 }
 
 // mayFaultOn returns the addresses that the instruction names, and its divisor.
-func (e step) mayFaultOn() (values []Value) {
-	for _, effect := range e.in.Effects {
+func (m *machine) mayFaultOn() (values []Value) {
+	for _, effect := range m.in.Effects {
 		named := []insn.Operand{effect.Dst, effect.A, effect.B}
 		switch effect.Op {
 		case insn.AddressOf:
@@ -183,11 +176,11 @@ func (e step) mayFaultOn() (values []Value) {
 		}
 		for _, o := range slices.Compact(named) {
 			if o.Class == insn.Memory {
-				values = append(values, e.address(o))
+				values = append(values, m.Address(o))
 			}
 		}
 		if effect.Op == insn.Divisor {
-			values = append(values, e.read(effect.A))
+			values = append(values, m.Read(effect.A))
 		}
 	}
 	return slices.DeleteFunc(values, func(v Value) bool { return v.Base == junk })
@@ -195,4 +188,4 @@ func (e step) mayFaultOn() (values []Value) {
 
 // Translate puts a value of the function that s calls in the terms of the function of s.
 // What comes of the stack is relative to the latter's frame.
-func (s *Site) Translate(v Value) Value { return s.step.translate(v, &s.Args) }
+func (s *Site) Translate(v Value) Value { return s.machine.translate(v, &s.Args) }

@@ -4,12 +4,6 @@
 // An instruction is a list of simple effects, applied in order, and then a transfer of control. x86's push is a Save
 // and an Adjust; arm64's "ldp x29, x30, [sp], 16" is two Restores and an Adjust, and its "cbz" a Compare and a Branch.
 // The form follows words as they move between registers and memory. Of other work it keeps only the operands.
-//
-// Three analyses are written over it. They ask questions that need different values, so each has its own:
-//
-//   - The probe search (flow) needs what is true on every path, since a probe fetches by it. Its values are exact.
-//   - The evidence (disasm) needs what may be true on some path, through calls. Where paths meet it keeps a guess.
-//   - The unwinder needs only the depth of the stack, while a thread is held. The first path gives the answer.
 package insn
 
 import "github.com/ortrace/ortrace/symbolize/arch"
@@ -64,6 +58,12 @@ type Inst struct {
 
 // Stops reports an instruction after which nothing is known to run.
 func (in *Inst) Stops() bool { return in.Kind == Trap || in.Kind == Invalid }
+
+// Calls reports a call that runs another function.
+func (in *Inst) Calls() bool { return in.Kind == Call && !in.Inert }
+
+// JumpsDirectly reports a jump or a branch to a constant address.
+func (in *Inst) JumpsDirectly() bool { return in.Kind != Call && in.Target != 0 }
 
 // Op is the operation of an effect.
 type Op uint8
@@ -176,15 +176,3 @@ var decoders = map[*arch.Arch]Decoder{}
 
 // For returns the decoder of an architecture.
 func For(a *arch.Arch) Decoder { return decoders[a] }
-
-// Reached returns the nodes of a control-flow graph that some steps, or none, lead to from the first ones.
-func Reached[Node comparable](first []Node, step func(Node) []Node) map[Node]bool {
-	seen := map[Node]bool{}
-	for work := append([]Node(nil), first...); len(work) > 0; work = work[1:] {
-		if node := work[0]; !seen[node] {
-			seen[node] = true
-			work = append(work, step(node)...)
-		}
-	}
-	return seen
-}

@@ -25,7 +25,7 @@ const (
 func (w *walker) withoutTable(f, caller *Frame, m Module) outcome {
 	if !m.hasCodeAt(f.PC-1) && !m.hasCodeAt(f.PC) {
 		// Either JIT code, or a call through a stale pointer that has touched nothing but its return address.
-		if f.Exact && w.returnsBy(startPath(w.arch, 0).rowAfterPrologue(), f, caller) {
+		if f.Exact && w.returnsBy(startPath(w.arch).rowAfterPrologue(), f, caller) {
 			return found
 		}
 	} else if result := w.byCode(f, caller, m); result != lost {

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/flow"
 	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
@@ -40,11 +41,12 @@ type place struct {
 
 func (p place) plus(n int64) place { return place{p.offset + n, p.base, p.known} }
 
-// path is one way along a route.
+// path is one way along a route, and the flow.Domain of its places.
 type path struct {
-	arch   *arch.Arch
-	pc     uint64
-	sp, fp place
+	flow.Machine[place]
+	arch *arch.Arch
+	// leaving says that the route leads to a return.
+	leaving bool
 	// slots holds where each register was first saved or, on the way to a return, restored from.
 	slots [arch.MaxRegs]place
 	// saved marks the registers that the path itself has saved and not yet restored.
@@ -53,8 +55,16 @@ type path struct {
 	calledAt place
 }
 
-func startPath(a *arch.Arch, pc uint64) *path {
-	return &path{arch: a, pc: pc, sp: place{0, a.SP, true}, fp: place{0, a.FP, true}}
+func startPath(a *arch.Arch) *path {
+	p := &path{arch: a}
+	p.Domain, p.Regs = p, make([]place, a.PC)
+	p.Regs[a.SP], p.Regs[a.FP] = place{0, a.SP, true}, place{0, a.FP, true}
+	return p
+}
+
+func (p path) clone() *path {
+	p.Machine = p.Fork(&p)
+	return &p
 }
 
 func (t *Table) infer(m Module, r route) inference {
@@ -62,130 +72,122 @@ func (t *Table) infer(m Module, r route) inference {
 }
 
 func follow(a *arch.Arch, code insn.Code, r route) (result inference) {
-	decoder, first := insn.For(a), *startPath(a, r.from)
+	decoder, first := insn.For(a), startPath(a)
+	startSP := first.Regs[a.SP]
+	first.leaving = r.to == 0
 	if r.afterCall {
-		first.calledAt = first.sp
+		first.calledAt = startSP
 	}
-	seen := map[uint64]bool{}
-	for queue := []path{first}; len(queue) > 0; queue = queue[1:] {
-		for p, onward := queue[0], true; onward && !seen[p.pc]; {
-			seen[p.pc] = true
-			if p.pc == r.to {
-				known := p.sp.known && p.fp.known && p.fp.base == p.sp.base
-				depth := place{offset: p.fp.offset - p.sp.offset, known: known}
-				return inference{row: p.rowAfterPrologue(), depth: depth}
-			}
-			if len(seen) > maxInstructions {
-				return inference{open: true}
-			}
-			in := decoder.Decode(code, p.pc)
-			for _, effect := range in.Effects {
-				p.apply(effect, r.to == 0)
-			}
-			p.pc = in.Next
-			switch direct := in.To.Class == insn.Constant; {
-			case in.Kind == insn.Return, in.Linkage:
-				if row := p.rowBeforeEpilogue(); row != nil && r.to == 0 {
-					return inference{row: row}
-				}
-				onward, result.open = false, result.open || in.Linkage
-			case in.Stops():
-				onward, result.open = false, result.open || in.Kind == insn.Invalid
-			case in.Kind == insn.Jump:
-				p.pc, onward = in.Target, direct
-				mayBeTailCall := !direct && p.sp == first.sp
-				result.open = result.open || mayBeTailCall
-			case in.Kind == insn.Branch:
-				queue = append(queue, p)
-				queue[len(queue)-1].pc = in.Target
-			case in.Kind == insn.Call && !in.Inert && a.AlignsCalls:
-				p.calledAt = p.sp
+	w := flow.Walk[*path]{Limit: maxInstructions, Clone: (*path).clone}
+	w.Decode = func(pc uint64) *insn.Inst { return new(decoder.Decode(code, pc)) }
+	w.Step = func(n *flow.Node, p *path) (onward, toTarget bool) {
+		if n.Addr == r.to {
+			result = inference{row: p.rowAfterPrologue(), depth: p.depth()}
+			w.Stop()
+			return false, false
+		}
+		p.Run(n.Inst)
+		if returns := n.Kind == insn.Return || n.Linkage; returns && p.leaving {
+			if row := p.rowBeforeEpilogue(); row != nil {
+				result = inference{row: row}
+				w.Stop()
+				return false, false
 			}
 		}
+		if n.Calls() && a.AlignsCalls {
+			p.calledAt = p.Regs[a.SP]
+		}
+		mayBeTailCall := n.Kind == insn.Jump && n.Target == 0 && p.Regs[a.SP] == startSP
+		result.open = result.open || mayBeTailCall || n.Linkage || n.Kind == insn.Invalid
+		return true, true
 	}
+	w.Follow(nil, r.from, first)
+	result.open = result.open || w.Steps > w.Limit
 	return result
 }
 
-// pointer returns what the path knows of a register. For any but the two that it tracks, that is a throwaway.
-func (p *path) pointer(reg arch.Reg) *place {
-	switch reg {
-	case p.arch.SP:
-		return &p.sp
-	case p.arch.FP:
-		return &p.fp
+func (*path) Origin(insn.Operand) place        { return place{} }
+func (*path) Plus(at place, n int64) place     { return at.plus(n) }
+func (*path) Scaled(_, _ place, _ int64) place { return place{} }
+
+func (p *path) Compute(op insn.Op, a, _ place) place {
+	switch b := p.Effect.B; {
+	case op == insn.AddressOf:
+		return a
+	case op == insn.Add && b.Class == insn.Constant:
+		return a.plus(b.Value)
+	case op == insn.Subtract && b.Class == insn.Constant:
+		return a.plus(-b.Value)
 	}
-	return &place{}
+	return place{}
 }
 
-func registerOf(o insn.Operand) arch.Reg {
-	if o.Class != insn.Register {
-		return arch.NoReg
-	}
-	return o.Reg
+func (p *path) tracks(o insn.Operand) bool {
+	return o.Class == insn.Register && (o.Reg == p.arch.SP || o.Reg == p.arch.FP)
 }
 
-func (p *path) address(o insn.Operand) place {
-	if o.Scale != 0 {
-		return place{}
+func (p *path) Get(o insn.Operand) place {
+	if p.tracks(o) {
+		return p.Regs[o.Reg]
 	}
-	return p.pointer(o.Reg).plus(o.Value)
+	return place{}
 }
 
-func (p *path) apply(e insn.Effect, leaving bool) {
-	dst, src := registerOf(e.Dst), registerOf(e.A)
-	var result place
-	switch {
-	case e.Op == insn.Save && src != arch.NoReg:
-		if !p.saved[src] && !p.slots[src].known {
-			p.saved[src], p.slots[src] = true, p.address(e.Dst)
-		}
-	case e.Op == insn.Restore && dst != arch.NoReg:
-		p.restore(dst, p.address(e.A), leaving)
-	case e.Op == insn.Adjust:
-		result = p.pointer(dst).plus(e.A.Value)
-	case e.Op == insn.Add && e.B.Class == insn.Constant:
-		result = p.pointer(src).plus(e.B.Value)
-	case e.Op == insn.Subtract && e.B.Class == insn.Constant:
-		result = p.pointer(src).plus(-e.B.Value)
-	case e.Op == insn.Move:
-		result = *p.pointer(src)
-	case e.Op == insn.AddressOf:
-		result = p.address(e.A)
+func (p *path) Set(o insn.Operand, at place) {
+	if p.tracks(o) {
+		p.Regs[o.Reg] = at
 	}
-	*p.pointer(dst) = result
 }
 
-func (p *path) restore(reg arch.Reg, from place, leaving bool) {
-	switch {
+// Store notes where a register is saved.
+func (p *path) Store(at, _ place, _ int) {
+	src := p.Effect.A
+	if p.Effect.Op == insn.Save && src.Class == insn.Register && !p.saved[src.Reg] && !p.slots[src.Reg].known {
+		p.saved[src.Reg], p.slots[src.Reg] = true, at
+	}
+}
+
+// Load notes where a register is restored from.
+func (p *path) Load(from place, _ int) place {
+	switch reg := p.Effect.Dst.Reg; {
+	case p.Effect.Op != insn.Restore || p.Effect.Dst.Class != insn.Register:
 	case p.saved[reg] && p.slots[reg] == from:
 		p.saved[reg], p.slots[reg] = false, place{} // It holds what it held at the start.
-	case leaving:
+	case p.leaving:
 		p.saved[reg], p.slots[reg] = false, from
 	}
+	return place{}
+}
+
+func (p *path) depth() place {
+	sp, fp := p.Regs[p.arch.SP], p.Regs[p.arch.FP]
+	return place{offset: fp.offset - sp.offset, known: sp.known && fp.known && fp.base == sp.base}
 }
 
 // rowAfterPrologue describes the end of a path that began at the function's entry.
 func (p *path) rowAfterPrologue() *row {
 	a := p.arch
+	sp, fp := p.Regs[a.SP], p.Regs[a.FP]
 	cfa := place{a.Pushed(), a.SP, true}
 	tracked := func(at place) bool { return at.known && at.base == a.SP && at.offset <= 0 }
 	switch {
-	case tracked(p.fp) && p.fp == p.slots[a.FP]:
-		return p.row(a.FP, cfa.offset-p.fp.offset, cfa)
-	case tracked(p.sp):
-		return p.row(a.SP, cfa.offset-p.sp.offset, cfa)
+	case tracked(fp) && fp == p.slots[a.FP]:
+		return p.row(a.FP, cfa.offset-fp.offset, cfa)
+	case tracked(sp):
+		return p.row(a.SP, cfa.offset-sp.offset, cfa)
 	}
 	return nil
 }
 
 // rowBeforeEpilogue describes the start of a path that has reached a return.
 func (p *path) rowBeforeEpilogue() *row {
-	cfa := p.sp.plus(p.arch.Pushed())
+	sp := p.Regs[p.arch.SP]
+	cfa := sp.plus(p.arch.Pushed())
 	// The stack is aligned at every call. A path that runs past a call that
 	// never returns, into the next function, comes out one word off.
 	measurable := p.calledAt.known && p.calledAt.base == cfa.base
 	misaligned := measurable && (cfa.offset-p.calledAt.offset)%callAlignment != 0
-	if !p.sp.known || p.sp.offset < 0 || misaligned {
+	if !sp.known || sp.offset < 0 || misaligned {
 		return nil
 	}
 	for reg, saved := range p.saved {

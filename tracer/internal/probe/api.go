@@ -5,7 +5,8 @@ import (
 	"fmt"
 
 	"github.com/ortrace/ortrace/symbolize"
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // lifecycle is a function of a C API that creates or releases an object. A creation
@@ -44,7 +45,7 @@ func (f *finder) lifecycles(runtime string, functions []lifecycle, addrs map[str
 
 func (f *finder) creation(addr uint64, l lifecycle) bool {
 	fn := f.code().Opening(addr)
-	var owner *flow.Value
+	var owner *ssa.Value
 	if l.owner != none {
 		owner = fn.Arg(l.owner)
 	}
@@ -55,7 +56,7 @@ func (f *finder) creation(addr uint64, l lifecycle) bool {
 	all := append(f.code().Reach(addr), f.code().Body(addr)...)
 	seen := map[uint64]bool{}
 	for _, in := range all {
-		if in.Kind != flow.Return || seen[in.Addr] {
+		if in.Kind != insn.Return || seen[in.Addr] {
 			continue
 		}
 		seen[in.Addr] = true
@@ -78,7 +79,7 @@ func (f *finder) release(addr uint64) bool {
 	if f.atEntry(fn, want(ObjectRelease, fn.Arg(0), nil, fn.ReturnAddress()).withStack().saves(objectSlot, fn.Const(1))) == nil {
 		return false
 	}
-	f.atExits(fn, func(*flow.Point) *request { return want(ObjectReleaseReturn).once(objectSlot) })
+	f.atExits(fn, func(*ssa.Point) *request { return want(ObjectReleaseReturn).once(objectSlot) })
 	return true
 }
 

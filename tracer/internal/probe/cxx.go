@@ -3,7 +3,7 @@ package probe
 import (
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // exceptions probes the unwinder's entry, through which C++ exceptions and Rust panics both pass.
@@ -44,7 +44,7 @@ func (f *finder) threadLocalFallback() {
 	}
 	// Where the runtime may hand over to libc instead, only its own path stores the destructor.
 	fn := f.code().Function(entry)
-	i := slices.IndexFunc(fn.Points, func(p *flow.Point) bool { return p.Stored == fn.Arg(0) })
+	i := slices.IndexFunc(fn.Points, func(p *ssa.Point) bool { return p.Stored == fn.Arg(0) })
 	if i < 0 {
 		return
 	}

@@ -3,7 +3,8 @@ package probe
 import (
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // entry is a function of libc that is probed where it starts.
@@ -11,7 +12,7 @@ type entry struct {
 	// names is its public name, then those it may have in a static program.
 	names []string
 	// hook makes the probe, from the function's first instructions.
-	hook func(f *finder, fn *flow.Function) *Probe
+	hook func(f *finder, fn *ssa.Function) *Probe
 	// required marks a function that the shared library must have.
 	required bool
 }
@@ -88,14 +89,14 @@ func (f *finder) entries(groups [][]entry) {
 
 // forwards reports whether the function at addr calls another of a group, or jumps to it.
 func (f *finder) forwards(addr uint64, group []uint64) bool {
-	return len(group) > 1 && slices.ContainsFunc(f.code().Body(addr), func(in *flow.Instruction) bool {
+	return len(group) > 1 && slices.ContainsFunc(f.code().Body(addr), func(in *insn.Inst) bool {
 		return in.Target != addr && slices.Contains(group, in.Target)
 	})
 }
 
 // arguments hooks a function whose first n arguments are the values of a kind.
-func arguments(kind Kind, n int, stack bool) func(*finder, *flow.Function) *Probe {
-	return func(f *finder, fn *flow.Function) *Probe {
+func arguments(kind Kind, n int, stack bool) func(*finder, *ssa.Function) *Probe {
+	return func(f *finder, fn *ssa.Function) *Probe {
 		var vs values
 		for i := range n {
 			vs = append(vs, fn.Arg(i))
@@ -107,8 +108,8 @@ func arguments(kind Kind, n int, stack bool) func(*finder, *flow.Function) *Prob
 }
 
 // timedJoin hooks a join that can give up if one of its arguments is not 0.
-func timedJoin(deadline int) func(*finder, *flow.Function) *Probe {
-	return func(f *finder, fn *flow.Function) *Probe {
+func timedJoin(deadline int) func(*finder, *ssa.Function) *Probe {
+	return func(f *finder, fn *ssa.Function) *Probe {
 		return f.atEntry(fn, want(Join, fn.Arg(0), fn.Arg(deadline)).withStack().decoded(func(v *Values, _ uint64) { v[1] = min(v[1], 1) }))
 	}
 }
@@ -116,8 +117,8 @@ func timedJoin(deadline int) func(*finder, *flow.Function) *Probe {
 const none = -1
 
 // register hooks a function that registers an exit handler, given which arguments are the object and the DSO handle.
-func register(object, dso int) func(*finder, *flow.Function) *Probe {
-	return func(f *finder, fn *flow.Function) *Probe {
+func register(object, dso int) func(*finder, *ssa.Function) *Probe {
+	return func(f *finder, fn *ssa.Function) *Probe {
 		vs := values{fn.Arg(0), nil, nil}
 		for i, arg := range []int{object, dso} {
 			if arg != none {
@@ -128,23 +129,23 @@ func register(object, dso int) func(*finder, *flow.Function) *Probe {
 	}
 }
 
-func (f *finder) exit(fn *flow.Function) *Probe {
+func (f *finder) exit(fn *ssa.Function) *Probe {
 	return f.atEntry(fn, want(Exit, fn.Arg(0)).withStack())
 }
 
-func (f *finder) dlclose(fn *flow.Function) *Probe {
+func (f *finder) dlclose(fn *ssa.Function) *Probe {
 	probe := f.atEntry(fn, want(Dlclose, fn.Arg(0)).withStack())
-	f.atExits(f.code().Function(fn.Entry), func(*flow.Point) *request { return want(DlcloseReturn) })
+	f.atExits(f.code().Function(fn.Entry), func(*ssa.Point) *request { return want(DlcloseReturn) })
 	return probe
 }
 
 // threadQuit tells apart the calls that musl makes from the functions in which its threads start.
-func (f *finder) threadQuit(fn *flow.Function) *Probe {
+func (f *finder) threadQuit(fn *ssa.Function) *Probe {
 	var own []uint64
 	if create := f.symbol("pthread_create"); f.layout.Musl && create != 0 {
 		for _, start := range f.pointers(f.code().Function(create), true) {
 			for _, in := range f.code().Reach(start) {
-				if in.Kind == flow.Call && in.Target == fn.Entry {
+				if in.Kind == insn.Call && in.Target == fn.Entry {
 					own = append(own, in.Next)
 				}
 			}
@@ -159,7 +160,7 @@ func (f *finder) threadQuit(fn *flow.Function) *Probe {
 	}))
 }
 
-func (f *finder) threadCreate(fn *flow.Function) *Probe {
+func (f *finder) threadCreate(fn *ssa.Function) *Probe {
 	// The detach state is glibc's lowest flag, after two ints, and an int of musl's, after three words.
 	// An attribute of NULL, or of -1 for a C11 thread, faults and so reads as 0.
 	w, state := f.word, int64(8)
@@ -174,13 +175,13 @@ func (f *finder) threadCreate(fn *flow.Function) *Probe {
 	probe := f.atEntry(fn, r.withStack().decoded(func(v *Values, _ uint64) { v[1] &= 1 }))
 	fn = f.code().Function(fn.Entry)
 	if !f.createFailures(fn) {
-		f.atResults(fn, func(result *flow.Value) *request { return want(ThreadCreateReturn, result) })
+		f.atResults(fn, func(result *ssa.Value) *request { return want(ThreadCreateReturn, result) })
 	}
 	return probe
 }
 
 // createFailures probes the paths on which pthread_create fails, if a call that succeeds can avoid them all.
-func (f *finder) createFailures(fn *flow.Function) bool {
+func (f *finder) createFailures(fn *ssa.Function) bool {
 	failures, ok := fn.Failures()
 	if !ok {
 		return false
@@ -211,28 +212,28 @@ func (f *finder) createFailures(fn *flow.Function) bool {
 }
 
 // atResults adds a probe to each return of fn, or to a cheaper point before it that has the result already.
-func (f *finder) atResults(fn *flow.Function, ask func(result *flow.Value) *request) {
+func (f *finder) atResults(fn *ssa.Function, ask func(result *ssa.Value) *request) {
 	for _, p := range fn.Points {
-		if p.Kind == flow.Return {
+		if p.Kind == insn.Return {
 			before, skips := p.Before()
 			if skips.Value != nil {
 				before = before[:len(before)-1]
 			}
-			f.place(ask(p.Register(f.binary.Arch().Result)), append([]*flow.Point{p}, before...))
+			f.place(ask(p.Register(f.binary.Arch().Result)), append([]*ssa.Point{p}, before...))
 		}
 	}
 }
 
-func (f *finder) keyCreate(fn *flow.Function) *Probe {
+func (f *finder) keyCreate(fn *ssa.Function) *Probe {
 	probe := f.atEntry(fn, want(KeyCreate, fn.Arg(0), fn.Arg(1)).withStack().saves(keySlot, fn.Arg(0)))
 	for _, p := range f.code().Function(fn.Entry).Points {
-		if p.Kind == flow.Return {
+		if p.Kind == insn.Return {
 			// A key is an int. The word that starts there may run off the end of a page, or the one that
 			// ends there off the start.
 			r := want(KeyCreateReturn, p.Register(f.binary.Arch().Result)).once(keySlot).decoded(func(v *Values, _ uint64) {
 				v[1], v[2] = uint64(uint32(v[1])|uint32(v[2]>>32)), 0
 			})
-			if ret := f.place(r, []*flow.Point{p}); ret != nil {
+			if ret := f.place(r, []*ssa.Point{p}); ret != nil {
 				ret.Fetch = append(ret.Fetch, Fetch{Base: Saved, Slot: keySlot, Loads: []int64{0}}, Fetch{Base: Saved, Slot: keySlot, Loads: []int64{-4}})
 			}
 		}
@@ -242,7 +243,7 @@ func (f *finder) keyCreate(fn *flow.Function) *Probe {
 
 // keyDelete finds the caller's value for the keys that glibc keeps in the thread's descriptor,
 // just below the pointers to the blocks. A value counts only if it has the key's sequence number.
-func (f *finder) keyDelete(fn *flow.Function) *Probe {
+func (f *finder) keyDelete(fn *ssa.Function) *Probe {
 	r, pair := want(KeyDelete, fn.Arg(0)).withStack(), 2*f.word
 	if l := f.layout; !l.Musl && l.Values != 0 && l.Keys != 0 {
 		own := fn.Index(fn.Plus(fn.ThreadPointer(), l.Values-keysPerBlock*pair), fn.Arg(0), pair)

@@ -7,7 +7,8 @@ import (
 	"strings"
 
 	"github.com/ortrace/ortrace/symbolize"
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // Set is what there is to probe in one binary. Callers must not change it.
@@ -73,7 +74,7 @@ type finder struct {
 	layout *Layout
 	binary *symbolize.Binary
 	word   int64
-	reader *flow.Code
+	reader *ssa.Code
 	// static marks a program that has libc linked in.
 	static bool
 	// searched records that a call site was in a function that no symbol names.
@@ -131,7 +132,7 @@ func (f *finder) descriptor() {
 	fn := f.code().Function(self)
 	for _, p := range fn.Points {
 		offset, ok := p.Register(f.binary.Arch().Result).Minus(fn.ThreadPointer())
-		if ok && p.Kind == flow.Return {
+		if ok && p.Kind == insn.Return {
 			f.layout.Descriptor = offset
 		}
 	}
@@ -181,9 +182,9 @@ func Sanitizer(b *symbolize.Binary) bool {
 }
 
 // code returns the reader, which most binaries never need.
-func (f *finder) code() *flow.Code {
+func (f *finder) code() *ssa.Code {
 	if f.reader == nil {
-		f.reader = flow.New(f.binary)
+		f.reader = ssa.New(f.binary)
 	}
 	return f.reader
 }

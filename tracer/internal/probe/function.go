@@ -2,7 +2,8 @@ package probe
 
 import (
 	"github.com/ortrace/ortrace/symbolize"
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // Function returns probes on the entry and the exits of one registered destructor, for a libc whose
@@ -33,12 +34,12 @@ func Function(b *symbolize.Binary, addr uint64, call Kind) []*Probe {
 	entry.Fetch[0] = Fetch{Base: Bias, Add: int64(addr)}
 	// A jump to the function's own cold part cannot be told from a tail call by its target, but by the stack.
 	start, end, _ := b.FunctionExtent(addr)
-	leaves := func(p *flow.Point) bool { return p.Leaves() && (p.Target < start || p.Target >= end) }
+	leaves := func(p *ssa.Point) bool { return p.Leaves() && (p.Target < start || p.Target >= end) }
 	for _, p := range fn.Within(leaves) {
-		if p.Kind == flow.Return || leaves(p) {
+		if p.Kind == insn.Return || leaves(p) {
 			vs := make(values, MaxValues)
 			vs[MaxValues-1] = p.ReturnAddress()
-			f.place(want(call+1, vs...), []*flow.Point{p})
+			f.place(want(call+1, vs...), []*ssa.Point{p})
 		}
 	}
 	return f.Probes

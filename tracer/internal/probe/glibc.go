@@ -6,7 +6,8 @@ import (
 	"debug/elf"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // keysPerBlock is the number of keys whose values glibc keeps together.
@@ -68,7 +69,7 @@ func (f *finder) glibcVersion() string {
 func (f *finder) returnedPointers(entry uint64) (addrs []uint64) {
 	fn := f.code().Function(entry)
 	for _, p := range fn.Points {
-		if p.Kind != flow.Return {
+		if p.Kind != insn.Return {
 			continue
 		}
 		for v := range p.Register(f.binary.Arch().Result).Origins() {
@@ -95,8 +96,8 @@ func (f *finder) mangledSites(entry uint64) []site {
 	return slices.DeleteFunc(f.pairSites(entry, f.word), func(s site) bool { return !mangled(s.call.Callee) })
 }
 
-func mangled(v *flow.Value) bool {
-	return slices.ContainsFunc(slices.Collect(v.Origins()), func(origin *flow.Value) bool { return origin.Op() == flow.Mixed })
+func mangled(v *ssa.Value) bool {
+	return slices.ContainsFunc(slices.Collect(v.Origins()), func(origin *ssa.Value) bool { return origin.Op() == ssa.Mixed })
 }
 
 // glibcHandlers finds the calls of exit handlers and of thread_local destructors. exit

@@ -1,7 +1,7 @@
 package probe
 
 import (
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
 	"github.com/ortrace/ortrace/tracer/trace"
 )
 
@@ -48,7 +48,7 @@ func (f *finder) behind(entry uint64) uint64 {
 		return entry
 	}
 	for _, in := range f.code().Body(entry) {
-		if (in.Kind == flow.Jump || in.Kind == flow.Call) && in.Target != 0 {
+		if (in.Kind == insn.Jump || in.Kind == insn.Call) && in.Target != 0 {
 			return in.Target
 		}
 	}

@@ -4,7 +4,7 @@ import (
 	"debug/elf"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // debugState probes the function that the loader calls for a debugger's sake.
@@ -55,13 +55,13 @@ func (f *finder) info(tag elf.DynTag) int64 { return (8 + int64(tag)) * f.word }
 
 // finiSites returns the calls in a function whose callee comes from DT_FINI or from the array at DT_FINI_ARRAY.
 func (f *finder) finiSites(entry uint64) (sites []site) {
-	fromTag := func(v *flow.Value, tag elf.DynTag) bool {
-		return slices.ContainsFunc(loads(v), func(value *flow.Value) bool {
-			return value.Addend() == f.word && slices.ContainsFunc(loads(value), func(info *flow.Value) bool { return info.Addend() == f.info(tag) })
+	fromTag := func(v *ssa.Value, tag elf.DynTag) bool {
+		return slices.ContainsFunc(loads(v), func(value *ssa.Value) bool {
+			return value.Addend() == f.word && slices.ContainsFunc(loads(value), func(info *ssa.Value) bool { return info.Addend() == f.info(tag) })
 		})
 	}
 	for _, p := range f.indirect(entry) {
-		if fromTag(p.Callee, elf.DT_FINI) || slices.ContainsFunc(loads(p.Callee), func(slot *flow.Value) bool { return fromTag(slot, elf.DT_FINI_ARRAY) }) {
+		if fromTag(p.Callee, elf.DT_FINI) || slices.ContainsFunc(loads(p.Callee), func(slot *ssa.Value) bool { return fromTag(slot, elf.DT_FINI_ARRAY) }) {
 			sites = append(sites, site{call: p})
 		}
 	}

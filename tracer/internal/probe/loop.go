@@ -3,7 +3,7 @@ package probe
 import (
 	"math/bits"
 
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // Every thread that ends goes through libc's loops over its key and thread_local destructors, so
@@ -21,7 +21,7 @@ func (f *finder) keyLoop(s site, call request) bool {
 	// The probe may be on the branch that skips a key without a destructor. Such a hit ends the call before it too.
 	probes := []*Probe{f.atCall(s.call, call.saves(valueSlot, s.object.From()))}
 	for _, exit := range exits {
-		probes = append(probes, f.place(want(KeyReturn).once(valueSlot), []*flow.Point{exit}))
+		probes = append(probes, f.place(want(KeyReturn).once(valueSlot), []*ssa.Point{exit}))
 	}
 	for _, probe := range probes {
 		if probe == nil {
@@ -57,13 +57,13 @@ func (f *finder) tlsLoop(s site) bool {
 		}
 		v[4] = 0
 	}
-	call := func(step flow.Step) *request {
+	call := func(step ssa.Step) *request {
 		object := fn.Word(step.Node, f.word)
 		return want(TLSCall, fn.Word(step.Node, 0), object, fn.Word(object, 0), fn.Word(object, f.word), fn.Word(guard.From(), 0)).decoded(demangle)
 	}
-	add := func(step flow.Step, r *request) bool {
+	add := func(step ssa.Step, r *request) bool {
 		r.Only = Uprobe
-		return f.place(r, []*flow.Point{step.Point}) != nil
+		return f.place(r, []*ssa.Point{step.Point}) != nil
 	}
 	if add(first, call(first)) && add(next, want(TLSReturn)) && add(next, call(next)) {
 		return true

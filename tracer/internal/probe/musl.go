@@ -1,6 +1,9 @@
 package probe
 
-import "github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+import (
+	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
+)
 
 // muslHandlersPerBlock is the length of the arrays of functions and of arguments in a block of exit handlers.
 const muslHandlersPerBlock = 32
@@ -34,7 +37,7 @@ func (f *finder) muslDescriptor() {
 	}
 	fn := f.code().Function(start)
 	for _, p := range fn.Points {
-		if p.Kind == flow.Call && p.Target == f.symbol("__set_thread_area") {
+		if p.Kind == insn.Call && p.Target == f.symbol("__set_thread_area") {
 			f.layout.Descriptor, _ = fn.Arg(0).Minus(p.Arg(0))
 		}
 	}
@@ -95,7 +98,7 @@ func (f *finder) muslList(s site) {
 	}
 }
 
-func constant(v *flow.Value) (int64, bool) {
+func constant(v *ssa.Value) (int64, bool) {
 	if v == nil {
 		return 0, false
 	}

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/insn"
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
 )
 
 // ONNX Runtime's Python package has the runtime linked in, uses its C++ classes directly, and may be stripped. Two
@@ -46,7 +45,7 @@ func (f *finder) construction(addr uint64) bool {
 	if f.atEntry(fn, want(ObjectCreate, nil).withStack().saves(objectSlot, fn.Arg(0))) == nil {
 		return false
 	}
-	exits := slices.DeleteFunc(f.code().Exits(addr), func(in *flow.Instruction) bool { return in.Kind != flow.Return })
+	exits := slices.DeleteFunc(f.code().Exits(addr), func(in *insn.Inst) bool { return in.Kind != insn.Return })
 	for _, in := range exits {
 		f.Probes = append(f.Probes, &Probe{
 			Kind: ObjectCreateReturn, Addr: in.Addr, Guard: objectSlot, Save: objectSlot,

@@ -4,7 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // The slots.
@@ -24,7 +25,7 @@ const (
 )
 
 // values is what a probe is to fetch.
-type values = []*flow.Value
+type values = []*ssa.Value
 
 // request is a probe that has yet to be given an address.
 type request struct {
@@ -32,15 +33,15 @@ type request struct {
 	// values lists what to fetch. Those from optional on are 0 where they are out of reach, and so is nil.
 	values   values
 	optional int
-	text     *flow.Value
-	saving   *flow.Value
+	text     *ssa.Value
+	saving   *ssa.Value
 }
 
-func want(kind Kind, vs ...*flow.Value) *request {
+func want(kind Kind, vs ...*ssa.Value) *request {
 	return &request{Probe: Probe{Kind: kind}, values: vs, optional: len(vs)}
 }
 
-func (r *request) ifPossible(vs ...*flow.Value) *request {
+func (r *request) ifPossible(vs ...*ssa.Value) *request {
 	r.values = append(r.values, vs...)
 	return r
 }
@@ -55,7 +56,7 @@ func (r *request) decoded(decode func(*Values, uint64)) *request {
 	return r
 }
 
-func (r *request) saves(slot Slot, v *flow.Value) *request {
+func (r *request) saves(slot Slot, v *ssa.Value) *request {
 	r.Save, r.saving = slot, v
 	return r
 }
@@ -66,11 +67,11 @@ func (r *request) once(slot Slot) *request {
 	return r
 }
 
-var bases = map[flow.Op]Base{flow.Sum: Zero, flow.Input: Register, flow.Bias: Bias, flow.ThreadPointer: ThreadPointer}
+var bases = map[ssa.Op]Base{ssa.Sum: Zero, ssa.Input: Register, ssa.Bias: Bias, ssa.ThreadPointer: ThreadPointer}
 
 // at returns the probe for one point, or nil, and the number of values that it does without.
-func (r *request) at(p *flow.Point, ahead []*flow.Point) (probe *Probe, lacking int) {
-	fetch := func(v *flow.Value) (Fetch, bool) {
+func (r *request) at(p *ssa.Point, ahead []*ssa.Point) (probe *Probe, lacking int) {
+	fetch := func(v *ssa.Value) (Fetch, bool) {
 		if v == nil {
 			return Fetch{}, true
 		}
@@ -107,7 +108,7 @@ func (r *request) at(p *flow.Point, ahead []*flow.Point) (probe *Probe, lacking 
 
 // place adds the probe at the best of some points that are as good as each other: the one that
 // fetches most, then a cheap one, then the first. It returns nil if none will do.
-func (f *finder) place(r *request, points []*flow.Point, ahead ...*flow.Point) *Probe {
+func (f *finder) place(r *request, points []*ssa.Point, ahead ...*ssa.Point) *Probe {
 	var best *Probe
 	var least int
 	for _, p := range points {
@@ -131,21 +132,21 @@ func (f *finder) place(r *request, points []*flow.Point, ahead ...*flow.Point) *
 
 // opening returns the points that stand for a function's entry. They end before the
 // function changes memory, so that a probe sees what its caller passed.
-func opening(fn *flow.Function) []*flow.Point {
+func opening(fn *ssa.Function) []*ssa.Point {
 	points := fn.Points[0].Onward()
-	if i := slices.IndexFunc(points, func(p *flow.Point) bool { return p.StoredAt != nil }); i >= 0 {
+	if i := slices.IndexFunc(points, func(p *ssa.Point) bool { return p.StoredAt != nil }); i >= 0 {
 		return points[:i+1]
 	}
 	return points
 }
 
 // atEntry adds a probe that fires once for each call of fn.
-func (f *finder) atEntry(fn *flow.Function, r *request) *Probe {
+func (f *finder) atEntry(fn *ssa.Function, r *request) *Probe {
 	points := opening(fn)
 	if _, _, described := f.code().Extent(fn.Entry); r.Stack && !described && len(points) > 1 {
 		// Without an unwind table, the caller is certain only while its address is on top of the stack.
 		sp := f.binary.Arch().SP
-		if i := slices.IndexFunc(points, func(p *flow.Point) bool { return p.Register(sp) != points[0].Register(sp) }); i >= 0 {
+		if i := slices.IndexFunc(points, func(p *ssa.Point) bool { return p.Register(sp) != points[0].Register(sp) }); i >= 0 {
 			points = points[:i]
 		}
 	}
@@ -154,32 +155,32 @@ func (f *finder) atEntry(fn *flow.Function, r *request) *Probe {
 
 // site is a place where libc calls a destructor.
 type site struct {
-	call *flow.Point
+	call *ssa.Point
 	// slot is where the function was read from, and object is its argument, if it has one.
-	slot, object *flow.Value
+	slot, object *ssa.Value
 	// second is set where a compiler has merged the call of an on_exit handler
 	// with that of the others. It is the object when the first argument is the status.
-	second *flow.Value
+	second *ssa.Value
 }
 
 // atCall adds a probe that fires once for each call at p. Its first value must be the callee.
 // It may be on the branch that skips the call when the callee is 0.
-func (f *finder) atCall(p *flow.Point, r *request) *Probe {
+func (f *finder) atCall(p *ssa.Point, r *request) *Probe {
 	before, skips := p.Before()
-	if skips.Value != nil && skips != (flow.Test{Value: p.Callee, Equal: true}) {
+	if skips.Value != nil && skips != (ssa.Test{Value: p.Callee, Equal: true}) {
 		before = before[:len(before)-1]
 	}
-	points := append([]*flow.Point{p}, before...)
+	points := append([]*ssa.Point{p}, before...)
 	// A load can be done early only if nothing is stored in between.
 	ahead := points
-	if i := slices.IndexFunc(points, func(q *flow.Point) bool { return q.StoredAt != nil }); i >= 0 {
+	if i := slices.IndexFunc(points, func(q *ssa.Point) bool { return q.StoredAt != nil }); i >= 0 {
 		ahead = nil
 	}
 	return f.place(r, points, ahead...)
 }
 
 // call adds the probes before and after the call at p.
-func (f *finder) call(p *flow.Point, before, after *request) bool {
+func (f *finder) call(p *ssa.Point, before, after *request) bool {
 	next, shared := p.After()
 	if shared {
 		// Handlers can run inside a thread's destructors, and must not empty their slots.
@@ -206,18 +207,18 @@ func (f *finder) objectCall(kind Kind, s site) *request {
 }
 
 // atExits adds a probe to each return of fn, and to each jump by which it leaves for code that is not known.
-func (f *finder) atExits(fn *flow.Function, ask func(exit *flow.Point) *request) {
+func (f *finder) atExits(fn *ssa.Function, ask func(exit *ssa.Point) *request) {
 	for _, p := range fn.Points {
-		if p.Kind == flow.Return || p.Leaves() && (p.Target == 0 || f.code().Import(p.Target) != "") {
-			f.place(ask(p), []*flow.Point{p})
+		if p.Kind == insn.Return || p.Leaves() && (p.Target == 0 || f.code().Import(p.Target) != "") {
+			f.place(ask(p), []*ssa.Point{p})
 		}
 	}
 }
 
 // callees returns the functions that fn calls directly, in the order in which it may.
-func callees(fn *flow.Function) (addrs []uint64) {
+func callees(fn *ssa.Function) (addrs []uint64) {
 	for _, p := range fn.Points {
-		if p.Kind == flow.Call && p.Target != 0 && !p.Inert && !slices.Contains(addrs, p.Target) {
+		if p.Calls() && p.Target != 0 && !slices.Contains(addrs, p.Target) {
 			addrs = append(addrs, p.Target)
 		}
 	}
@@ -225,7 +226,7 @@ func callees(fn *flow.Function) (addrs []uint64) {
 }
 
 // pointers returns the addresses of the code, or else the data, whose address fn takes.
-func (f *finder) pointers(fn *flow.Function, code bool) (addrs []uint64) {
+func (f *finder) pointers(fn *ssa.Function, code bool) (addrs []uint64) {
 	for _, p := range fn.Points {
 		if p.Made == nil || p.Inert {
 			continue
@@ -238,7 +239,7 @@ func (f *finder) pointers(fn *flow.Function, code bool) (addrs []uint64) {
 }
 
 // routines returns the functions whose address fn takes.
-func (f *finder) routines(fn *flow.Function) []uint64 {
+func (f *finder) routines(fn *ssa.Function) []uint64 {
 	return slices.DeleteFunc(f.pointers(fn, true), func(addr uint64) bool {
 		start, _, ok := f.code().Extent(addr)
 		return !ok || start != addr
@@ -246,14 +247,14 @@ func (f *finder) routines(fn *flow.Function) []uint64 {
 }
 
 // indirect returns the indirect calls and tail calls of the function at entry.
-func (f *finder) indirect(entry uint64) (points []*flow.Point) {
-	if !slices.ContainsFunc(f.code().Reach(entry), func(in *flow.Instruction) bool {
-		return in.Target == 0 && (in.Kind == flow.Call || in.Kind == flow.Jump)
+func (f *finder) indirect(entry uint64) (points []*ssa.Point) {
+	if !slices.ContainsFunc(f.code().Reach(entry), func(in *insn.Inst) bool {
+		return in.Target == 0 && (in.Kind == insn.Call || in.Kind == insn.Jump)
 	}) {
 		return nil
 	}
 	for _, p := range f.code().Function(entry).Points {
-		if p.Callee != nil && (p.Kind == flow.Call || p.Leaves()) {
+		if p.Callee != nil && (p.Kind == insn.Call || p.Leaves()) {
 			points = append(points, p)
 		}
 	}
@@ -261,7 +262,7 @@ func (f *finder) indirect(entry uint64) (points []*flow.Point) {
 }
 
 // loads returns the addresses of the words from which v was computed.
-func loads(v *flow.Value) (addrs values) {
+func loads(v *ssa.Value) (addrs values) {
 	for origin := range v.Origins() {
 		if from := origin.From(); from != nil {
 			addrs = append(addrs, from)
@@ -271,8 +272,8 @@ func loads(v *flow.Value) (addrs values) {
 }
 
 // loadedFrom reports whether v was computed from the word at an offset from base.
-func loadedFrom(v, base *flow.Value, offset int64) bool {
-	return slices.ContainsFunc(loads(v), func(addr *flow.Value) bool {
+func loadedFrom(v, base *ssa.Value, offset int64) bool {
+	return slices.ContainsFunc(loads(v), func(addr *ssa.Value) bool {
 		d, ok := addr.Minus(base)
 		return ok && d == offset
 	})

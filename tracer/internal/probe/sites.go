@@ -4,7 +4,8 @@ import (
 	"os"
 	"slices"
 
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
+	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
 
 // directVariable names the environment variable that turns the call sites down, for a libc that misleads the search.
@@ -46,10 +47,10 @@ func (f *finder) note(libc string) {
 func (f *finder) keySites(entry uint64) (sites []site) {
 	for _, p := range f.indirect(entry) {
 		fn, arg := p.Function(), p.Arg(0)
-		if p.Kind != flow.Call || arg == nil || arg.From() == nil || p.Callee.From() == nil {
+		if p.Kind != insn.Call || arg == nil || arg.From() == nil || p.Callee.From() == nil {
 			continue
 		}
-		if slices.ContainsFunc(fn.Points, func(q *flow.Point) bool { return q.StoredAt == arg.From() && q.Stored == fn.Const(0) }) {
+		if slices.ContainsFunc(fn.Points, func(q *ssa.Point) bool { return q.StoredAt == arg.From() && q.Stored == fn.Const(0) }) {
 			sites = append(sites, site{call: p, slot: p.Callee.From(), object: arg})
 		}
 	}
@@ -93,7 +94,7 @@ func (f *finder) pairSites(entry uint64, distance int64) (sites []site) {
 		var found site
 		for _, addr := range loads(p.Callee) {
 			_, global := fn.Address(addr)
-			if _, local := addr.Minus(fn.ThreadPointer()); global || local || p.Kind != flow.Call {
+			if _, local := addr.Minus(fn.ThreadPointer()); global || local || p.Kind != insn.Call {
 				continue
 			}
 			if found.call == nil {
@@ -104,7 +105,7 @@ func (f *finder) pairSites(entry uint64, distance int64) (sites []site) {
 				if arg != nil && loadedFrom(arg, addr, distance) {
 					second := found.object
 					found = (site{call: p, slot: addr, object: arg})
-					if second != arg && arg.Op() == flow.Merge {
+					if second != arg && arg.Op() == ssa.Merge {
 						found.second = second
 					}
 				}

@@ -2,7 +2,7 @@ package probe
 
 import (
 	"github.com/ortrace/ortrace/symbolize"
-	"github.com/ortrace/ortrace/tracer/internal/probe/internal/flow"
+	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
 // maxExits bounds the probes of one watched function. One with more has none, and ends when its
@@ -62,7 +62,7 @@ func (f *finder) leave(entry uint64, role Role) {
 	}
 	for _, in := range exits {
 		fetch := []Fetch{{Base: Register, Reg: f.binary.Arch().SP}, {}, {Base: Register, Reg: f.binary.Arch().Result}}
-		if in.Kind == flow.Jump {
+		if in.Kind == insn.Jump {
 			fetch[1].Add = 1
 		}
 		if role.fillsBuffer() {

@@ -1,9 +1,10 @@
-package flow
+package ssa
 
 import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/flow"
 	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
@@ -18,7 +19,7 @@ type Function struct {
 	arch          *arch.Arch
 	blocks        []*block
 	values        map[node]*Value
-	bias          *Value
+	zero, bias    *Value
 	start         state
 	returnAddress *Value
 }
@@ -63,7 +64,7 @@ func (c *Code) Opening(entry uint64) *Function {
 	}
 	body := c.sweep(start, end)
 	for _, in := range body {
-		if jumpsDirectly(in) && in.Target > entry {
+		if in.JumpsDirectly() && in.Target > entry {
 			end = min(end, in.Target)
 		}
 	}
@@ -88,9 +89,9 @@ func (p *Point) Arg(i int) *Value {
 // argument is told how much of the stack a return address has taken so far.
 func (f *Function) argument(s *state, i int, pushed int64) *Value {
 	if i < len(f.arch.Args) {
-		return s.regs[f.arch.Args[i]]
+		return s.Regs[f.arch.Args[i]]
 	}
-	return s.get(place{slot: f.Plus(s.regs[f.arch.SP], pushed+f.arch.StackArg(i))})
+	return place{slot: f.Plus(s.Regs[f.arch.SP], pushed+f.arch.StackArg(i))}.in(s)
 }
 
 // ReturnAddress returns the address to which the function returns.
@@ -106,7 +107,7 @@ func (p *Point) ReturnAddress() *Value {
 }
 
 // Register returns the value of a register.
-func (p *Point) Register(reg arch.Reg) *Value { return p.state.regs[reg] }
+func (p *Point) Register(reg arch.Reg) *Value { return p.state.Regs[reg] }
 
 // Function returns the function that p belongs to.
 func (p *Point) Function() *Function { return p.function }
@@ -114,15 +115,13 @@ func (p *Point) Function() *Function { return p.function }
 // Leaves reports whether p is a jump with the stack as it was at the entry, as a tail call is.
 func (p *Point) Leaves() bool {
 	sp := p.function.arch.SP
-	return p.Kind == insn.Jump && p.state.regs[sp] == p.function.start.regs[sp]
+	return p.Kind == insn.Jump && p.state.Regs[sp] == p.function.start.Regs[sp]
 }
-
-func (p *Point) calls() bool { return p.Kind == insn.Call && !p.Inert }
 
 // Onward returns p and the points that run exactly as often, up to the next call or branch.
 func (p *Point) Onward() []*Point {
 	run := p.block.points[p.index:]
-	if i := slices.IndexFunc(run, (*Point).calls); i >= 0 {
+	if i := slices.IndexFunc(run, (*Point).Calls); i >= 0 {
 		return run[:i+1]
 	}
 	return run
@@ -160,7 +159,7 @@ func (p *Point) After() (after *Point, shared bool) {
 
 // Within returns the points that the entry reaches without passing one that stop accepts. Those are included.
 func (f *Function) Within(stop func(*Point) bool) (points []*Point) {
-	insn.Reached(f.blocks[:1], func(b *block) []*block {
+	flow.Reachable(f.blocks[:1], func(b *block) []*block {
 		points = append(points, b.points...)
 		if stop(b.last()) {
 			return nil

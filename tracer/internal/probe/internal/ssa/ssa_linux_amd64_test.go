@@ -1,4 +1,4 @@
-package flow
+package ssa
 
 import (
 	"slices"
@@ -8,6 +8,7 @@ import (
 	"github.com/ortrace/ortrace/internal/fixture"
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
 func TestShapes(t *testing.T) {
@@ -24,7 +25,7 @@ func TestShapes(t *testing.T) {
 	call := func(t *testing.T, name string) (*Function, *Point) {
 		t.Helper()
 		f := New(b).Function(symbol(name))
-		i := slices.IndexFunc(f.Points, func(p *Point) bool { return p.Kind == Call && p.Callee != nil })
+		i := slices.IndexFunc(f.Points, func(p *Point) bool { return p.Kind == insn.Call && p.Callee != nil })
 		if i < 0 {
 			t.Fatal("no indirect call was reached")
 		}

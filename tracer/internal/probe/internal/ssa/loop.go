@@ -1,21 +1,22 @@
-package flow
+package ssa
 
 import (
 	"slices"
 
+	"github.com/ortrace/ortrace/symbolize/flow"
 	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
 // LoopExits returns the branches that end the loops around the call at p. It returns nothing
 // if those loops make another call, which could take any time, or could end after each call.
 func (p *Point) LoopExits() (exits []*Point) {
-	onward := insn.Reached(p.block.succs, (*block).successors)
-	back := insn.Reached(p.block.preds, (*block).predecessors)
+	onward := flow.Reachable(p.block.succs, (*block).successors)
+	back := flow.Reachable(p.block.preds, (*block).predecessors)
 	outside := func(b *block) bool { return !onward[b] || !back[b] }
 	for _, b := range p.function.blocks {
 		switch {
 		case outside(b):
-		case slices.ContainsFunc(b.points, func(q *Point) bool { return q != p && q.calls() }):
+		case slices.ContainsFunc(b.points, func(q *Point) bool { return q != p && q.Calls() }):
 			return nil
 		case slices.ContainsFunc(b.succs, outside):
 			exits = append(exits, b.last())
@@ -27,7 +28,7 @@ func (p *Point) LoopExits() (exits []*Point) {
 		}
 		return b.succs
 	}
-	if !insn.Reached(avoidingExits(p.block), avoidingExits)[p.block] {
+	if !flow.Reachable(avoidingExits(p.block), avoidingExits)[p.block] {
 		return nil
 	}
 	return exits

@@ -1,7 +1,7 @@
-// Package flow reads machine code the way a compiler's optimiser does: it follows a function's branches and tail
+// Package ssa reads machine code the way a compiler's optimiser does: it follows a function's branches and tail
 // jumps, and gives each register and stack slot a symbolic value at each instruction. A value holds on every path, so
 // a probe can fetch by it. Addresses are those of the file. The package is internal to ortrace.
-package flow
+package ssa
 
 import (
 	"debug/elf"
@@ -13,16 +13,6 @@ import (
 
 // maxInstructions bounds one function with all that it jumps to.
 const maxInstructions = 8192
-
-// Instruction is a decoded instruction.
-type Instruction = insn.Inst
-
-// The kinds of instruction that a probe search asks about.
-const (
-	Call   = insn.Call
-	Jump   = insn.Jump
-	Return = insn.Return
-)
 
 // Code reads the functions of one binary. It is not safe for concurrent use.
 type Code struct {
@@ -132,7 +122,12 @@ func (c *Code) Body(entry uint64) []*insn.Inst {
 }
 
 // Reach returns the instructions of the Function at entry, in no order and at a fraction of the cost.
-func (c *Code) Reach(entry uint64) []*insn.Inst { return c.discover(entry, maxInstructions).all }
+func (c *Code) Reach(entry uint64) (all []*insn.Inst) {
+	for _, n := range c.discover(entry, maxInstructions) {
+		all = append(all, n.Inst)
+	}
+	return all
+}
 
 // Exits returns the instructions by which the function at entry is left: its returns, and its jumps through a pointer
 // or to another binary. It follows the jumps to functions of this binary, even those that go by way of the PLT.

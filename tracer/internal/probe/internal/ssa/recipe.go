@@ -1,4 +1,4 @@
-package flow
+package ssa
 
 import (
 	"slices"
@@ -29,8 +29,8 @@ type source struct {
 func (p *Point) Recipe(v *Value, ahead []*Point) (Recipe, bool) {
 	f := p.function
 	sources := append(make([]source, 0, 3+arch.MaxRegs),
-		source{f.Const(0), Sum, 0}, source{f.bias, Bias, 0}, source{f.ThreadPointer(), ThreadPointer, 0})
-	for reg, held := range p.state.regs {
+		source{f.zero, Sum, 0}, source{f.bias, Bias, 0}, source{f.ThreadPointer(), ThreadPointer, 0})
+	for reg, held := range p.state.Regs {
 		sources = append(sources, source{held, Input, arch.Reg(reg)})
 	}
 	for _, s := range sources {
@@ -55,10 +55,10 @@ func (p *Point) Recipe(v *Value, ahead []*Point) (Recipe, bool) {
 }
 
 func (p *Point) fromStack(v *Value) (Recipe, bool) {
-	for _, x := range p.state.slots {
-		k, holds := v.Minus(x.value)
+	for _, x := range p.state.Slots {
+		k, holds := v.Minus(x.Value)
 		for _, base := range []arch.Reg{p.function.arch.SP, p.function.arch.FP} {
-			if offset, near := x.addr.Minus(p.state.regs[base]); holds && near {
+			if offset, near := x.Addr.Minus(p.state.Regs[base]); holds && near {
 				return Recipe{Base: Input, Reg: base, Loads: []int64{offset}, Add: k}, true
 			}
 		}
@@ -73,7 +73,7 @@ func (p *Point) mayLoad(load *Value, ahead []*Point) bool {
 
 func (p *Point) byIndexing(v *Value, s source) (Recipe, bool) {
 	rest, ok := v.sum().plus(s.value.sum(), -1)
-	for index, held := range p.state.regs {
+	for index, held := range p.state.Regs {
 		unit := held.sum()
 		if !ok || unit.isConst() {
 			continue

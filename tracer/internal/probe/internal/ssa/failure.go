@@ -1,8 +1,9 @@
-package flow
+package ssa
 
 import (
 	"slices"
 
+	"github.com/ortrace/ortrace/symbolize/flow"
 	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
@@ -51,7 +52,7 @@ func (f *Function) Failures() (failures []Failure, ok bool) {
 			failures = append(failures, Failure{Point: b.last(), Result: v})
 		}
 	}
-	leadsToSuccess := insn.Reached(successes, (*block).predecessors)
+	leadsToSuccess := flow.Reachable(successes, (*block).predecessors)
 	for i := range failures {
 		failures[i].OnTheWay = leadsToSuccess[failures[i].Point.block]
 	}
@@ -100,7 +101,7 @@ func (r results) update(b *block) bool {
 		v = nil
 	}
 	r.atEnd[b], r.atStart[b] = v, nil
-	if b.in.holds(v) {
+	if b.startsWith(v) {
 		r.atStart[b] = v
 	}
 	return !known || old != v
@@ -121,8 +122,9 @@ func (b *block) from(pred *block, v *Value) *Value {
 	return v
 }
 
-func (s *state) holds(v *Value) bool {
-	return slices.Contains(s.regs, v) || slices.ContainsFunc(s.slots, func(x slot) bool { return x.value == v })
+// startsWith reports whether v is in a register or a slot at the start of b.
+func (b *block) startsWith(v *Value) bool {
+	return slices.Contains(b.in.Regs, v) || slices.ContainsFunc(b.in.Slots, func(x slot) bool { return x.Value == v })
 }
 
 // fact is the claim that a value is 0 at the end of a block. One that is being checked is assumed, to get round loops.
@@ -145,5 +147,5 @@ func (b *block) zeroAtEnd(v *Value, assumed map[fact]bool) bool {
 	}
 	assumed[fact{b, v}] = true
 	inDoubt := func(pred *block) bool { return !pred.zeroTowards(b, b.from(pred, v), assumed) }
-	return b.in.holds(v) && !slices.ContainsFunc(b.preds, inDoubt)
+	return b.startsWith(v) && !slices.ContainsFunc(b.preds, inDoubt)
 }

@@ -1,4 +1,4 @@
-package flow
+package ssa
 
 import (
 	"cmp"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/flow"
 )
 
 // Values are found by running the blocks in order. Where paths meet, a place on which they disagree gets a Merge. A
@@ -19,16 +20,11 @@ const (
 	maxArguments = 6
 )
 
-// state is what is known at one instruction. Copies share slots, which is never changed in place.
-type state struct {
-	regs  []*Value
-	slots []slot
-	// flags is the comparison that a branch on equality would test.
-	flags Test
-}
-
-// slot is a word on the stack. Calls are taken to leave it alone.
-type slot struct{ addr, value *Value }
+type (
+	// state is what is known at one instruction. Copies share Slots, which is never changed in place.
+	state = flow.State[*Value]
+	slot  = flow.Slot[*Value]
+)
 
 // place is a slot, or a register if slot is nil.
 type place struct {
@@ -36,32 +32,31 @@ type place struct {
 	slot *Value
 }
 
-func (s *state) copy(from *state) {
-	s.regs = append(s.regs[:0], from.regs...)
-	s.slots, s.flags = from.slots, from.flags
-}
-
-func (s *state) get(at place) *Value {
+func (at place) in(s *state) *Value {
 	if at.slot == nil {
-		return s.regs[at.reg]
+		return s.Regs[at.reg]
 	}
-	for _, x := range s.slots {
-		if x.addr == at.slot {
-			return x.value
-		}
+	if x := s.Slot(at.slot); x != nil {
+		return x.Value
 	}
 	return nil
 }
 
-func (s *state) places() iter.Seq2[place, *Value] {
+// assign copies a state into the room that another has for its registers.
+func assign(to, from *state) {
+	to.Regs = append(to.Regs[:0], from.Regs...)
+	to.Slots, to.Flags = from.Slots, from.Flags
+}
+
+func places(s *state) iter.Seq2[place, *Value] {
 	return func(yield func(place, *Value) bool) {
-		for reg, v := range s.regs {
+		for reg, v := range s.Regs {
 			if !yield(place{reg: arch.Reg(reg)}, v) {
 				return
 			}
 		}
-		for _, x := range s.slots {
-			if !yield(place{slot: x.addr}, x.value) {
+		for _, x := range s.Slots {
+			if !yield(place{slot: x.Addr}, x.Value) {
 				return
 			}
 		}
@@ -72,10 +67,10 @@ func (c *Code) analyse(entry uint64, limit int) *Function {
 	f := &Function{Entry: entry, code: c, arch: c.arch}
 	f.connect(c.discover(entry, limit))
 	f.values = make(map[node]*Value, len(f.Points)*3/2)
-	f.bias = f.intern(node{op: Bias})
+	f.zero, f.bias = f.Const(0), f.intern(node{op: Bias})
 	if c.lo != 0 && c.binary.Soname() == "" {
 		// A program that is not position-independent has addresses as plain constants.
-		f.bias = f.Const(0)
+		f.bias = f.zero
 	}
 	f.enter()
 	for range maxPasses {
@@ -91,47 +86,51 @@ func (c *Code) analyse(entry uint64, limit int) *Function {
 func (f *Function) enter() {
 	a, s := f.arch, &f.start
 	for reg := range a.PC {
-		s.regs = append(s.regs, f.derived(Input, 0, int64(reg), nil, nil))
+		s.Regs = append(s.Regs, f.derived(Input, 0, int64(reg), nil, nil))
 	}
 	onStack := func(offset int64) *Value {
-		s.slots = append(s.slots, slot{f.Plus(s.regs[a.SP], offset), f.derived(Input, 0, -1-offset, nil, nil)})
-		return s.slots[len(s.slots)-1].value
+		v := f.derived(Input, 0, -1-offset, nil, nil)
+		s.Slots = append(s.Slots, slot{Addr: f.Plus(s.Regs[a.SP], offset), Value: v})
+		return v
 	}
 	if a.Link == arch.NoReg {
 		f.returnAddress = onStack(0)
 	} else {
-		f.returnAddress = s.regs[a.Link]
+		f.returnAddress = s.Regs[a.Link]
 	}
 	for i := len(a.Args); i < maxArguments; i++ {
 		onStack(a.Pushed() + a.StackArg(i))
 	}
 	f.blocks[0].preds[0].out = *s
 
-	room := make([]*Value, len(f.Points)*len(s.regs))
+	room := make([]*Value, len(f.Points)*len(s.Regs))
 	for i, p := range f.Points {
-		p.state.regs = room[i*len(s.regs):]
+		p.state.Regs = room[i*len(s.Regs):]
 	}
 }
 
 // evaluate runs every block once.
 func (f *Function) evaluate() {
+	m := &machine{Function: f}
+	m.Domain = m
 	var merges []*Value
 	for _, b := range f.blocks {
-		b.in.copy(&b.preds[0].out)
+		assign(&b.in, &b.preds[0].out)
 		if len(b.preds) > 1 {
 			merges = f.merge(b, merges)
 		}
-		b.out.copy(&b.in)
+		assign(&m.State, &b.in)
 		for _, p := range b.points {
-			p.state.copy(&b.out)
-			step{f, p, &b.out}.run()
+			assign(&p.state, &m.State)
+			m.step(p)
 		}
+		assign(&b.out, &m.State)
 	}
-	for _, m := range merges {
-		at, missing := place{arch.Reg(m.k), m.terms[0].value}, f.derived(Mixed, m.at, 0, nil, nil)
-		m.inputs = m.inputs[:0]
-		for _, pred := range m.block.preds {
-			m.inputs = append(m.inputs, cmp.Or(pred.out.get(at), missing))
+	for _, v := range merges {
+		at, missing := place{arch.Reg(v.k), v.terms[0].value}, f.derived(Mixed, v.at, 0, nil, nil)
+		v.inputs = v.inputs[:0]
+		for _, pred := range v.block.preds {
+			v.inputs = append(v.inputs, cmp.Or(at.in(&pred.out), missing))
 		}
 	}
 }
@@ -139,12 +138,12 @@ func (f *Function) evaluate() {
 // merge makes the state at the start of b from that of its first predecessor, and adds the Merges to a list.
 func (f *Function) merge(b *block, merges []*Value) []*Value {
 	first := &b.preds[0].out
-	b.in.slots, b.in.flags = make([]slot, 0, len(first.slots)), Test{}
-	for at, v := range first.places() {
+	b.in.Slots, b.in.Flags = make([]slot, 0, len(first.Slots)), flow.Flags[*Value]{}
+	for at, v := range places(first) {
 		differs, lost := slices.Contains(b.loops, at), false
 		for _, pred := range b.preds[1:] {
 			if pred.order < b.order {
-				other := pred.out.get(at)
+				other := at.in(&pred.out)
 				differs, lost = differs || other != v, lost || other == nil
 			}
 		}
@@ -156,9 +155,9 @@ func (f *Function) merge(b *block, merges []*Value) []*Value {
 			v.block, merges = b, append(merges, v)
 		}
 		if at.slot == nil {
-			b.in.regs[at.reg] = v
+			b.in.Regs[at.reg] = v
 		} else {
-			b.in.slots = append(b.in.slots, slot{at.slot, v})
+			b.in.Slots = append(b.in.Slots, slot{Addr: at.slot, Value: v})
 		}
 	}
 	return merges
@@ -171,8 +170,8 @@ func (f *Function) learnLoops() (learnt bool) {
 			if pred.order < b.order {
 				continue
 			}
-			for at, v := range b.in.places() {
-				if pred.out.get(at) != v && !slices.Contains(b.loops, at) {
+			for at, v := range places(&b.in) {
+				if at.in(&pred.out) != v && !slices.Contains(b.loops, at) {
 					b.loops, learnt = append(b.loops, at), true
 				}
 			}
