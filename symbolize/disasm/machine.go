@@ -59,7 +59,7 @@ func (m *machine) Origin(o insn.Operand) Value {
 
 func (m *machine) Plus(v Value, n int64) Value { return m.wrap(v.plus(n)) }
 
-func (m *machine) Scaled(at, index Value, scale int64) Value {
+func (m *machine) Index(at, index Value, scale int64) Value {
 	m.computes(index)
 	switch {
 	case m.concrete && index.is(Constant):

@@ -62,7 +62,7 @@ func (f *reading) collect(keep func(pc uint64) bool) (refs []Ref) {
 		x, y := a.Data, b.Data
 		return cmp.Or(cmp.Compare(a.Depth, b.Depth), cmp.Compare(a.PC, b.PC),
 			cmp.Compare(x.Base, y.Base), cmp.Compare(x.ID, y.ID), cmp.Compare(x.Offset, y.Offset),
-			cmp.Compare(x.Loads, y.Loads), slices.Compare(x.Then[:], y.Then[:]))
+			cmp.Compare(x.Loads, y.Loads), slices.Compare(x.Then[:], y.Then[:]), cmp.Compare(f.rank(y), f.rank(x)))
 	})
 	index := make(map[Value]int, len(all))
 	for _, ref := range all {

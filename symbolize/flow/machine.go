@@ -12,8 +12,8 @@ type Domain[V any] interface {
 	// Origin returns what an operand's Value is counted from: 0, the load bias or the thread pointer.
 	Origin(o insn.Operand) V
 	Plus(v V, n int64) V
-	// Scaled returns the address base + index*scale.
-	Scaled(base, index V, scale int64) V
+	// Index returns the address base + index*scale.
+	Index(base, index V, scale int64) V
 	// Compute returns the result of an operation that is more than a move, and is shown comparisons too.
 	Compute(op insn.Op, a, b V) V
 	// Get and Set reach a register of any class. Load and Store reach memory, and choose what is a slot.
@@ -141,7 +141,7 @@ func (m *Machine[V]) Address(o insn.Operand) (at V) {
 	}
 	at = m.Domain.Plus(at, o.Value)
 	if o.Scale != 0 {
-		at = m.Domain.Scaled(at, m.Regs[o.Index], int64(o.Scale))
+		at = m.Domain.Index(at, m.Regs[o.Index], int64(o.Scale))
 	}
 	return at
 }

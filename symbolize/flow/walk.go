@@ -21,7 +21,6 @@ const maxVisits = 3
 // Node is an instruction in the graph of a function.
 type Node struct {
 	*insn.Inst
-	// Succs has the target of a branch before the next instruction.
 	Succs, Preds []*Node
 	// Reached marks an instruction that has been run, and Landing one that is jumped to.
 	Reached, Landing bool
@@ -37,7 +36,7 @@ type Walk[S any] struct {
 	// Step applies an instruction to a state. It closes the way to the next instruction, or to
 	// a constant target, by returning false for it. Only the ways that the instruction has are taken.
 	Step func(n *Node, s S) (onward, toTarget bool)
-	// Clone is nil for a state that paths can share.
+	// Clone copies a state for the target of a branch, which waits its turn. A walk without one goes depth first.
 	Clone func(S) S
 	// Join adds what a path brings to the state at a landing, and reports whether that has changed. Landings are run
 	// lowest first, so most come after all that lead to them. Without Join, only the first path runs an instruction.
@@ -92,18 +91,14 @@ func (w *Walk[S]) Stop() { w.pending = nil }
 func (w *Walk[S]) Jump(from *Node, addr uint64, s S) {
 	to := w.link(from, addr)
 	to.Landing = true
-	if w.Join != nil {
-		w.join(to, s)
-		return
-	}
 	switch {
+	case w.Join != nil:
+		w.join(to, s)
 	case to.Reached:
-	case from != nil && from.Kind == insn.Jump: // The path goes on, and keeps its turn.
-		w.pending = slices.Insert(w.pending, 0, path[S]{to, s})
-	case w.Clone != nil:
+	case w.Clone != nil && from != nil && from.Kind == insn.Branch:
 		w.pending = append(w.pending, path[S]{to, w.Clone(s)})
-	default:
-		w.pending = append(w.pending, path[S]{to, s})
+	default: // The path keeps its turn.
+		w.pending = slices.Insert(w.pending, 0, path[S]{to, s})
 	}
 }
 

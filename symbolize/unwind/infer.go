@@ -106,9 +106,9 @@ func follow(a *arch.Arch, code insn.Code, r route) (result inference) {
 	return result
 }
 
-func (*path) Origin(insn.Operand) place        { return place{} }
-func (*path) Plus(at place, n int64) place     { return at.plus(n) }
-func (*path) Scaled(_, _ place, _ int64) place { return place{} }
+func (*path) Origin(insn.Operand) place       { return place{} }
+func (*path) Plus(at place, n int64) place    { return at.plus(n) }
+func (*path) Index(_, _ place, _ int64) place { return place{} }
 
 func (p *path) Compute(op insn.Op, a, _ place) place {
 	switch b := p.Effect.B; {

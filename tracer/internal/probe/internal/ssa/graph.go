@@ -37,7 +37,10 @@ func (b *block) onlyPred() *block {
 func (c *Code) discover(entry uint64, limit int) []*flow.Node {
 	w := flow.Walk[any]{Decode: c.At, Limit: limit}
 	w.Step = func(n *flow.Node, _ any) (onward, toTarget bool) {
-		return c.continues(n.Inst, 0), n.JumpsDirectly() && !c.isStub(n.Target)
+		if n.Kind == insn.Branch {
+			w.Jump(n, n.Next, nil) // Both ways start a block.
+		}
+		return n.Kind != insn.Branch && c.continues(n.Inst, 0), n.JumpsDirectly() && !c.isStub(n.Target)
 	}
 	w.Follow(nil, entry, nil)
 	// The cases of a switch are whatever else its function holds.
@@ -92,28 +95,20 @@ func (c *Code) returns(addr uint64, depth int) bool {
 	return c.returning[addr]
 }
 
-// isDeadEnd reports a call that never returns, and so must not run into the
-// block that happens to follow it, which would spoil what is known there.
-func (c *Code) isDeadEnd(n *flow.Node) bool {
+// successors keeps a call that never returns from running into the block that
+// happens to follow it, which would spoil what is known there.
+func (c *Code) successors(n *flow.Node) []*flow.Node {
 	if n.Kind != insn.Call || n.Target == 0 || len(n.Succs) == 0 {
-		return false
+		return n.Succs
 	}
 	after := n.Succs[0]
 	for after.Kind == insn.Padding && after.Reached && !after.Landing {
 		after = after.Succs[0]
 	}
-	return after.Landing && !c.returns(n.Target, 0)
-}
-
-// endsBlock reports whether a block ends with n, and where it goes on: after a branch, to the next instruction first.
-func (c *Code) endsBlock(n *flow.Node) (next []*flow.Node, ends bool) {
-	switch {
-	case len(n.Succs) == 0 || c.isDeadEnd(n):
-		return nil, true
-	case n.Kind == insn.Branch && len(n.Succs) == 2:
-		return []*flow.Node{n.Succs[1], n.Succs[0]}, true
+	if after.Landing && !c.returns(n.Target, 0) {
+		return nil
 	}
-	return n.Succs, n.Kind == insn.Branch || n.Succs[0].Landing || !n.Succs[0].Reached
+	return n.Succs
 }
 
 // connect cuts the instructions into blocks, each of which comes after all that lead to it except along a loop.
@@ -128,9 +123,10 @@ func (f *Function) connect(nodes []*flow.Node) {
 		b := &block{}
 		blocks[n] = b
 		next := []*flow.Node{n}
-		for ends := false; !ends; next, ends = f.code.endsBlock(next[0]) {
-			points = append(points, Point{Inst: next[0].Inst, function: f, block: b, index: len(b.points)})
-			b.points = append(b.points, &points[len(points)-1])
+		for len(b.points) == 0 || len(next) == 1 && next[0].Reached && !next[0].Landing {
+			n = next[0]
+			points = append(points, Point{Inst: n.Inst, function: f, block: b, index: len(b.points)})
+			b.points, next = append(b.points, &points[len(points)-1]), f.code.successors(n)
 		}
 		for _, to := range next {
 			if to.Reached {

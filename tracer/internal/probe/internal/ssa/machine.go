@@ -56,8 +56,6 @@ func (m *machine) Origin(o insn.Operand) *Value {
 	return m.zero
 }
 
-func (m *machine) Scaled(base, index *Value, scale int64) *Value { return m.Index(base, index, scale) }
-
 func (m *machine) Compute(op insn.Op, a, b *Value) *Value {
 	switch op {
 	case insn.AddressOf, insn.Compare, insn.Examine:
