@@ -42,8 +42,8 @@ func (m *machine) merge(from *machine) (changed bool) {
 	for _, other := range from.Slots {
 		if own := m.Slot(other.Addr); own != nil {
 			update(&own.Value, other.Value)
-		} else if len(m.Slots) < maxSlots {
-			m.Slots = append(m.Slots, other)
+		} else {
+			m.store(other.Addr, other.Value, 0)
 		}
 	}
 	m.zero &= from.zero
@@ -111,11 +111,8 @@ func (m *machine) compare(a, b Value) {
 	}
 }
 
-func (m *machine) Get(o insn.Operand) Value {
-	switch {
-	case o.Class == insn.Register:
-		return m.Regs[o.Reg]
-	case o.Class == insn.Vector && m.zero.Has(o.Reg):
+func (m *machine) Opaque(o insn.Operand) Value {
+	if o.Class == insn.Vector && m.zero.Has(o.Reg) {
 		return Number(0)
 	}
 	return unknown

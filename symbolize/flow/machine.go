@@ -16,8 +16,9 @@ type Domain[V any] interface {
 	Index(base, index V, scale int64) V
 	// Compute returns the result of an operation that is more than a move, and is shown comparisons too.
 	Compute(op insn.Op, a, b V) V
-	// Get and Set reach a register of any class. Load and Store reach memory, and choose what is a slot.
-	Get(o insn.Operand) V
+	// Opaque returns the value of a register that is not in Regs, or of too small a part of one that is.
+	Opaque(o insn.Operand) V
+	// Set writes to a register of any class. Load and Store reach memory, and choose what is a slot.
 	Set(o insn.Operand, v V)
 	Load(at V, size int) V
 	Store(at, v V, size int)
@@ -52,8 +53,7 @@ func (s *State[V]) Slot(addr V) *Slot[V] {
 	return nil
 }
 
-// Returned makes the state after a call, which leaves lost in each register that it may change and need not preserve.
-// changes has a bit for each of the former.
+// Returned makes the state after a call. A register that the callee changes, and need not restore, is lost.
 func (s *State[V]) Returned(a *arch.Arch, result, lost V, changes arch.RegSet) {
 	for reg := range a.PC {
 		if changes.Has(reg) && !a.Preserves(reg) {
@@ -67,13 +67,16 @@ func (s *State[V]) Returned(a *arch.Arch, result, lost V, changes arch.RegSet) {
 type Machine[V comparable] struct {
 	State[V]
 	Domain Domain[V]
+	// MinSize is the size of the smallest part of a register that stands for the whole.
+	MinSize uint16
 	// Effect is the one being applied.
 	Effect *insn.Effect
 }
 
 // Fork returns a machine with a copy of the state, for another domain to embed.
 func (m *Machine[V]) Fork(d Domain[V]) Machine[V] {
-	return Machine[V]{State: State[V]{slices.Clone(m.Regs), slices.Clone(m.Slots), m.Flags}, Domain: d}
+	s := State[V]{slices.Clone(m.Regs), slices.Clone(m.Slots), m.Flags}
+	return Machine[V]{State: s, Domain: d, MinSize: m.MinSize}
 }
 
 // Run applies the effects of an instruction, and returns the flags that it tests if it is a branch.
@@ -148,15 +151,17 @@ func (m *Machine[V]) Address(o insn.Operand) (at V) {
 
 // Read returns the value of an operand.
 func (m *Machine[V]) Read(o insn.Operand) (v V) {
-	switch o.Class {
-	case insn.None:
+	switch {
+	case o.Class == insn.None:
 		return v
-	case insn.Constant:
+	case o.Class == insn.Register && o.Size >= m.MinSize:
+		return m.Regs[o.Reg]
+	case o.Class == insn.Constant:
 		return m.Domain.Plus(m.Domain.Origin(o), o.Value)
-	case insn.Memory:
+	case o.Class == insn.Memory:
 		return m.Domain.Load(m.Address(o), int(o.Size))
 	}
-	return m.Domain.Get(o)
+	return m.Domain.Opaque(o)
 }
 
 func (m *Machine[V]) write(o insn.Operand, v V) {

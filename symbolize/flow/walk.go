@@ -84,8 +84,11 @@ func (w *Walk[S]) Follow(from *Node, addr uint64, s S) {
 	}
 }
 
-// Stop drops the paths that wait their turn.
-func (w *Walk[S]) Stop() { w.pending = nil }
+// Stop drops the paths that wait their turn. A Step returns its result, which ends the current one too.
+func (w *Walk[S]) Stop() (onward, toTarget bool) {
+	w.pending = nil
+	return false, false
+}
 
 // Jump puts addr on the work list. A Step calls it for a target that only its values tell.
 func (w *Walk[S]) Jump(from *Node, addr uint64, s S) {

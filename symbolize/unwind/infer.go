@@ -83,15 +83,13 @@ func follow(a *arch.Arch, code insn.Code, r route) (result inference) {
 	w.Step = func(n *flow.Node, p *path) (onward, toTarget bool) {
 		if n.Addr == r.to {
 			result = inference{row: p.rowAfterPrologue(), depth: p.depth()}
-			w.Stop()
-			return false, false
+			return w.Stop()
 		}
 		p.Run(n.Inst)
 		if returns := n.Kind == insn.Return || n.Linkage; returns && p.leaving {
 			if row := p.rowBeforeEpilogue(); row != nil {
 				result = inference{row: row}
-				w.Stop()
-				return false, false
+				return w.Stop()
 			}
 		}
 		if n.Calls() && a.AlignsCalls {
@@ -107,6 +105,7 @@ func follow(a *arch.Arch, code insn.Code, r route) (result inference) {
 }
 
 func (*path) Origin(insn.Operand) place       { return place{} }
+func (*path) Opaque(insn.Operand) place       { return place{} }
 func (*path) Plus(at place, n int64) place    { return at.plus(n) }
 func (*path) Index(_, _ place, _ int64) place { return place{} }
 
@@ -122,19 +121,8 @@ func (p *path) Compute(op insn.Op, a, _ place) place {
 	return place{}
 }
 
-func (p *path) tracks(o insn.Operand) bool {
-	return o.Class == insn.Register && (o.Reg == p.arch.SP || o.Reg == p.arch.FP)
-}
-
-func (p *path) Get(o insn.Operand) place {
-	if p.tracks(o) {
-		return p.Regs[o.Reg]
-	}
-	return place{}
-}
-
 func (p *path) Set(o insn.Operand, at place) {
-	if p.tracks(o) {
+	if o.Class == insn.Register && (o.Reg == p.arch.SP || o.Reg == p.arch.FP) {
 		p.Regs[o.Reg] = at
 	}
 }

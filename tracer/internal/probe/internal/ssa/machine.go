@@ -80,12 +80,7 @@ func (m *machine) Compute(op insn.Op, a, b *Value) *Value {
 
 func (m *machine) mixed(a, b *Value) *Value { return m.derived(Mixed, m.p.Addr, 0, a, b) }
 
-func (m *machine) Get(o insn.Operand) *Value {
-	if o.Class == insn.Register && o.Size >= intSize {
-		return m.Regs[o.Reg]
-	}
-	return m.mixed(nil, nil)
-}
+func (m *machine) Opaque(insn.Operand) *Value { return m.mixed(nil, nil) }
 
 func (m *machine) Set(o insn.Operand, v *Value) {
 	switch e := m.Effect; {

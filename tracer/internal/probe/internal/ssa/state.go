@@ -112,7 +112,7 @@ func (f *Function) enter() {
 // evaluate runs every block once.
 func (f *Function) evaluate() {
 	m := &machine{Function: f}
-	m.Domain = m
+	m.Domain, m.MinSize = m, intSize
 	var merges []*Value
 	for _, b := range f.blocks {
 		assign(&b.in, &b.preds[0].out)
