@@ -30,19 +30,12 @@ func (b *Binary) readGoTable() *goTable {
 	word := uint64(b.arch.WordSize)
 	var text uint64
 	if module := b.image.Section(".go.module"); module != nil {
-		text = b.pointerAt(module.Addr + moduleText*word)
+		text = b.Pointer(module.Addr + moduleText*word)
 	} else if magic&^1 == magicGo118 {
-		text = b.pointerAt(section.Addr + 8 + headerText*word)
+		text = b.Pointer(section.Addr + 8 + headerText*word)
 	}
 	table, _ := gosym.NewTable(nil, gosym.NewLineTable(c.Data, text))
 	return &goTable{table: table}
-}
-
-func (b *Binary) pointerAt(addr uint64) uint64 {
-	if r, ok := b.Relocation(addr); ok && r.Kind == Relative {
-		return uint64(r.Addend)
-	}
-	return b.image.Uint(addr, b.arch.WordSize)
 }
 
 func (g *goTable) function(addr uint64) (Symbol, bool) {

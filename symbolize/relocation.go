@@ -133,3 +133,14 @@ func (b *Binary) Relocation(addr uint64) (Relocation, bool) {
 	}
 	return r, true
 }
+
+// Pointer returns the address that the word at addr holds once the binary is loaded, or 0 if that is in another module.
+func (b *Binary) Pointer(addr uint64) uint64 {
+	switch r, relocated := b.Relocation(addr); {
+	case !relocated:
+		return b.image.Uint(addr, b.arch.WordSize)
+	case r.Kind == Relative || r.Defined:
+		return r.Value + uint64(r.Addend)
+	}
+	return 0
+}

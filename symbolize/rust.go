@@ -22,7 +22,7 @@ const (
 // vtable is that of the closure which the thread is handed.
 func (b *Binary) RustThreadBody(vtable uint64) (addr uint64, body Frame, ok bool) {
 	// call_once follows the destructor, the size and the alignment.
-	shim := b.pointerAt(vtable + 3*uint64(b.arch.WordSize))
+	shim := b.Pointer(vtable + 3*uint64(b.arch.WordSize))
 	if !strings.Contains(b.Name(shim), "call_once") {
 		return 0, Frame{}, false
 	}
@@ -93,5 +93,5 @@ func (l linkage) Symbol(uint64) (name string, read bool)          { return "", f
 
 func (l linkage) Slot(addr uint64) (value disasm.Value, symbol string, ok bool) {
 	r, relocated := l.Relocation(addr)
-	return disasm.Number(l.pointerAt(addr)), r.Symbol, relocated
+	return disasm.Number(l.Pointer(addr)), r.Symbol, relocated
 }

@@ -1,10 +1,8 @@
 package probe
 
 import (
-	"encoding/binary"
 	"fmt"
 
-	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/insn"
 	"github.com/ortrace/ortrace/tracer/internal/probe/internal/ssa"
 )
@@ -81,17 +79,4 @@ func (f *finder) release(addr uint64) bool {
 	}
 	f.atExits(fn, func(*ssa.Point) *request { return want(ObjectReleaseReturn).once(objectSlot) })
 	return true
-}
-
-// pointerAt returns the address that the word at addr holds once the binary is loaded.
-func (f *finder) pointerAt(addr uint64) uint64 {
-	if r, ok := f.binary.Relocation(addr); ok {
-		if r.Kind != symbolize.Relative && !r.Defined {
-			return 0
-		}
-		return r.Value + uint64(r.Addend)
-	}
-	var word [8]byte
-	copy(word[:], f.binary.Bytes(addr, int(f.word)))
-	return binary.LittleEndian.Uint64(word[:])
 }

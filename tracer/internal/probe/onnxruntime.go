@@ -38,10 +38,10 @@ func (f *finder) onnxRuntime() {
 	}
 	for _, base := range f.returnedPointers(entry.Addr) {
 		var minor int
-		if _, err := fmt.Sscanf(f.returnedText(f.pointerAt(base+uint64(f.word))), "1.%d", &minor); err != nil {
+		if _, err := fmt.Sscanf(f.returnedText(f.binary.Pointer(base+uint64(f.word))), "1.%d", &minor); err != nil {
 			continue
 		}
-		for _, table := range f.returnedPointers(f.pointerAt(base)) {
+		for _, table := range f.returnedPointers(f.binary.Pointer(base)) {
 			if addrs := f.onnxTable(table, minor); addrs["ReleaseSession"] != 0 {
 				f.lifecycles("ONNX Runtime", onnxLifecycles, addrs)
 				return
@@ -64,7 +64,7 @@ func (f *finder) onnxTable(table uint64, minor int) map[string]uint64 {
 			}
 			continue
 		}
-		addr := f.pointerAt(table)
+		addr := f.binary.Pointer(table)
 		if !f.code().IsCode(addr) {
 			break
 		}

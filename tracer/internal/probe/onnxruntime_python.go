@@ -86,8 +86,8 @@ func (f *finder) textAt(text string) uint64 {
 // The file has that address in the word itself, or as the last of the three words of its relocation.
 func (f *finder) pointersTo(addr uint64) (words []uint64) {
 	for _, at := range f.occurrences(binary.LittleEndian.AppendUint64(nil, addr)) {
-		for _, word := range []uint64{f.pointerAt(at - 2*uint64(f.word)), at} {
-			if _, relocated := f.binary.Relocation(word); relocated && f.pointerAt(word) == addr {
+		for _, word := range []uint64{f.binary.Pointer(at - 2*uint64(f.word)), at} {
+			if _, relocated := f.binary.Relocation(word); relocated && f.binary.Pointer(word) == addr {
 				words = append(words, word)
 			}
 		}
@@ -104,7 +104,7 @@ func (f *finder) virtualDestructor(class string) uint64 {
 	for _, nameField := range f.pointersTo(name) {
 		// A table starts with the offset 0 and the type information, whose second word is the name.
 		for _, typeField := range f.pointersTo(nameField - word) {
-			if first := f.pointerAt(typeField + word); f.pointerAt(typeField-word) == 0 && f.code().IsCode(first) {
+			if first := f.binary.Pointer(typeField + word); f.binary.Pointer(typeField-word) == 0 && f.code().IsCode(first) {
 				return first
 			}
 		}
