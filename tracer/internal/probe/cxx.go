@@ -48,17 +48,13 @@ func (f *finder) threadLocalFallback() {
 	if i < 0 {
 		return
 	}
-	before, skips := fn.Points[i].Before()
-	if skips.Value != nil {
-		before = before[:len(before)-1]
-	}
 	// The runtime has no use for the DSO handle, and may have dropped it. The destructor's module stands in.
 	r := want(TLSRegister, fn.Arg(0), fn.Arg(1)).ifPossible(fn.Arg(2)).withStack().decoded(func(v *Values, _ uint64) {
 		if v[2] == 0 {
 			v[2] = v[0]
 		}
 	})
-	if f.place(r, append(fn.Points[i:i+1:i+1], before...)) == nil {
+	if f.place(r, fn.Points[i].Before()) == nil {
 		f.missing("the C++ runtime's registrations of thread_local destructors could not be probed")
 	}
 	// It takes the address of the function that creates the key, which takes those of the runners.

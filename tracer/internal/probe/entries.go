@@ -215,11 +215,7 @@ func (f *finder) createFailures(fn *ssa.Function) bool {
 func (f *finder) atResults(fn *ssa.Function, ask func(result *ssa.Value) *request) {
 	for _, p := range fn.Points {
 		if p.Kind == insn.Return {
-			before, skips := p.Before()
-			if skips.Value != nil {
-				before = before[:len(before)-1]
-			}
-			f.place(ask(p.Register(f.binary.Arch().Result)), append([]*ssa.Point{p}, before...))
+			f.place(ask(p.Register(f.binary.Arch().Result)), p.Before())
 		}
 	}
 }

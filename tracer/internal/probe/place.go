@@ -166,11 +166,10 @@ type site struct {
 // atCall adds a probe that fires once for each call at p. Its first value must be the callee.
 // It may be on the branch that skips the call when the callee is 0.
 func (f *finder) atCall(p *ssa.Point, r *request) *Probe {
-	before, skips := p.Before()
-	if skips.Value != nil && skips != (ssa.Test{Value: p.Callee, Equal: true}) {
-		before = before[:len(before)-1]
+	points := p.Before()
+	if branch, ok := p.SkippedIfZero(p.Callee); ok {
+		points = append(points, branch)
 	}
-	points := append([]*ssa.Point{p}, before...)
 	// A load can be done early only if nothing is stored in between.
 	ahead := points
 	if i := slices.IndexFunc(points, func(q *ssa.Point) bool { return q.StoredAt != nil }); i >= 0 {

@@ -127,22 +127,22 @@ func (p *Point) Onward() []*Point {
 	return run
 }
 
-// Before returns the points that run exactly as often as p and lead to it without a call, nearest first.
-// If only a branch leads to them, that is the last, and skips is the test on which it avoids p.
-func (p *Point) Before() (run []*Point, skips Test) {
-	for _, q := range slices.Backward(p.block.points[:p.index]) {
-		if q.Kind == insn.Call {
-			return run, Test{}
-		}
-		run = append(run, q)
+// Before returns p and the points that run exactly as often and lead to it without a call, nearest first.
+func (p *Point) Before() []*Point {
+	run := []*Point{p}
+	for i := p.index - 1; i >= 0 && p.block.points[i].Kind != insn.Call; i-- {
+		run = append(run, p.block.points[i])
 	}
-	if pred := p.block.onlyPred(); pred != nil {
-		if test := pred.taking(p.block); test.Value != nil {
-			test.Equal = !test.Equal
-			return append(run, pred.last()), test
-		}
+	return run
+}
+
+// SkippedIfZero returns the branch that is the only way to the points Before p, if it avoids them just when v is 0.
+func (p *Point) SkippedIfZero(v *Value) (branch *Point, ok bool) {
+	pred := p.block.onlyPred()
+	if pred == nil || len(p.Before()) <= p.index {
+		return nil, false
 	}
-	return run, Test{}
+	return pred.last(), pred.taking(p.block) == Test{Value: v}
 }
 
 // After returns the point to which the call at p returns, or nil, and whether other paths lead there too.

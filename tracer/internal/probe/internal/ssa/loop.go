@@ -46,8 +46,7 @@ type Step struct {
 func (p *Point) ListWalk(node *Value) (first, next Step, ok bool) {
 	b := p.block
 	loopsAlone := len(b.preds) == 2 && b.preds[1] == b && !b.preds[0].isCaller()
-	before, _ := p.Before()
-	if !loopsAlone || node.block != b || len(before) != p.index {
+	if !loopsAlone || node.block != b || len(p.Before()) <= p.index {
 		return first, next, false
 	}
 	first, entered := b.stepFrom(b.preds[0], node.inputs[0])
