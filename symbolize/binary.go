@@ -48,8 +48,8 @@ type Binary struct {
 
 // Segment is a loadable segment.
 type Segment struct {
-	Addr, Size, Offset, FileSize uint64
-	Write, Exec                  bool
+	Addr, Size, FileSize uint64
+	Write, Exec          bool
 }
 
 // Parse reads an ELF image that has no file, such as the vDSO.
@@ -73,7 +73,7 @@ func newBinary(path string, m *elfimage.Image) (*Binary, error) {
 	}
 	for _, p := range m.Progs {
 		if p.Type == elf.PT_LOAD {
-			b.segments = append(b.segments, Segment{p.Vaddr, p.Memsz, p.Off, p.Filesz, p.Flags&elf.PF_W != 0, p.Flags&elf.PF_X != 0})
+			b.segments = append(b.segments, Segment{p.Vaddr, p.Memsz, p.Filesz, p.Flags&elf.PF_W != 0, p.Flags&elf.PF_X != 0})
 		}
 	}
 	b.dynamic = sync.OnceValue(func() *dynamic { return readDynamic(m) })

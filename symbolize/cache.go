@@ -22,9 +22,6 @@ import (
 	"github.com/ortrace/ortrace/symbolize/internal/elfimage"
 )
 
-// ErrNotELF reports a file of another format, such as a script.
-var ErrNotELF = elfimage.ErrNotELF
-
 const (
 	headSize = 1024
 	// Files up to these sizes are copied when opened, so that they keep their
@@ -87,8 +84,7 @@ func (c *Cache) Close() {
 }
 
 // Open returns the binary at path under root, which is empty or like
-// /proc/PID/root. Debug files are looked for under root and on the host. The
-// error wraps ErrNotELF for a file of another format.
+// /proc/PID/root. Debug files are looked for under root and on the host.
 func (c *Cache) Open(root, path string) (*Binary, error) {
 	file, err := openIn(root, path)
 	if err != nil {

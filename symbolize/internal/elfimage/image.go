@@ -14,9 +14,6 @@ import (
 	"github.com/ortrace/ortrace/symbolize/internal/cursor"
 )
 
-// ErrNotELF reports a file of another format, such as a script.
-var ErrNotELF = errors.New("not an ELF file")
-
 // Image is an ELF file. It is safe for concurrent use.
 type Image struct {
 	source
@@ -50,7 +47,7 @@ func (m *Image) parse() (*Image, error) {
 	c := cursor.Cursor{Data: m.Read(0, 64)}
 	ident := c.Bytes(elf.EI_NIDENT)
 	if !bytes.HasPrefix(ident, []byte(elf.ELFMAG)) {
-		return nil, ErrNotELF
+		return nil, errors.New("not an ELF file")
 	}
 	class, order := elf.Class(ident[elf.EI_CLASS]), elf.Data(ident[elf.EI_DATA])
 	if order != elf.ELFDATA2LSB || class != elf.ELFCLASS32 && class != elf.ELFCLASS64 {

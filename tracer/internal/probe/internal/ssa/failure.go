@@ -124,7 +124,8 @@ func (b *block) from(pred *block, v *Value) *Value {
 
 // startsWith reports whether v is in a register or a slot at the start of b.
 func (b *block) startsWith(v *Value) bool {
-	return slices.Contains(b.in.Regs, v) || slices.ContainsFunc(b.in.Slots, func(x slot) bool { return x.Value == v })
+	holds := func(x flow.Slot[*Value]) bool { return x.Value == v }
+	return slices.Contains(b.in.Regs, v) || slices.ContainsFunc(b.in.Slots, holds)
 }
 
 // fact is the claim that a value is 0 at the end of a block. One that is being checked is assumed, to get round loops.

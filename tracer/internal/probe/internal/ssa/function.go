@@ -20,7 +20,7 @@ type Function struct {
 	blocks        []*block
 	values        map[node]*Value
 	zero, bias    *Value
-	start         state
+	start         flow.State[*Value]
 	returnAddress *Value
 }
 
@@ -37,7 +37,7 @@ type Point struct {
 	function *Function
 	block    *block
 	index    int
-	state    state
+	state    flow.State[*Value]
 	test     Test
 }
 
@@ -87,7 +87,7 @@ func (p *Point) Arg(i int) *Value {
 }
 
 // argument is told how much of the stack a return address has taken so far.
-func (f *Function) argument(s *state, i int, pushed int64) *Value {
+func (f *Function) argument(s *flow.State[*Value], i int, pushed int64) *Value {
 	if i < len(f.arch.Args) {
 		return s.Regs[f.arch.Args[i]]
 	}

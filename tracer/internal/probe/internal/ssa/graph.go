@@ -15,7 +15,7 @@ type block struct {
 	preds, succs []*block
 	// order is the block's place in its function, and -1 for the block that stands for the caller.
 	order   int
-	in, out state
+	in, out flow.State[*Value]
 	// loops lists the places whose value changes along a loop that this block heads.
 	loops []place
 }

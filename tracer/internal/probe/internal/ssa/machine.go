@@ -122,13 +122,13 @@ func (m *machine) Store(addr, v *Value, size int) {
 	}
 	m.forget(addr, int64(size))
 	if v != nil && size >= intSize {
-		m.Slots, m.p.Made = append(m.Slots, slot{Addr: addr, Value: v}), v
+		m.Slots, m.p.Made = append(m.Slots, flow.Slot[*Value]{Addr: addr, Value: v}), v
 	}
 }
 
 // forget drops the slots that overlap size bytes at addr. It leaves the state with a list of its own.
 func (m *machine) forget(addr *Value, size int64) {
-	kept := make([]slot, 0, len(m.Slots)+1)
+	kept := make([]flow.Slot[*Value], 0, len(m.Slots)+1)
 	for _, x := range m.Slots {
 		if distance, near := x.Addr.Minus(addr); !near || distance >= size || distance <= -intSize {
 			kept = append(kept, x)

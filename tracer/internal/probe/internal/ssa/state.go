@@ -20,19 +20,13 @@ const (
 	maxArguments = 6
 )
 
-type (
-	// state is what is known at one instruction. Copies share Slots, which is never changed in place.
-	state = flow.State[*Value]
-	slot  = flow.Slot[*Value]
-)
-
 // place is a slot, or a register if slot is nil.
 type place struct {
 	reg  arch.Reg
 	slot *Value
 }
 
-func (at place) in(s *state) *Value {
+func (at place) in(s *flow.State[*Value]) *Value {
 	if at.slot == nil {
 		return s.Regs[at.reg]
 	}
@@ -42,13 +36,14 @@ func (at place) in(s *state) *Value {
 	return nil
 }
 
-// assign copies a state into the room that another has for its registers.
-func assign(to, from *state) {
+// assign copies a state into the room that another has for its registers. They share Slots, which is never
+// changed in place.
+func assign(to, from *flow.State[*Value]) {
 	to.Regs = append(to.Regs[:0], from.Regs...)
 	to.Slots, to.Flags = from.Slots, from.Flags
 }
 
-func places(s *state) iter.Seq2[place, *Value] {
+func places(s *flow.State[*Value]) iter.Seq2[place, *Value] {
 	return func(yield func(place, *Value) bool) {
 		for reg, v := range s.Regs {
 			if !yield(place{reg: arch.Reg(reg)}, v) {
@@ -90,7 +85,7 @@ func (f *Function) enter() {
 	}
 	onStack := func(offset int64) *Value {
 		v := f.derived(Input, 0, -1-offset, nil, nil)
-		s.Slots = append(s.Slots, slot{Addr: f.Plus(s.Regs[a.SP], offset), Value: v})
+		s.Slots = append(s.Slots, flow.Slot[*Value]{Addr: f.Plus(s.Regs[a.SP], offset), Value: v})
 		return v
 	}
 	if a.Link == arch.NoReg {
@@ -138,7 +133,7 @@ func (f *Function) evaluate() {
 // merge makes the state at the start of b from that of its first predecessor, and adds the Merges to a list.
 func (f *Function) merge(b *block, merges []*Value) []*Value {
 	first := &b.preds[0].out
-	b.in.Slots, b.in.Flags = make([]slot, 0, len(first.Slots)), flow.Flags[*Value]{}
+	b.in.Slots, b.in.Flags = make([]flow.Slot[*Value], 0, len(first.Slots)), flow.Flags[*Value]{}
 	for at, v := range places(first) {
 		differs, lost := slices.Contains(b.loops, at), false
 		for _, pred := range b.preds[1:] {
@@ -157,7 +152,7 @@ func (f *Function) merge(b *block, merges []*Value) []*Value {
 		if at.slot == nil {
 			b.in.Regs[at.reg] = v
 		} else {
-			b.in.Slots = append(b.in.Slots, slot{Addr: at.slot, Value: v})
+			b.in.Slots = append(b.in.Slots, flow.Slot[*Value]{Addr: at.slot, Value: v})
 		}
 	}
 	return merges
