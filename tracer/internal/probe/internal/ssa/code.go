@@ -8,6 +8,7 @@ import (
 
 	"github.com/ortrace/ortrace/symbolize"
 	"github.com/ortrace/ortrace/symbolize/arch"
+	"github.com/ortrace/ortrace/symbolize/flow"
 	"github.com/ortrace/ortrace/symbolize/insn"
 )
 
@@ -24,6 +25,7 @@ type Code struct {
 	lo, hi, lastStart, lastEnd uint64
 
 	instructions map[uint64]*insn.Inst
+	graphs       map[uint64][]*flow.Node
 	functions    map[uint64]*Function
 	returning    map[uint64]bool
 }
@@ -32,7 +34,8 @@ type Code struct {
 func New(b *symbolize.Binary) *Code {
 	c := &Code{
 		binary: b, arch: b.Arch(), decoder: insn.For(b.Arch()), text: b.Code,
-		instructions: map[uint64]*insn.Inst{}, functions: map[uint64]*Function{}, returning: map[uint64]bool{},
+		instructions: map[uint64]*insn.Inst{}, graphs: map[uint64][]*flow.Node{},
+		functions: map[uint64]*Function{}, returning: map[uint64]bool{},
 	}
 	c.lo, c.hi = b.Extent()
 	return c
@@ -123,7 +126,7 @@ func (c *Code) Body(entry uint64) []*insn.Inst {
 
 // Reach returns the instructions of the Function at entry, in no order and at a fraction of the cost.
 func (c *Code) Reach(entry uint64) (all []*insn.Inst) {
-	for _, n := range c.discover(entry, maxInstructions) {
+	for _, n := range c.graph(entry) {
 		all = append(all, n.Inst)
 	}
 	return all

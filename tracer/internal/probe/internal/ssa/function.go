@@ -51,7 +51,7 @@ type Test struct {
 // Function analyses the code at entry.
 func (c *Code) Function(entry uint64) *Function {
 	if c.functions[entry] == nil {
-		c.functions[entry] = c.analyse(entry, maxInstructions)
+		c.functions[entry] = c.analyse(c.graph(entry))
 	}
 	return c.functions[entry]
 }
@@ -72,7 +72,7 @@ func (c *Code) Opening(entry uint64) *Function {
 	last := slices.IndexFunc(body, func(in *insn.Inst) bool {
 		return in.Next >= end || in.Kind == insn.Jump || in.Kind == insn.Branch
 	})
-	return c.analyse(entry, min(max(last+1, 1), enough))
+	return c.analyse(c.discover(entry, min(max(last+1, 1), enough)))
 }
 
 // Arg returns one of the function's first six arguments.

@@ -33,6 +33,13 @@ func (b *block) onlyPred() *block {
 	return b.preds[0]
 }
 
+func (c *Code) graph(entry uint64) []*flow.Node {
+	if c.graphs[entry] == nil {
+		c.graphs[entry] = c.discover(entry, maxInstructions)
+	}
+	return c.graphs[entry]
+}
+
 // discover returns the instructions that entry leads to, itself first.
 func (c *Code) discover(entry uint64, limit int) []*flow.Node {
 	w := flow.Walk[any]{Decode: c.At, Limit: limit}
@@ -87,8 +94,11 @@ func (c *Code) returns(addr uint64, depth int) bool {
 	leaves := false
 	w := flow.Walk[any]{Decode: c.At, Limit: maxLength}
 	w.Step = func(n *flow.Node, _ any) (onward, toTarget bool) {
-		leaves = leaves || n.Kind == insn.Return || n.Kind == insn.Jump && n.Target == 0
-		return !leaves && c.continues(n.Inst, depth+1), !leaves
+		leaves = n.Kind == insn.Return || n.Kind == insn.Jump && n.Target == 0
+		if leaves {
+			return w.Stop()
+		}
+		return c.continues(n.Inst, depth+1), true
 	}
 	w.Follow(nil, addr, nil)
 	c.returning[addr] = leaves || w.Steps > maxLength

@@ -58,9 +58,9 @@ func places(s *flow.State[*Value]) iter.Seq2[place, *Value] {
 	}
 }
 
-func (c *Code) analyse(entry uint64, limit int) *Function {
-	f := &Function{Entry: entry, code: c, arch: c.arch}
-	f.connect(c.discover(entry, limit))
+func (c *Code) analyse(graph []*flow.Node) *Function {
+	f := &Function{Entry: graph[0].Addr, code: c, arch: c.arch}
+	f.connect(graph)
 	f.values = make(map[node]*Value, len(f.Points)*3/2)
 	f.zero, f.bias = f.Const(0), f.intern(node{op: Bias})
 	if c.lo != 0 && c.binary.Soname() == "" {

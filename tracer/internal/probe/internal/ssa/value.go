@@ -6,8 +6,8 @@ import (
 	"slices"
 )
 
-// Op is how a Value came about.
-type Op uint8
+// Op is how a Value came about. It fills a word, so that a node has no padding and is hashed in one go.
+type Op uint64
 
 // The origins of a value.
 const (
