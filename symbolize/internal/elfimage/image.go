@@ -124,45 +124,40 @@ func (m *Image) Uint(addr uint64, size int) uint64 {
 	return c.Uint(size)
 }
 
-// Note returns the content of the first note with an owner and a type.
-func (m *Image) Note(owner string, kind uint64) []byte {
+// BuildID returns the GNU build id in hexadecimal, or nothing.
+func (m *Image) BuildID() string {
 	for _, p := range m.Progs {
 		if p.Type == elf.PT_NOTE {
-			if note := findNote(m.Read(p.Off, min(p.Filesz, blockSize)), p.Align, owner, kind); note != nil {
-				return note
+			if id := findBuildID(m.Read(p.Off, min(p.Filesz, blockSize)), p.Align); id != "" {
+				return id
 			}
 		}
 	}
 	// Go's linker leaves notes out of the segments, and a dwz file has no segments.
 	for _, s := range m.Sections() {
 		if s.Type == elf.SHT_NOTE {
-			if note := findNote(m.Read(s.Offset, min(s.FileSize, blockSize)), s.Addralign, owner, kind); note != nil {
-				return note
+			if id := findBuildID(m.Read(s.Offset, min(s.FileSize, blockSize)), s.Addralign); id != "" {
+				return id
 			}
 		}
 	}
-	return nil
+	return ""
 }
 
-func findNote(data []byte, align uint64, owner string, kind uint64) []byte {
+func findBuildID(notes []byte, align uint64) string {
+	const ntGNUBuildID = 3
 	if align != 8 {
 		align = 4
 	}
-	for c := (cursor.Cursor{Data: data}); c.More(); {
-		nameSize, size, noteKind := c.Uint(4), c.Uint(4), c.Uint(4)
+	for c := (cursor.Cursor{Data: notes}); c.More(); {
+		nameSize, size, kind := c.Uint(4), c.Uint(4), c.Uint(4)
 		name := c.Bytes(nameSize)
 		c.Bytes(-uint64(c.Pos) % align)
 		content := c.Bytes(size)
-		if noteKind == kind && string(bytes.TrimRight(name, "\x00")) == owner {
-			return content
+		if kind == ntGNUBuildID && string(bytes.TrimRight(name, "\x00")) == "GNU" {
+			return fmt.Sprintf("%x", content)
 		}
 		c.Bytes(-uint64(c.Pos) % align)
 	}
-	return nil
-}
-
-// BuildID returns the GNU build id in hexadecimal, or nothing.
-func (m *Image) BuildID() string {
-	const ntGNUBuildID = 3
-	return fmt.Sprintf("%x", m.Note("GNU", ntGNUBuildID))
+	return ""
 }
