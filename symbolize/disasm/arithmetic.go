@@ -42,51 +42,52 @@ func (f *reading) join(a, b Value) Value {
 	return a
 }
 
+// Plus cuts a constant to the size of a word.
+func (m *machine) Plus(v Value, n int64) Value {
+	v = v.plus(n)
+	if v.Base == Constant {
+		v.Offset = int64(m.arch.Word(uint64(v.Offset)))
+	}
+	return v
+}
+
 // sum adds two values, of which at most one is taken to be a pointer.
-func (f *reading) sum(a, b Value) Value {
+func (m *machine) sum(a, b Value) Value {
 	// The initial-exec and descriptor models add the thread pointer to an offset,
 	// which already stands for the variable.
 	isVariable := func(v Value) bool { return v.Base == ThreadLocal && v.Loads == 0 }
 	switch {
 	case a.is(Constant) && b.is(Constant):
-		return f.wrap(a.plus(b.Offset))
-	case f.isNumber(b), b.is(ThreadPointer) && isVariable(a):
-		return a.plus(f.arch.Signed(b.Offset))
-	case f.isNumber(a), a.is(ThreadPointer) && isVariable(b):
-		return b.plus(f.arch.Signed(a.Offset))
+		return m.Plus(a, b.Offset)
+	case m.isNumber(b), b.is(ThreadPointer) && isVariable(a):
+		return a.plus(m.arch.Signed(b.Offset))
+	case m.isNumber(a), a.is(ThreadPointer) && isVariable(b):
+		return b.plus(m.arch.Signed(a.Offset))
 	case b.is(Constant):
 		return b.vague()
 	}
-	return f.mix(a, b)
+	return m.mix(a, b)
 }
 
-func (f *reading) difference(a, b Value) Value {
+func (m *machine) difference(a, b Value) Value {
 	switch {
-	case f.isNumber(b):
-		return f.wrap(a.plus(-f.arch.Signed(b.Offset)))
+	case m.isNumber(b):
+		return m.Plus(a, -m.arch.Signed(b.Offset))
 	case a.is(ThreadPointer) && b.is(ThreadLocal):
 		return b
 	}
-	return f.mix(a, b)
+	return m.mix(a, b)
 }
 
 // mix returns the result of any other arithmetic on two values.
-func (f *reading) mix(a, b Value) Value {
-	f.computes(a)
-	f.computes(b)
-	if f.rank(b) > f.rank(a) {
+func (m *machine) mix(a, b Value) Value {
+	m.computes(a)
+	m.computes(b)
+	if m.rank(b) > m.rank(a) {
 		a = b
 	}
-	if !f.mayBePointer(a) {
+	if !m.mayBePointer(a) {
 		return unknown
 	}
 	return a.vague()
-}
-
-// wrap cuts a constant to the size of a word.
-func (f *reading) wrap(v Value) Value {
-	if v.Base == Constant {
-		v.Offset = int64(f.arch.Word(uint64(v.Offset)))
-	}
-	return v
 }

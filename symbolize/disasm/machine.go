@@ -57,8 +57,6 @@ func (m *machine) Origin(o insn.Operand) Value {
 	return Number(0)
 }
 
-func (m *machine) Plus(v Value, n int64) Value { return m.wrap(v.plus(n)) }
-
 func (m *machine) Index(at, index Value, scale int64) Value {
 	m.computes(index)
 	switch {

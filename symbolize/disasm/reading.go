@@ -19,8 +19,6 @@ type reading struct {
 	refs  map[Ref]struct{}
 	// conditions has the operands that each branch tests.
 	conditions map[*flow.Node][2]Value
-	// pc is the instruction being applied.
-	pc uint64
 	// atSwitch is the state at the latest jump through a table, and afterCall that after the latest call.
 	atSwitch, afterCall *machine
 
@@ -100,9 +98,9 @@ func (f *reading) sweep(from *flow.Node, m *machine) {
 			}
 			if !n.Reached {
 				f.walk.Steps++
-			}
-			if !n.Reached && n.Kind != insn.Padding {
-				f.walk.Follow(from, pc, m)
+				if n.Kind != insn.Padding {
+					f.walk.Follow(from, pc, m)
+				}
 			}
 			pc = n.Next
 		}
@@ -119,7 +117,7 @@ func (f *reading) step(n *flow.Node, m *machine) (onward, toTarget bool) {
 		part, _ := f.part(n.Addr)
 		f.end = part.end
 	}
-	f.pc, m.in = n.Addr, n.Inst
+	m.in = n.Inst
 	if m.isWatched() {
 		m.observe()
 	}

@@ -9,18 +9,18 @@ import (
 const maxStores = 8
 
 // note records an access by the current instruction.
-func (f *reading) note(data Value, access Access, depth uint8) {
+func (m *machine) note(data Value, access Access, depth uint8) {
 	if from, loaded := data.Source(); loaded {
 		if access&getKeyBy != 0 {
-			f.note(from, GetKey, depth)
+			m.note(from, GetKey, depth)
 		}
 		if access&setKeyBy != 0 {
-			f.note(from, SetKey, depth)
+			m.note(from, SetKey, depth)
 		}
 		access &^= getKeyBy | setKeyBy
 	}
-	if access != 0 && len(f.refs) < 16*maxRefs && f.isData(data) {
-		f.refs[Ref{f.pc, data, access, depth}] = struct{}{}
+	if access != 0 && len(m.refs) < 16*maxRefs && m.isData(data) {
+		m.refs[Ref{m.in.Addr, data, access, depth}] = struct{}{}
 	}
 }
 
@@ -28,25 +28,25 @@ func (f *reading) note(data Value, access Access, depth uint8) {
 func (f *reading) isData(v Value) bool { return v.Base != Stack && f.mayBePointer(v) }
 
 // computes notes arithmetic on an argument, after which it may no longer be followed.
-func (f *reading) computes(v Value) {
+func (m *machine) computes(v Value) {
 	if v.Base == Argument && v.Loads == 0 {
-		f.note(Value{Base: Argument, ID: v.ID}, Compute, 0)
+		m.note(Value{Base: Argument, ID: v.ID}, Compute, 0)
 	}
 }
 
 // noteStore records a write to memory that is not the function's own frame.
-func (f *reading) noteStore(at, value Value, depth uint8) {
+func (m *machine) noteStore(at, value Value, depth uint8) {
 	access := Write
 	if n, ok := value.Exact(); ok && n == 0 {
 		access |= Clear
 	}
-	f.note(at, access, depth)
+	m.note(at, access, depth)
 	if value.Loads == 0 {
-		f.note(value, Address, depth)
+		m.note(value, Address, depth)
 	}
 	initialises := at.is(Argument) && value.Known()
-	if st := (store{at, value}); initialises && len(f.fn.stores) < maxStores && !slices.Contains(f.fn.stores, st) {
-		f.fn.stores = append(f.fn.stores, st)
+	if st := (store{at, value}); initialises && len(m.fn.stores) < maxStores && !slices.Contains(m.fn.stores, st) {
+		m.fn.stores = append(m.fn.stores, st)
 	}
 }
 

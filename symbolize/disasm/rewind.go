@@ -26,7 +26,7 @@ func (s *Site) Rewind(regs *arch.Regs) iter.Seq[*Site] {
 			}
 			now := f.realMachine(regs, trial.fresh|1<<f.arch.SP)
 			now.replay(before)
-			f.pc, now.in = s.PC, s.machine.in
+			now.in = s.machine.in
 			now.observe()
 			if !yield(f.site) || len(way[0].Preds) != 1 {
 				return
@@ -54,7 +54,7 @@ func (m *machine) replay(way []*flow.Node) bool {
 		if n.Calls() {
 			return false
 		}
-		m.pc, m.in = n.Addr, n.Inst
+		m.in = n.Inst
 		m.Run(n.Inst)
 	}
 	return true

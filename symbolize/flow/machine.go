@@ -63,7 +63,7 @@ func (s *State[V]) Returned(a *arch.Arch, result, lost V, changes arch.RegSet) {
 	s.Regs[a.Result], s.Flags = result, Flags[V]{}
 }
 
-// Machine applies instructions to a state. Its Domain usually embeds it.
+// Machine applies instructions to a state. Its Domain embeds it, and so sees the state and the effect.
 type Machine[V comparable] struct {
 	State[V]
 	Domain Domain[V]

@@ -33,8 +33,8 @@ type Node struct {
 // Walk follows the paths through a function, with a state of type S along each.
 type Walk[S any] struct {
 	Decode func(addr uint64) *insn.Inst
-	// Step applies an instruction to a state. It closes the way to the next instruction, or to
-	// a constant target, by returning false for it. Only the ways that the instruction has are taken.
+	// Step applies an instruction to a state, and says whether the path may go on to the next instruction, and to a
+	// constant target. The walk takes only the ways that the instruction has.
 	Step func(n *Node, s S) (onward, toTarget bool)
 	// Clone copies a state for the target of a branch, which waits its turn. A walk without one goes depth first.
 	Clone func(S) S

@@ -94,11 +94,8 @@ func (c *Code) returns(addr uint64, depth int) bool {
 	leaves := false
 	w := flow.Walk[any]{Decode: c.At, Limit: maxLength}
 	w.Step = func(n *flow.Node, _ any) (onward, toTarget bool) {
-		leaves = n.Kind == insn.Return || n.Kind == insn.Jump && n.Target == 0
-		if leaves {
-			return w.Stop()
-		}
-		return c.continues(n.Inst, depth+1), true
+		leaves = leaves || n.Kind == insn.Return || n.Kind == insn.Jump && n.Target == 0
+		return !leaves && c.continues(n.Inst, depth+1), !leaves
 	}
 	w.Follow(nil, addr, nil)
 	c.returning[addr] = leaves || w.Steps > maxLength
