@@ -117,11 +117,7 @@ func endsOfRelatives(pid int) map[int]map[string]os.FileMode {
 	}
 	// The kernel's list may skip a child, which only leaves a peer unknown.
 	for _, parent := range slices.Clone(relatives) {
-		children, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", parent))
-		for field := range strings.FieldsSeq(string(children)) {
-			child, _ := strconv.Atoi(field)
-			relatives = append(relatives, child)
-		}
+		relatives = append(relatives, tracee.ListedChildren(parent, parent)...)
 	}
 	ends := map[int]map[string]os.FileMode{}
 	for _, relative := range relatives[:min(len(relatives), maxRelatives)] {

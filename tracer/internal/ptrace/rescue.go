@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -21,10 +20,8 @@ func Rescue(pid int) {
 	}
 	rescueCode(pid)
 	for _, tid := range tracee.Tasks(pid) {
-		children, _ := os.ReadFile(procPath(pid, fmt.Sprintf("task/%d/children", tid)))
-		for _, child := range strings.Fields(string(children)) {
-			id, _ := strconv.Atoi(child)
-			Rescue(id)
+		for _, child := range tracee.ListedChildren(pid, tid) {
+			Rescue(child)
 		}
 	}
 }

@@ -56,6 +56,16 @@ func Children(parents []int) (children []int) {
 	return children
 }
 
+// ListedChildren returns the kernel's list of the children that one thread has made. That is much quicker than Children.
+func ListedChildren(pid, tid int) (children []int) {
+	list, _ := os.ReadFile(procPath(pid, fmt.Sprintf("task/%d/children", tid)))
+	for field := range strings.FieldsSeq(string(list)) {
+		child, _ := strconv.Atoi(field)
+		children = append(children, child)
+	}
+	return children
+}
+
 // Cgroup is the directory of a control group.
 type Cgroup string
 
