@@ -110,6 +110,9 @@ func TestBlockingCallsThroughSnapshotsAndAnAttach(t *testing.T) {
 
 func TestATimeOutGoesOnFromWhereItWas(t *testing.T) {
 	const nap = 300 * time.Millisecond
+	if _, err := os.Stat("/proc/self/sched"); err != nil {
+		fixture.Missing(t, "the kernel does not show when a thread last ran")
+	}
 	program := fixture.Build(t, "testdata/limits.c")
 	eachBackend(t, func(t *testing.T, backend string) {
 		for _, form := range []string{"milliseconds", "timespec"} {

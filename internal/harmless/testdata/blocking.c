@@ -45,7 +45,8 @@ static char pattern[BIG];
 // What a trial needs first.
 
 static void nothing(T t) {}
-static void a_pipe(T t) { int e[2]; assert(!pipe(e)); t->own = e[1], t->other = e[0]; }
+// With pages of 64 KiB, a pipe would otherwise take a whole transfer at once.
+static void a_pipe(T t) { int e[2]; assert(!pipe(e) && fcntl(e[1], F_SETPIPE_SZ, 64 << 10) > 0); t->own = e[1], t->other = e[0]; }
 static void a_stream(T t) { int e[2]; assert(!socketpair(AF_UNIX, SOCK_STREAM, 0, e)); t->own = e[0], t->other = e[1]; }
 static void an_empty_pipe(T t) { int e[2]; assert(!pipe(e)); t->own = e[0], t->other = e[1]; }
 static void a_started_stream(T t) { a_stream(t); assert(write(t->other, pattern, PART) == PART); }
