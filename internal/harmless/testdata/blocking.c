@@ -271,7 +271,7 @@ static int get(int *flag) { return __atomic_load_n(flag, __ATOMIC_SEQ_CST); }
 
 static void await_start(T t) {
   // pthread_create blocks every signal for a moment, and then even an untraced process is woken by one that it ignores.
-  while (!get(&t->started) || !get(&t->calling)) usleep(1000);
+  while (!get(&t->started) || !get(&t->calling)) usleep(10000);
 }
 
 static void await_sleep(T t) {
