@@ -1,3 +1,4 @@
 #!/bin/sh
 . "$(dirname "$0")/../../build.sh"
-twins main.cc
+# With this flag std::cout stays in libstdc++ on x86-64, as it always does on arm64.
+twins -fPIC main.cc

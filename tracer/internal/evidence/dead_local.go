@@ -2,6 +2,7 @@ package evidence
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/ortrace/ortrace/symbolize/unwind"
 	"github.com/ortrace/ortrace/tracer/trace"
@@ -37,13 +38,19 @@ func (c *collector) deadLocal(victim *Thread, path []*scope) bool {
 			if addr < low || addr >= high {
 				continue
 			}
-			if holder := PointerTo(c.Scene, addr); holder.Addr != 0 {
+			if holder := pointerIn(c.Scene, addr, keepsWhatItIsGiven); holder.Addr != 0 {
 				c.emit(&trace.DeadLocal{At: victim.Event.At, Addr: addr, Owner: owner.TID, Holder: holder})
 				return true
 			}
 		}
 	}
 	return false
+}
+
+// keepsWhatItIsGiven reports the program's own modules, and the C++ library, which may be where std::cout is.
+// libc's statics point into live frames too, as strtok's does.
+func keepsWhatItIsGiven(m *trace.Module) bool {
+	return !m.System || strings.HasPrefix(m.Name(), "libstdc++") || strings.HasPrefix(m.Name(), "libc++")
 }
 
 func (c *collector) inSystem(f unwind.Frame) bool {

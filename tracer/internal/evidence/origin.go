@@ -276,10 +276,14 @@ func givesAddress(code int) bool {
 
 // PointerTo returns a variable of the program that points to a block, or zero.
 func PointerTo(scene *Scene, block uint64) trace.Pointer {
+	return pointerIn(scene, block, func(m *trace.Module) bool { return !m.System })
+}
+
+func pointerIn(scene *Scene, block uint64, among func(*trace.Module) bool) trace.Pointer {
 	budget := uint64(16 << 20)
 	p := newProgram(scene.Space, scene.Capture.Memory)
 	for _, im := range scene.Space.Images() {
-		if im.Binary == nil || im.Module.System {
+		if im.Binary == nil || !among(im.Module) {
 			continue
 		}
 		for _, segment := range im.Binary.Segments() {
