@@ -17,11 +17,12 @@ demo: build
 
 # The tests crash programs on purpose, which must not annotate a job that runs them.
 # Go's cache does not see a change in a program that a test builds or runs, hence -count=1 here and below.
-# Vetting is left to make lint.
+# Vetting is left to make lint. The other two suites run beside the first, which spends much of its time waiting.
+test: export GITHUB_ACTIONS =
+test: export ORTRACE_BIN = $(CURDIR)/build/ortrace
 test: build
-	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) test -vet=off -count=1 -timeout 18m ./...
-	GITHUB_ACTIONS= ORTRACE_BIN=$(CURDIR)/build/ortrace $(GO) -C oracles test -vet=off -count=1 ./...
-	$(GO) test -vet=off -race ./runtime/thread ./runtime/pool ./runtime/env
+	$(GO) -C oracles test -vet=off -count=1 ./... && $(GO) test -vet=off -race ./runtime/thread ./runtime/pool ./runtime/env & \
+	$(GO) test -vet=off -count=1 -timeout 18m ./...; status=$$?; wait $$! && exit $$status
 
 lint:
 	@unformatted=$$(git ls-files -z '*.go' | xargs -0 gofmt -l); test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
